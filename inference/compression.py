@@ -1,0 +1,54 @@
+"""A stand-in for many rows: weighted Chebyshev nodes in the one continuous column.
+
+Within a cell of the binary columns, a smooth log likelihood f is close to its interpolant at a
+few nodes, so the sum of f over rows is a weighted sum of f at those nodes. Weights can be negative.
+"""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from .rows import Rows
+
+NODES = 24
+POINTS = chebyshev.chebpts1(NODES)
+MOMENTS_TO_WEIGHTS = np.linalg.inv(chebyshev.chebvander(POINTS, NODES - 1))
+ROWS_AT_A_TIME = 2**15
+
+
+def compress(rows: Rows, smooth: str, panels: int) -> Rows:
+    """Cut each table's range of the `smooth` column into panels, and replace each cell's rows."""
+    x = rows.columns[smooth].reshape(len(rows.weights))
+    if not len(x):
+        return rows
+    sizes = np.diff(rows.bounds)
+    code = table = np.repeat(np.arange(rows.tables), sizes)
+    for name, column in rows.columns.items():
+        if name != smooth:
+            code = 2 * code + column.astype(int)
+    if panels > 1:
+        starts = np.minimum(rows.bounds[:-1], len(x) - 1)
+        low, high = np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)
+        position = (x - low[table]) / np.maximum(high - low, 1e-30)[table]
+        code = panels * code + (position * panels).astype(int).clip(0, panels - 1)
+
+    order = np.argsort(code.astype(np.min_scalar_type(code.max())), kind="stable")
+    counts = np.bincount(code)
+    counts = counts[counts > 0]
+    starts = np.cumsum(counts) - counts
+    x, weights = x[order].astype(float), rows.weights[order]
+    low, high = np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)
+    centre, radius = (low + high) / 2, (high - low) / 2
+    x = (x - np.repeat(centre, counts)) / np.repeat(np.maximum(radius, 1e-300), counts)
+
+    moments = np.zeros((len(counts), NODES))
+    for at in range(0, len(x), ROWS_AT_A_TIME):
+        part = slice(at, at + ROWS_AT_A_TIME)
+        cells = slice(np.searchsorted(starts, at, "right") - 1, np.searchsorted(starts, part.stop))
+        terms = chebyshev.chebvander(x[part].clip(-1, 1), NODES - 1).T * weights[part]
+        moments[cells] += np.add.reduceat(terms, np.maximum(starts[cells] - at, 0), axis=1).T
+
+    example = np.repeat(order[starts], NODES)
+    columns = {name: column[example] for name, column in rows.columns.items()}
+    columns[smooth] = (centre[:, None] + radius[:, None] * POINTS).reshape(columns[smooth].shape)
+    bounds = np.searchsorted(table[example], np.arange(rows.tables + 1))
+    return Rows(columns, (moments @ MOMENTS_TO_WEIGHTS).ravel(), bounds)

@@ -1,0 +1,6 @@
+"""How data arise: the NumPyro models, their priors, forward draws and population truths."""
+
+import lazy_loader
+
+# Lazy, so that the command line can read the catalogue without importing JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

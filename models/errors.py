@@ -1,0 +1,48 @@
+"""The one exception for bad input, and the checks that every layer shares."""
+
+import math
+import numbers
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message names the cause and, where there is one, the fix."""
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    """Quote and join names for a message, cutting a long list short."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def require_known(names: Iterable[object], known: Iterable[str], what: str) -> None:
+    choices = list(known)
+    for name in names:
+        if name not in choices:
+            raise InputError(f"Unknown {what} {name!r}; choose from {listing(choices)}.")
+
+
+def real_number(name: str, value: object, low: float, high: float) -> float:
+    if not isinstance(value, numbers.Real) or isinstance(value, bool) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, but is {value!r}.")
+    if not low <= float(value) <= high:
+        raise InputError(f"{name} must lie between {low:g} and {high:g}, but is {value}.")
+    return float(value)
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    """Accept 1e6 as well as 1_000_000."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool) or value % 1 != 0:
+        raise InputError(f"{name} must be a whole number, but is {value!r}.")
+    whole = math.floor(value)
+    if not low <= whole <= high:
+        raise InputError(f"{name} must lie between {low:,} and {high:,}, but is {value}.")
+    return whole
+
+
+def open_probability(name: str, value: object) -> float:
+    probability = real_number(name, value, 0, 1)
+    if probability in (0, 1):
+        raise InputError(f"{name} must lie strictly between 0 and 1, but is {value}.")
+    return probability

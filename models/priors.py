@@ -1,0 +1,115 @@
+"""Users' priors, given as NumPyro distributions or as text such as "Beta(1, 9)"."""
+
+import ast
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.primitives import Messenger
+
+from .errors import InputError, listing, require_known
+from .process import Process, bounds
+from .runtime import settings
+
+FAMILIES = (
+    "Beta Cauchy Exponential Gamma HalfCauchy HalfNormal InverseGamma Kumaraswamy Laplace "
+    "Logistic LogNormal LogUniform Normal StudentT TruncatedCauchy TruncatedNormal Uniform Weibull"
+).split()
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A distribution that compares by its description, so that equal priors compile once."""
+
+    text: str
+    distribution: dist.Distribution = field(compare=False)
+
+
+PriorSet = tuple[tuple[str, Prior], ...]
+
+
+class replace_priors(Messenger):
+    """A handler that swaps priors, so that a model needs no argument for them."""
+
+    def __init__(self, model: Any, priors: PriorSet) -> None:
+        self.priors = dict(priors)
+        super().__init__(model)
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == "sample" and msg["name"] in self.priors:
+            prior, default = self.priors[msg["name"]].distribution, msg["fn"]
+            msg["fn"] = prior.expand(default.shape()).to_event(len(default.event_shape))
+
+
+def parse(text: str) -> dist.Distribution:
+    """Read a family's name and literal numbers. Nothing is evaluated."""
+    families = {name.lower(): name for name in FAMILIES}
+    try:
+        call = ast.parse(text.strip(), mode="eval").body
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise ValueError("write a family and its numbers, such as Beta(1, 9)")
+        if call.func.id.lower() not in families:
+            raise ValueError(f"the families are {listing(FAMILIES)}")
+        numbers = [_literal(node) for node in call.args]
+        named = {str(word.arg): _literal(word.value) for word in call.keywords}
+        with settings(x64=True):
+            family = getattr(dist, families[call.func.id.lower()])
+            return family(*numbers, **named, validate_args=True)
+    except (SyntaxError, TypeError, ValueError) as error:
+        raise InputError(f"Cannot use the prior {text!r}: {str(error).rstrip('.')}.") from None
+
+
+def _literal(node: ast.expr) -> float:
+    try:
+        return float(ast.literal_eval(node))
+    except (TypeError, ValueError):
+        raise ValueError(f"{ast.unparse(node)} is not a plain number") from None
+
+
+def describe(value: Any) -> str:
+    """A distribution as text. For the plain families, `parse` reads it back."""
+    if isinstance(value, dist.Distribution):
+        names = [name for name in inspect.signature(type(value)).parameters if "valid" not in name]
+        parts = [getattr(value, name) for name in names if hasattr(value, name)]
+        if len(parts) < len(names):
+            parts = jax.tree.leaves(value)
+        return f"{type(value).__name__}({', '.join(map(describe, parts))})"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(describe, value))}]"
+    if isinstance(value, dist.transforms.Transform):
+        return type(value).__name__ + describe(jax.tree.leaves(value))
+    return repr(np.asarray(value).tolist())
+
+
+def checked_prior(name: str, given: Any, low: float, high: float) -> Prior:
+    distribution = parse(given) if isinstance(given, str) else given
+    if not isinstance(distribution, dist.Distribution):
+        raise InputError(
+            f"The prior for {name} must be a NumPyro distribution or text such as 'Beta(1, 9)', "
+            f"but is {given!r}."
+        )
+    text = given.strip() if isinstance(given, str) else describe(given)
+    if distribution.support.is_discrete or distribution.shape() or isinstance(given, dist.Delta):
+        raise InputError(f"The prior for {name} must be one continuous distribution, not {text}.")
+    lowest, highest = bounds(distribution)
+    if not lowest < highest:
+        raise InputError(f"The prior {text} for {name} has no room between its two ends.")
+    if lowest < low or highest > high:
+        limits = f"low={low:g}" + (f", high={high:g}" if np.isfinite(high) else "")
+        raise InputError(
+            f"The prior {text} reaches outside the range of {name}, {low:g} to {high:g}. "
+            f"Use one inside it, such as TruncatedNormal(0.1, 0.5, {limits})."
+        )
+    return Prior(text, distribution)
+
+
+def checked_priors(process: Process, priors: Mapping[str, Any] | None) -> PriorSet:
+    require_known(priors or {}, process.parameters, f"parameter of the {process.name} process:")
+    return tuple(
+        (name, checked_prior(name, prior, process.sites[name].low, process.sites[name].high))
+        for name, prior in sorted((priors or {}).items())
+    )

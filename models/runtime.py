@@ -1,0 +1,109 @@
+"""Running JAX without depending on, or changing, the caller's settings."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = min(CORES, 8)
+
+_tracing = threading.RLock()
+_this_thread = threading.local()
+
+
+@contextmanager
+def settings(x64: bool) -> Iterator[None]:
+    """Pin, for this thread only, the JAX settings that could change a result."""
+    with (
+        jax.enable_x64(x64),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+    ):
+        yield
+
+
+@contextmanager
+def unvalidated() -> Iterator[None]:
+    """Skip NumPyro's argument checks, which compile many tiny programs while a model is traced."""
+    with _tracing, numpyro.validation_enabled(False):  # the switch is global, hence the lock
+        yield
+
+
+def compiled(function: Callable[..., Any], x64: bool = True) -> Callable[..., Any]:
+    """`jax.jit` under pinned settings, returning NumPy arrays."""
+    jitted = jax.jit(unvalidated()(function))
+
+    def call(*arguments: Any) -> Any:
+        with settings(x64):
+            return jax.tree.map(np.asarray, jitted(*arguments))
+
+    return call
+
+
+def stack_first(count: Any, capacity: int, step: Callable[[Any], Any]) -> Any:
+    """Stack step(0) .. step(count - 1) in arrays of `capacity` slots, inside compiled code.
+
+    Shapes are fixed and the count is not, so one compilation serves every size of job, and
+    unused slots cost nothing.
+    """
+    traced = jax.jit(step)  # shares one trace between the shape query and the loop
+    slots = jax.tree.map(
+        lambda leaf: jnp.empty((capacity, *leaf.shape), leaf.dtype),
+        jax.eval_shape(traced, np.int32(0)),
+    )
+
+    def store(index: Any, stacks: Any) -> Any:
+        return jax.tree.map(
+            lambda stack, leaf: jax.lax.dynamic_update_index_in_dim(stack, leaf, index, 0),
+            stacks,
+            traced(index),
+        )
+
+    return jax.lax.fori_loop(np.int32(0), jnp.asarray(count, jnp.int32), store, slots)
+
+
+def padded(array: np.ndarray, length: int) -> np.ndarray:
+    """Repeat the last row up to `length`, so that padding is valid input too."""
+    if len(array) == length:
+        return array
+    result = np.empty((length, *array.shape[1:]), array.dtype)
+    result[: len(array)] = array
+    result[len(array) :] = array[-1]
+    return result
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, "biaslab", lambda: setattr(_this_thread, "pooled", True))
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` over all cores, in order, with only a few results waiting at a time."""
+    work = list(items)
+    if len(work) < 2 or getattr(_this_thread, "pooled", False):
+        yield from map(function, work)
+        return
+    ahead = [_pool().submit(function, item) for item in work[: 2 * THREADS]]
+    try:
+        for item in work[2 * THREADS :]:
+            ahead.append(_pool().submit(function, item))
+            yield ahead.pop(0).result()
+        while ahead:
+            yield ahead.pop(0).result()
+    finally:
+        for future in ahead:
+            future.cancel()
