@@ -47,7 +47,7 @@ def _stretched(log_density: LogDensity) -> LogDensity:
 
 def _exact(posterior: Posterior, block: Block) -> LogDensity:
     tiles = posterior.tiles(block.group)
-    return _stretched(posterior.log_density(block.parameters, tiles, LINE_NODES))
+    return _stretched(posterior.log_density(block, tiles, LINE_NODES))
 
 
 def _line(posterior: Posterior, block: Block, finer: int) -> Iterator[Proposal]:
@@ -67,7 +67,7 @@ def _plane(
     for panels in PANELS if block.smooth_in else ():
         nodes = posterior.with_rows(compression.compress(rows, str(block.smooth_in), panels))
         tiles = nodes.tiles(size=2 * compression.NODES)
-        target = _stretched(nodes.log_density(block.parameters, tiles, PLANE_POINTS_PER_JOB))
+        target = _stretched(nodes.log_density(block, tiles, PLANE_POINTS_PER_JOB))
         found = grid.zoom(target, pending, 2, size)
         # Flattening the density spreads the checks into the posterior's tails.
         wider = found._replace(log_density=found.log_density / 2)

@@ -38,8 +38,12 @@ def _log_prob(site: Mapping[str, Any]) -> Any:
     return log_prob if site["scale"] is None else site["scale"] * log_prob
 
 
-def row_log_likelihood(process: Process, values: Values, columns: Values) -> Any:
-    terms = map(_log_prob, conditioned_trace(process, values, columns).values())
+def row_log_likelihood(
+    process: Process, values: Values, columns: Values, sites: tuple[str, ...] = ()
+) -> Any:
+    """Each row's log likelihood, from the given sites or else from all."""
+    traced = conditioned_trace(process, values, columns)
+    terms = [_log_prob(traced[name]) for name in sites or traced]
     return sum(term.reshape(len(term), -1).sum(1) if term.ndim > 1 else term for term in terms)
 
 
@@ -59,6 +63,13 @@ class Model:
     @cached_property
     def free_names(self) -> list[str]:
         return [self.process.scalar_names[index] for index in self.free_index]
+
+    def with_fixed(self, draws: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+        """Draws of the free parameters as rows of whole parameter vectors."""
+        free = draws.reshape(-1, len(self.free_index))
+        thetas = np.tile(fixed, (len(free), 1))
+        thetas[:, self.free_index] = free
+        return thetas
 
     def constrain(self, point: Any, fixed: Any) -> tuple[Any, Any]:
         """Map an unconstrained point to all parameters, with its log prior and Jacobian."""

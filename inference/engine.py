@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biaslab.models.errors import require_known, whole_number
+
 from . import blockwise, hamiltonian, laplace
 from .diagnostics import ess_and_r_hat
 from .posterior import Posterior
@@ -24,6 +26,11 @@ class Effort(NamedTuple):
 
     draws: int = 1000
     sampler: str = "auto"
+
+    @classmethod
+    def checked(cls, draws: int, sampler: str) -> "Effort":
+        require_known([sampler], SAMPLERS, "sampler")
+        return cls(whole_number("draws", draws, 100, 100_000), sampler)
 
     @property
     def ess(self) -> float:
@@ -97,7 +104,11 @@ def _attempts(
     process, shape = posterior.model.process, (CHAINS, effort.draws)
     if effort.sampler == "auto" and blockwise.free_blocks(posterior.model):
         yield from _longer_runs(
-            "grid", lambda thin: blockwise.sample(posterior, [generator], *shape, thin)[0], 32, 2, True
+            "grid",
+            lambda thin: blockwise.sample(posterior, [generator], *shape, thin)[0],
+            32,
+            2,
+            True,
         )
         return  # NUTS could settle in one mode and report success, where the grid saw two
     if effort.sampler == "auto" and process.separable and process.start is not None:

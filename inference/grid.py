@@ -78,7 +78,9 @@ def _refine(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
 
     # Every live interval gets some nodes, and those near a peak get more.
     near_peak = live * widths * np.exp(0.25 * np.minimum(height, 0))
-    share = 0.4 * live / live.sum(-1, keepdims=True) + 0.6 * near_peak / near_peak.sum(-1)[..., None]
+    share = (
+        0.4 * live / live.sum(-1, keepdims=True) + 0.6 * near_peak / near_peak.sum(-1)[..., None]
+    )
     # A dead stretch between two modes keeps two nodes, which fence it off from both.
     between = ~live & np.maximum.accumulate(live, -1)
     between &= np.maximum.accumulate(live[..., ::-1], -1)[..., ::-1]

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biaslab.models.process import Block
+
 from . import metropolis
 from .posterior import ONLY_TABLE, Posterior
 
@@ -58,7 +60,7 @@ def sample(
 
     Each half of each axis has its own scale, which follows the skew that a rare level causes.
     """
-    target = posterior.log_density(posterior.model.free, posterior.tiles(), POINTS_PER_JOB)
+    target = posterior.log_density(Block(posterior.model.free), posterior.tiles(), POINTS_PER_JOB)
     size = len(mode.point)
 
     def log_density(whitened: np.ndarray) -> np.ndarray:

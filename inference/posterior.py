@@ -8,7 +8,7 @@ import numpy as np
 
 from biaslab.models.errors import InputError
 from biaslab.models.priors import checked_priors
-from biaslab.models.process import Process
+from biaslab.models.process import Block, Process
 
 from . import scoring
 from .density import Model
@@ -59,14 +59,11 @@ class Posterior:
         """The free parameters' values at unconstrained points."""
         return scoring.constrain(self.model, points, self.fixed)[0][..., self.model.free_index]
 
-    def log_density(self, names: tuple[str, ...], tiles: Tiles, points_per_job: int) -> LogDensity:
-        """The log posterior of the named parameters on the unconstrained scale, up to a constant.
-
-        The other parameters are held still, so the named ones must be a block, or all that are free.
-        """
+    def log_density(self, block: Block, tiles: Tiles, points_per_job: int) -> LogDensity:
+        """The log posterior of a block on the unconstrained scale, up to a constant."""
         model = self.model
-        kernel = scoring.likelihood_kernel(model.process, names, points_per_job)
-        index = replace(model, free=names).free_index
+        kernel = scoring.likelihood_kernel(model.process, block, points_per_job)
+        index = replace(model, free=block.parameters).free_index
         axes = np.searchsorted(model.free_index, index)
 
         def log_density(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -90,5 +87,5 @@ class Posterior:
 
     def log_likelihood(self, draws: np.ndarray) -> np.ndarray:
         """Each table's log likelihood at its own values of the free parameters."""
-        kernel = scoring.likelihood_kernel(self.model.process, self.model.free, 50)
+        kernel = scoring.likelihood_kernel(self.model.process, Block(self.model.free), 50)
         return scoring.score(kernel, self.tiles(), np.arange(len(draws)), draws, self.fixed)

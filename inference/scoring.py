@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from biaslab.models.process import Process
+from biaslab.models.process import Block, Process
 from biaslab.models.runtime import compiled, in_threads, padded, stack_first
 
 from .density import Model, row_log_likelihood
@@ -27,7 +27,9 @@ class Kernel(NamedTuple):
     result_shape: tuple[int, ...] = ()
 
 
-def _summing(term: Callable[..., Any], points: int, result_shape: tuple[int, ...] = ()) -> Kernel:
+def summing(term: Callable[..., Any], points: int, result_shape: tuple[int, ...] = ()) -> Kernel:
+    """Compile term(point, held, columns, weights), which is given one tile of rows at a time."""
+
     def run(batches: Any, spans: Any, count: Any, held: Any, shelf: Any) -> Any:
         def job(index: Any) -> Any:
             def add_tile(tile: Any, total: Any) -> Any:
@@ -43,20 +45,20 @@ def _summing(term: Callable[..., Any], points: int, result_shape: tuple[int, ...
 
 
 @functools.lru_cache(maxsize=128)
-def likelihood_kernel(process: Process, varying: tuple[str, ...], points: int) -> Kernel:
-    """The log likelihood as some parameters vary and the rest are held.
+def likelihood_kernel(process: Process, block: Block, points: int) -> Kernel:
+    """The log likelihood as a block's parameters vary and the rest are held.
 
     What depends on held parameters alone is computed once a job, not once a point.
     """
 
     def term(point: Any, held: Any, columns: Any, weights: Any) -> Any:
         values, start = process.unpack(held), 0
-        for name in varying:
+        for name in block.parameters:
             values[name] = point[start : start + values[name].size].reshape(values[name].shape)
             start += values[name].size
-        return row_log_likelihood(process, values, columns) @ weights
+        return row_log_likelihood(process, values, columns, block.sites) @ weights
 
-    return _summing(term, points)
+    return summing(term, points)
 
 
 @functools.lru_cache(maxsize=64)
@@ -76,7 +78,7 @@ def gradient_kernel(model: Model, points: int) -> Kernel:
         value, gradient = jax.value_and_grad(log_density)(point)
         return jnp.concatenate([value[None], gradient])
 
-    return _summing(term, points, (1 + len(model.free_index),))
+    return summing(term, points, (1 + len(model.free_index),))
 
 
 def score(

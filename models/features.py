@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 from numpyro.distributions import Distribution, constraints
 
+from .runtime import drawn_once
+
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 def _noise_columns(key: Any, count: int, shape: tuple[int, ...]) -> Any:
     """Standard normals, one array a column. A column's noise does not depend on the count."""
-    return jax.random.normal(key, (count, *shape))
+    return drawn_once(lambda key: jax.random.normal(key, (count, *shape)), key)
 
 
 class ShiftedNormal(Distribution):

@@ -20,7 +20,7 @@ from numpyro.primitives import Messenger
 
 from .priors import PriorSet, replace_priors
 from .process import Process
-from .runtime import compiled, in_threads, stack_first
+from .runtime import compiled, drawn_once, in_threads, stack_first
 
 STREAM_VERSION = 1
 BLOCK_ROWS = 1024
@@ -46,7 +46,7 @@ def philox_key(words: Any) -> Any:
 
 
 class keyed(Messenger):
-    """A handler that gives each site not in `skip` a key by its position, fixed or not."""
+    """A handler that draws each site not in `skip` with a key set by its position alone."""
 
     def __init__(self, model: Any, key: Any, skip: Any = ()) -> None:
         self.key, self.skip, self.position = key, skip, 0
@@ -54,7 +54,12 @@ class keyed(Messenger):
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "sample" and msg["name"] not in self.skip:
-            msg["kwargs"]["rng_key"] = jax.random.fold_in(self.key, self.position)
+            if msg["value"] is None:
+                key, shape = (
+                    jax.random.fold_in(self.key, self.position),
+                    msg["kwargs"]["sample_shape"],
+                )
+                msg["value"] = drawn_once(lambda key: msg["fn"].sample(key, shape), key)
             self.position += 1
 
 
@@ -75,7 +80,9 @@ def _draw_block(
 
     def draw(**given: Any) -> dict[str, Any]:
         model = handlers.condition(process.model, values | given)
-        sites = predict(model, key, [*process.columns, *process.hidden], values, **arguments, **reveal)
+        sites = predict(
+            model, key, [*process.columns, *process.hidden], values, **arguments, **reveal
+        )
         block = {name: sites[name] for name in shown}
         if extras.probability:
             traced = handlers.trace(handlers.condition(model, sites))

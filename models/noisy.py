@@ -55,9 +55,9 @@ PROCESS = Process(
     differences=(("q1", "q0"),),
     first_feature_only=True,
     blocks=(
-        Block(("mu_gap",), group=1),
-        Block(("q0",), group=0),
-        Block(("gamma", "q1"), group=1, smooth_in="X"),
+        Block(("mu_gap",), ("X",), group=1),
+        Block(("q0",), ("Y",), group=0),
+        Block(("gamma", "q1"), ("Y",), group=1, smooth_in="X"),
     ),
     population=population,
 )

@@ -98,6 +98,6 @@ PROCESS = Process(
     labels={"X": ("X1", "X2", "X3", "proxy")},
     options={"share": 0.5},
     positive=("a_scale", "sigma_proxy"),
-    blocks=(Block(("a_scale",)), Block(("sigma_proxy",))),
+    blocks=(Block(("a_scale",)), Block(("sigma_proxy",), ("X",))),
     population=population,
 )

@@ -15,10 +15,7 @@ from .errors import InputError, listing, require_known
 from .process import Process, bounds
 from .runtime import settings
 
-FAMILIES = (
-    "Beta Cauchy Exponential Gamma HalfCauchy HalfNormal InverseGamma Kumaraswamy Laplace "
-    "Logistic LogNormal LogUniform Normal StudentT TruncatedCauchy TruncatedNormal Uniform Weibull"
-).split()
+FAMILIES = ["Beta", "Cauchy", "Exponential", "Gamma", "HalfCauchy", "HalfNormal", "InverseGamma", "Kumaraswamy", "Laplace", "Logistic", "LogNormal", "LogUniform", "Normal", "StudentT", "TruncatedCauchy", "TruncatedNormal", "Uniform", "Weibull"]
 
 
 @dataclass(frozen=True)

@@ -25,11 +25,13 @@ PROBE_ROWS = 97  # unlike any likely parameter length, so that row sites stand o
 class Block(NamedTuple):
     """One or two scalar parameters whose posterior is independent of all the others.
 
-    `group` is the value of A whose rows alone inform them. `smooth_in` names the only continuous
-    column, where the likelihood is smooth in it, so that a few weighted nodes can replace the rows.
+    `sites` are the row sites whose densities depend on them (by default all), and `group` is the
+    value of A whose rows alone inform them. `smooth_in` names the only continuous column, where
+    the likelihood is smooth in it, so that a few weighted nodes can replace the rows.
     """
 
     parameters: tuple[str, ...]
+    sites: tuple[str, ...] = ()
     group: int | None = None
     smooth_in: str | None = None
 
@@ -85,6 +87,14 @@ class Process:
     blocks: Sequence[Block] = ()
     start: Mapping[str, float] | None = None
     population: Population | None = None
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # On a cluster's worker, a built-in process must be the one that its code is compiled for.
+        return (resolve, (self.name,)) if self.built_in else super().__reduce_ex__(protocol)
+
+    @property
+    def built_in(self) -> bool:
+        return self.name in DEFAULTS and self is resolve(self.name)
 
     @property
     def sites(self) -> dict[str, Site]:

@@ -76,6 +76,17 @@ def stack_first(count: Any, capacity: int, step: Callable[[Any], Any]) -> Any:
     return jax.lax.fori_loop(np.int32(0), jnp.asarray(count, jnp.int32), store, slots)
 
 
+def drawn_once(draw: Callable[[Any], Any], key: Any) -> Any:
+    """draw(key), stored before it is used.
+
+    XLA would rather inline a random generator into every use of its output, at up to ten times
+    the cost. It cannot inline across a branch, even one that is always taken.
+    """
+    draw = jax.jit(draw)
+    always = jax.random.key_data(key).ravel()[0] | 1 > 0
+    return jax.lax.cond(always, draw, lambda key: jnp.zeros_like(draw(key)), key)
+
+
 def padded(array: np.ndarray, length: int) -> np.ndarray:
     """Repeat the last row up to `length`, so that padding is valid input too."""
     if len(array) == length:

@@ -1,0 +1,6 @@
+"""Simulate algorithmic bias with known answers, and estimate it with exact, fast MCMC."""
+
+import lazy_loader
+
+# Lazy, so that `biaslab --help` imports neither JAX nor pandas.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

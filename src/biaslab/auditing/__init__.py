@@ -1,0 +1,1 @@
+"""Bias estimation on a user's own table, with label noise."""

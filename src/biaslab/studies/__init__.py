@@ -1,0 +1,1 @@
+"""Many simulated fits at once: recovery, calibration and sample-size planning."""

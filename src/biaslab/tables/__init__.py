@@ -1,0 +1,1 @@
+"""The one reader of users' tables, shared by `fit` and `audit`."""

@@ -1,0 +1,78 @@
+"""What an audit was asked, and how to ask it again."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpyro.distributions import Distribution
+
+from ..models.priors import describe
+
+
+class Request(NamedTuple):
+    """The arguments of `audit`, which documents them."""
+
+    outcome: str
+    group: str | Sequence[str]
+    positive: Any
+    reference: Any
+    covariates: str | None
+    where: str | None
+    counts: str | None
+    link: str
+    prediction: str | None
+    prediction_positive: Any
+    verified: str | None
+    verified_positive: Any
+    constant_rates: bool
+    false_positive: Any
+    false_negative: Any
+    noise: str | None
+    missing: str | Sequence[str] | None
+    sheet: str | None
+    prob: float
+    sampler: str
+    draws: int
+    seed: int
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The arguments that are set, as plain data."""
+        return {
+            name: _plain(value)
+            for name, value in self._asdict().items()
+            if value is not None and not (name == "constant_rates" and not value)
+        }
+
+    def as_python(self) -> str:
+        arguments = "".join(f"    {name}={value!r},\n" for name, value in self.given.items())
+        return f"biaslab.audit(\n    table,\n{arguments})"
+
+    def as_command(self, file_name: str) -> str:
+        words = ["biaslab audit " + shlex.quote("./" * file_name.startswith("-") + file_name)]
+        for name, value in self.given.items():
+            option = "--" + name.replace("_", "-")
+            if name == "constant_rates":
+                words.append(option)
+            elif isinstance(value, dict):
+                words += [f"{option}={shlex.quote(f'{k}={v}')}" for k, v in value.items()]
+            else:
+                joiner = " & " if name == "reference" else ","
+                text = joiner.join(map(str, value)) if isinstance(value, list) else str(value)
+                words.append(f"{option}={shlex.quote(text)}")
+        return " \\\n    ".join(words)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Distribution):
+        return describe(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, np.generic):
+        return value.item()
+    return (
+        [_plain(item) for item in value]
+        if np.iterable(value) and not isinstance(value, str)
+        else value
+    )

@@ -1,0 +1,269 @@
+"""The commands. Each passes its options to the function of the same name, and shows the result."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import biaslab
+
+from ..files import replacing, require_writable
+from ..models.errors import InputError, require_known
+from . import options
+from .cache import compilation_cache
+from .options import given, number, numbers
+
+UNTRUSTED, BAD_INPUT = 1, 2
+
+
+class Command(click.Command):
+    def invoke(self, context: click.Context) -> None:
+        try:
+            with compilation_cache():
+                super().invoke(context)
+        except InputError as error:
+            from .display import warn
+
+            warn(str(error), "Error")
+            context.exit(BAD_INPUT)
+        except BrokenPipeError:
+            pass  # the reader has all that it wants
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="biaslab")
+def cli() -> None:
+    """Simulate algorithmic bias with known answers, and estimate it by exact, fast MCMC.
+
+    PROCESS is linear, nonlinear, noisy, or FILE.py:NAME for a Process of your own.
+
+    Exit status: 0 done, 1 finished but not to be trusted, 2 bad input.
+    """
+
+
+cli.command_class = Command
+
+
+def _finish(result: dict[str, Any], as_json: bool, view: str, trusted: bool = True) -> None:
+    from . import display
+
+    if as_json:
+        click.echo(json.dumps(result, indent=2, allow_nan=False))
+    else:
+        getattr(display, view)(result)
+    for warning in result.get("warnings", ()):
+        display.warn(warning)
+    if not trusted:
+        click.get_current_context().exit(UNTRUSTED)
+
+
+def _check_output(output: str | None, source: str | None = None) -> None:
+    if output is not None:
+        target = require_writable(output)
+        if (
+            source
+            and target.exists()
+            and Path(source).exists()
+            and os.path.samefile(target, source)
+        ):
+            raise InputError(f"Writing {output} would overwrite the table that is being read.")
+
+
+def _plotter(path: str | None) -> Callable[[Callable[[], Any]], None]:
+    """Check the path now, and return a function that saves a figure there later."""
+    suffix = Path(path or ".").suffix.lower()
+    if path is not None:
+        require_known([suffix], (".png", ".svg", ".pdf"), f"ending of the plot {path}:")
+        _check_output(path)
+
+    def save(draw: Callable[[], Any]) -> None:
+        if path is not None:
+            import matplotlib
+
+            matplotlib.use("agg")
+            with replacing(path) as temporary:
+                draw().savefig(temporary, format=suffix[1:], dpi=150)
+
+    return save
+
+
+@cli.command()
+@click.option("--report", metavar="FILE", help="Where to write the audit's page.")
+@options.seed
+@options.as_json
+def demo(report: str | None, seed: int | None, as_json: bool) -> None:
+    """Recover each process's parameters, then audit real diabetes records."""
+    from .demo import run, unused_name
+
+    _check_output(report := report or unused_name())
+    result = run(0 if seed is None else seed, report)
+    _finish(result, as_json, "demo", result["converged"])
+
+
+@cli.command()
+@options.process
+@click.option("--n", type=number, default=1000, show_default=True, help="Number of rows.")
+@options.setting(number)
+@click.option("--latent", is_flag=True, help="Add the hidden columns.")
+@click.option("--probability", is_flag=True, help="Add the true outcome probability.")
+@click.option("--twins", is_flag=True, help="Add each row's twin, with A flipped.")
+@click.option("-o", "--output", metavar="FILE", help=".csv or .parquet; else CSV on stdout.")
+@options.seed
+@click.option("--json", "as_json", is_flag=True, help="With -o, print the settings as JSON.")
+def simulate(output: str | None, as_json: bool, **arguments: Any) -> None:
+    """Draw a table of any size."""
+    if as_json and output is None:
+        raise InputError("--json prints the settings, so give -o for the table itself.")
+    from ..simulation import Simulation
+
+    typed = given(arguments)
+    if output is None:
+        simulation = Simulation.checked(**typed)
+        if "seed" not in typed:
+            click.echo(f"Seed: {simulation.seed}", err=True)
+        simulation.write(sys.stdout.buffer, ".csv", progress=not sys.stdout.isatty())
+    else:
+        _finish(
+            biaslab.simulate_to_file(path=output, **typed) | {"file": output}, as_json, "written"
+        )
+
+
+@cli.command()
+@options.process
+@click.argument("table", metavar="FILE")
+@options.beliefs
+@options.effort
+@options.sheet
+@click.option("--prob", type=float, default=0.95, show_default=True, help="Of the intervals.")
+@click.option("-o", "--output", metavar="FIT.nc", help="Save the fit as netCDF.")
+@options.seed
+@options.as_json
+def fit(output: str | None, prob: float, as_json: bool, **arguments: Any) -> None:
+    """Infer a process's parameters from a table."""
+    _check_output(output, arguments["table"])
+    result = biaslab.fit(**given(arguments))
+    summary = result.to_dict(prob)
+    if output is not None and not result.converged and Path(output).exists():
+        summary["warnings"].append(f"{output} was left as it was, because this fit failed.")
+    elif output is not None:
+        result.save(output)
+    _finish(summary, as_json, "fit", result.converged)
+
+
+@cli.command()
+@options.process
+@options.setting(number)
+@options.as_json
+def truth(as_json: bool, **arguments: Any) -> None:
+    """Show a process's population rates, gaps and best classifier."""
+    from ..estimates import plain
+
+    _finish(plain(biaslab.truth(**given(arguments))), as_json, "values")
+
+
+@cli.command()
+@options.process
+@click.argument("parameter")
+@options.assignments(
+    "--target", number, required=True, metavar="NAME=VALUE", help="Such as gap=0.1."
+)
+@options.setting(number)
+@options.as_json
+def solve(parameter: str, target: dict[str, float], as_json: bool, **arguments: Any) -> None:
+    """Find the value of PARAMETER that gives a target."""
+    parameter = parameter.replace("-", "_")
+    value = biaslab.solve(parameter=parameter, **(given(arguments) | target))
+    _finish({parameter: value}, as_json, "values")
+
+
+@cli.command()
+@options.process
+@click.option("--n", type=numbers, help="Numbers of rows.  [default: 1000]")
+@options.setting(numbers)
+@click.option(
+    "--quantities", type=options.names, help="Those of `truth` to score too, such as gap."
+)
+@options.prob
+@options.study
+def recover(plot: str | None, as_json: bool, **arguments: Any) -> None:
+    """Run a recovery study over lists of settings, such as --n 500,2000."""
+    save = _plotter(plot)
+    study = biaslab.recover(**given(arguments))
+    save(study.plot_performance)
+    _finish(study.to_dict(), as_json, "study", study.converged)
+
+
+@cli.command()
+@options.process
+@click.option("--n", type=number, help="Rows in each table.  [default: 500]")
+@options.setting(number, parameters=False)
+@click.option("--alpha", type=float, help="False-alarm rate of the verdict.  [default: 0.01]")
+@options.study
+def sbc(plot: str | None, as_json: bool, **arguments: Any) -> None:
+    """Check the posteriors by simulation-based calibration."""
+    save = _plotter(plot)
+    check = biaslab.sbc(**given(arguments))
+    save(check.plot)
+    _finish(check.to_dict(), as_json, "calibration", check.passed)
+
+
+@cli.command()
+@options.process
+@options.setting(number)
+@click.option("--detect", help="gamma, q1-q0 or a gap.  [default: gamma]")
+@click.option("--power", type=float, help="The wanted power.  [default: 0.8]")
+@click.option("--replicates", type=number, help="Tables at each n.  [default: 1000]")
+@click.option("--max-n", type=number, help="The largest n to try.  [default: 100000]")
+@options.together(options.beliefs, options.prob, options.scheduler, options.plot, options.seed)
+@options.as_json
+def plan(plot: str | None, as_json: bool, **arguments: Any) -> None:
+    """Find the smallest n that detects an effect."""
+    save = _plotter(plot)
+    result = biaslab.plan(**given(arguments))
+    save(result.plot)
+    _finish(result.to_dict(), as_json, "plan", result.converged)
+
+
+@cli.command()
+@click.argument("table", metavar="FILE")
+@click.option("--outcome", required=True, metavar="COL", help="The recorded outcome.")
+@click.option("--positive", metavar="LEVEL[,LEVEL]", help="Needed unless the outcome is 0/1.")
+@click.option("--group", required=True, metavar="COL[,COL]", help="Or a condition: 'age <= 25'.")
+@click.option("--reference", metavar="LEVEL", help="By default the largest group.")
+@click.option("--covariates", metavar="FORMULA", help="What to control for: 'age + C(region)'.")
+@click.option("--where", metavar="EXPRESSION", help="A pandas query that chooses the rows.")
+@click.option("--counts", metavar="COL", help="How many people each row stands for.")
+@click.option("--link", type=click.Choice(["probit", "logit"]), help="[default: probit]")
+@click.option("--prediction", metavar="COL", help="A classifier's predictions.")
+@click.option("--prediction-positive", metavar="LEVEL[,LEVEL]", help="Its positive levels.")
+@click.option("--verified", metavar="COL", help="True labels, for some rows.")
+@click.option("--verified-positive", metavar="LEVEL[,LEVEL]", help="If coded unlike the outcome.")
+@click.option("--constant-rates", is_flag=True, help="Error rates do not vary with covariates.")
+@options.together(
+    *(
+        options.assignments(
+            option, options.rate, "*", metavar="[GROUP=]RATE", help="A number or prior; repeatable."
+        )
+        for option in ("--false-positive", "--false-negative")
+    )
+)
+@click.option(
+    "--noise",
+    type=click.Choice(["symmetric", "separate"]),
+    help="Estimate error rates from the labels alone.",
+)
+@click.option("--missing", metavar="TOKEN[,TOKEN]", help="Replaces ?,NA,N/A,NaN,null.")
+@click.option("--sensitivity", is_flag=True, help="Find the error rates that change the finding.")
+@click.option("--report", metavar="FILE.html", help="Write a page for non-specialists.")
+@options.together(options.sheet, options.prob, options.effort, options.seed, options.as_json)
+def audit(report: str | None, sensitivity: bool, as_json: bool, **arguments: Any) -> None:
+    """Estimate the gap between groups in your own table."""
+    _check_output(report, arguments["table"])
+    result = biaslab.audit(**given(arguments))
+    if report is not None:
+        result.report(report)
+    _finish(result.to_dict(sensitivity), as_json, "audit", result.converged)

@@ -1,0 +1,207 @@
+"""Results in the terminal. Each view takes the object that --json would print."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+Result = Mapping[str, Any]
+LABELS = {
+    "rate": "recorded rate",
+    "gap": "recorded gap",
+    "gap_features": "  from covariates",
+    "gap_direct": "  direct",
+    "gap_noise": "  from label errors",
+    "ratio": "rate ratio",
+    "effect": "average effect",
+    "gamma": "gamma",
+    "gamma_sceptical": "gamma, sceptical prior",
+    "true_rate": "true rate",
+    "false_positive": "labels falsely positive",
+    "false_negative": "labels falsely negative",
+    **{
+        name + suffix: f"{label}{' gap' * bool(suffix)}"
+        for name, label in (
+            ("selection_rate", "selection rate"),
+            ("tpr", "true-positive rate"),
+            ("fpr", "false-positive rate"),
+            ("precision", "precision"),
+        )
+        for suffix in ("", "_gap")
+    },
+}
+
+
+def printable(text: str) -> str:
+    """Text from a file must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def warn(text: str, kind: str = "Warning") -> None:
+    label = click.style(f"{kind}:", fg="red" if kind == "Error" else "yellow")
+    click.echo(f"{label} {printable(text)}", err=True)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:z.3f}" if not 0 < abs(value) < 5e-4 else f"{value:.1e}"
+    return "-" if value is None else printable(str(value))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, name in enumerate(header):
+        grid.add_column(Text(printable(name)), justify="right" if position else "left")
+    for row in rows:
+        grid.add_row(*(Text(_cell(value)) for value in row))
+    # Never narrower than the table, which would cut digits off.
+    Console(width=1000, highlight=False).print(grid)
+
+
+def _interval(estimate: Result | None) -> str:
+    return "{mean:z.3f} ({lower:z.3f} to {upper:z.3f})".format(**estimate) if estimate else ""
+
+
+def _with_error(row: Result, name: str) -> str:
+    value, error = row[name], row[f"{name}_mcse"]
+    return (
+        "-" if value is None else f"{value:z.3f}" + (f" ({error:.3f})" if error is not None else "")
+    )
+
+
+def values(result: Result) -> None:
+    table(["quantity", "value"], ((k, v if v is None else f"{v:z.6f}") for k, v in result.items()))
+
+
+def written(result: Result) -> None:
+    say(f"Wrote {result['n']:,} rows to {result['file']} (seed {result['seed']}).")
+
+
+def fit(result: Result) -> None:
+    say(
+        f"{result['process']}: {result['n']:,} rows, {result['sampler']} sampler, seed {result['seed']}"
+    )
+    say()
+    fields = ["mean", "sd", "lower", "upper", "ess", "r_hat", "contraction"]
+    rows = ({**own, "ess": round(own["ess"])} for own in result["parameters"].values())
+    table(
+        ["parameter", *fields],
+        ([k, *map(own.get, fields)] for k, own in zip(result["parameters"], rows, strict=True)),
+    )
+    if "population" in result:
+        say()
+        table(
+            ["implied", "mean (interval)"],
+            ((k, _interval(v)) for k, v in result["population"].items()),
+        )
+
+
+def study(result: Result) -> None:
+    rows, first = result["rows"], result["rows"][0]
+    settings = list(first)[1 : list(first).index("estimator")]
+    varying = [k for k in settings if k == "n" or any(row[k] != first[k] for row in rows)]
+    measures = ["bias", "rmse", "coverage", "excludes_zero"]
+
+    def cells(row: Result) -> list[Any]:
+        shown = {name: _with_error(row, name) for name in measures}
+        if row["boundary"] and row["upper_limit"] is not None:
+            at_top = row["truth"] > row["upper_limit"]
+            shown["coverage"] = (
+                f"n/a; {'>' if at_top else '<'} {row['lower_limit' if at_top else 'upper_limit']:.3f}"
+            )
+        return [
+            *(f"{row[k]:g}" for k in varying),
+            row["parameter"],
+            row["truth"],
+            *shown.values(),
+            row["failed"],
+        ]
+
+    table([*varying, "parameter", "truth", *measures, "failed"], map(cells, rows))
+    say()
+    say(
+        f"{first['replicates']:,} replicates, seed {result['seed']}. Monte Carlo errors are in brackets."
+    )
+    if any(row["boundary"] for row in rows):
+        say("No interval covers a truth on a boundary, so the mean limit is shown instead.")
+
+
+def calibration(result: Result) -> None:
+    fields = ["parameter", "p_value", "p_adjusted", "mean_rank", "extreme", "failed"]
+    table(fields, ([row[name] for name in fields] for row in result["rows"]))
+    say()
+    say(f"{result['verdict']} Seed {result['seed']}.")
+
+
+def plan(result: Result) -> None:
+    rows = ((row["n"], _with_error(row, "power"), row["replicates"]) for row in result["curve"])
+    table(["n", "power (Monte Carlo error)", "replicates"], rows)
+    say()
+    say(f"{result['message']} Seed {result['seed']}.")
+
+
+def audit(result: Result) -> None:
+    say(result["finding"])
+    for level, own in result["groups"].items():
+        corrected = "true_rate" in own
+        names = [name for name in LABELS if name in own and (corrected or name != "gap_noise")]
+        title = f"{level} (n = {own['n']:,}{', reference' * (level == result['reference'])})"
+        width = 3 if any(f"{name}_naive" in own for name in names) else 2
+        rows = [[LABELS[k], _interval(own[k]), _interval(own.get(f"{k}_naive"))] for k in names]
+        if "ratio" in own:
+            rows.insert(
+                names.index("ratio") + 1, ["  P(under four fifths)", own["p_under_four_fifths"], ""]
+            )
+        say()
+        table(
+            [title, "mean (interval)", "with labels as recorded"][:width],
+            (row[:width] for row in rows),
+        )
+    say()
+    for sentence in result.get("sensitivity", {}).get("sentences", ()):
+        say(sentence)
+    for note in result["notes"]:
+        say(note)
+    say(f"{result['n']:,} people analysed, {result['dropped']:,} dropped; seed {result['seed']}.")
+
+
+def demo(result: Result) -> None:
+    say("1. Simulate each process, then recover its parameters.")
+    say()
+    rows = [
+        (process, name, own["truth"][name], _interval(estimate), round(estimate["ess"]))
+        for process, own in result["fits"].items()
+        for name, estimate in own["parameters"].items()
+    ]
+    table(["process", "parameter", "truth", "estimate (95% interval)", "ess"], rows)
+    (_, white), (_, black) = result["audit"]["groups"].items()
+    say()
+    say("2. Audit diabetes in Black and white adults (NHANES 2017-2018), given age, BMI and sex.")
+    say()
+    verified = white["verified"] + black["verified"]
+    table(
+        ["labels", "gamma (95% interval)"],
+        [
+            ("doctors' diagnoses, as recorded", _interval(black["gamma_naive"])),
+            (f"corrected by {verified} random blood tests", _interval(black["gamma"])),
+            (
+                f"blood tests of all {result['audit']['n']:,} people",
+                _interval(result["gold_gamma"]),
+            ),
+        ],
+    )
+    say()
+    say(
+        f"An estimated {black['false_negative']['mean']:.0%} of Black and "
+        f"{white['false_negative']['mean']:.0%} of white adults' cases are undiagnosed. That moves "
+        f"the recorded gap by {100 * black['gap_noise']['mean']:+.1f} percentage points."
+    )
+    say(f"The report is in {result['report']}.")

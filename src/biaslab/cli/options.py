@@ -1,0 +1,148 @@
+"""Options that several commands share, and the types that read their text."""
+
+import runpy
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..models.catalogue import DEFAULTS
+from ..models.errors import InputError, require_known
+
+Decorator = Callable[[Any], Any]
+
+
+def number(text: str) -> int | float:
+    try:
+        return int(text)
+    except ValueError:
+        return float(text)
+
+
+def numbers(text: str) -> list[int | float]:
+    return [number(part) for part in text.split(",")]
+
+
+def names(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def rate(text: str) -> Any:
+    """A number, or else the text of a prior."""
+    return text if "(" in text else number(text)
+
+
+def assignments(
+    option: str, read: Callable[[str], Any], default_name: str = "", **more: Any
+) -> Decorator:
+    """A repeatable option of NAME=VALUE pairs, gathered into a dictionary."""
+
+    def gather(context: click.Context, _: Any, given: tuple[str, ...]) -> dict[str, Any] | None:
+        pairs = {}
+        for text in given:
+            # A name may hold "=", as a group's level can, and so may a prior's arguments.
+            head = text[: text.rfind("(")] if text.rstrip().endswith(")") else text
+            name = head.rpartition("=")[0]
+            value = text[len(name) + 1 :] if name else text
+            name = name.strip() or default_name
+            if not name or name in pairs:
+                raise click.BadParameter(f"give each name once, as NAME=VALUE, not {text!r}")
+            try:
+                pairs[name] = read(value)
+            except ValueError:
+                raise click.BadParameter(f"{value!r} in {text!r} is not a number") from None
+        return pairs or None
+
+    return click.option(*option.split(), multiple=True, callback=gather, **more)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def process_name(text: str) -> str:
+    if not text.rpartition(":")[0].endswith(".py"):
+        require_known([text], DEFAULTS, "process")
+    return text
+
+
+def load_process(text: str) -> Any:
+    """A built-in name as it is, or the `Process` that FILE.py:NAME names in the user's own code."""
+    if text in DEFAULTS:
+        return text
+    from ..models.process import Process
+
+    file, _, name = text.rpartition(":")
+    if not Path(file).is_file():
+        raise InputError(f"Cannot read {file}: there is no such file.")
+    found = {k: own for k, own in runpy.run_path(file).items() if isinstance(own, Process)}
+    require_known([name], found, f"Process in {file}:")
+    return found[name]
+
+
+def setting(read: Callable[[str], Any], parameters: bool = True) -> Decorator:
+    """An option for each built-in parameter, and --set for those of a user's process."""
+    helps: dict[str, str] = {}
+    for defaults in DEFAULTS.values() if parameters else ():
+        for name, value in defaults.items():
+            users = ", ".join(process for process, own in DEFAULTS.items() if name in own)
+            helps[name] = f"For {users}.  [default: {value:g}]"
+    helps |= {
+        "d": "Number of features.  [default: 5]",
+        "share": "Share of group 1.  [default: 0.5]",
+    }
+    return together(
+        *(
+            click.option(f"--{name.replace('_', '-')}", type=read, help=text)
+            for name, text in helps.items()
+        ),
+        assignments(
+            "--set extra", read, metavar="NAME=VALUE", help="A value for your own process."
+        ),
+    )
+
+
+def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were typed, as keywords, so that the library's defaults are the only ones."""
+    typed = {name: value for name, value in arguments.items() if value is not None}
+    for name in {"process", "fit_as"} & typed.keys():
+        typed[name] = load_process(typed[name])
+    extra = typed.pop("extra", {})
+    return typed | extra
+
+
+process = click.argument("process", type=process_name)
+seed = click.option("--seed", type=int, help="Drawn and reported if not given.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+prob = click.option("--prob", type=float, help="Probability of the intervals.  [default: 0.95]")
+sheet = click.option("--sheet", help="The sheet of a workbook.")
+plot = click.option("--plot", metavar="FILE", help="Save a plot (.png, .svg or .pdf).")
+scheduler = click.option("--scheduler", "client", metavar="ADDRESS", help="Run on a Dask cluster.")
+beliefs = together(
+    assignments(
+        "--prior priors", str, metavar="NAME=PRIOR", help="Such as 'q0=Beta(1,9)'; repeatable."
+    ),
+    assignments("--fixed", number, metavar="NAME=VALUE", help="A known parameter; repeatable."),
+)
+effort = together(
+    click.option("--sampler", type=click.Choice(["auto", "nuts"]), help="nuts is stock NUTS."),
+    click.option("--draws", type=number, help="Draws to keep in each of four chains."),
+)
+study = together(
+    click.option("--replicates", type=number, help="Tables to simulate and fit."),
+    click.option("--fit-as", type=process_name, metavar="PROCESS", help="Fit another process."),
+    beliefs,
+    effort,
+    click.option("--out", metavar="DIR", help="Keep results here; run again to resume or extend."),
+    click.option("--batch-size", type=number, help="Replicates fitted together."),
+    scheduler,
+    plot,
+    seed,
+    as_json,
+)

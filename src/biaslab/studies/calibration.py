@@ -1,0 +1,272 @@
+"""Simulation-based calibration: whether posteriors are right on average over the prior."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.special import bdtr, bdtrc
+
+from ..estimates import plain
+from ..files import PathLike
+from ..inference.engine import Effort
+from ..models.errors import InputError, open_probability, real_number
+from ..models.forward import draw_parameters
+from ..models.priors import PriorSet, checked_priors
+from ..models.process import Process, resolve
+from .folder import Batch
+from .replicates import (
+    DRAWS,
+    MOST_FAILED_SHARE,
+    Fitter,
+    Scenario,
+    failure_warning,
+    fingerprint,
+    replicate_seeds,
+)
+from .running import Execution, run
+
+RANKS = 100  # so 99 draws, which at an ESS of 400 or more are as good as independent
+LOG_LIKELIHOOD = "log_likelihood"
+NULL_SAMPLES = 20_000
+Sampler = Callable[[pd.DataFrame, int], Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The job of a calibration study."""
+
+    fitter: Fitter
+    scenarios: Sequence[Scenario]
+    seed: int
+    priors: PriorSet
+    fixed: Mapping[str, Any]
+    posterior: Sampler | None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "kind": "sbc",
+            **self.fitter.settings,
+            "priors": {name: prior.text for name, prior in self.priors},
+            "fixed": plain(self.fixed),
+            "scenarios": plain(self.scenarios),
+            "posterior": self.posterior and fingerprint(self.posterior),
+            "seed": self.seed,
+        }
+
+    @property
+    def calls_user_code(self) -> bool:
+        return self.posterior is not None
+
+    def run(self, batch: Batch) -> pa.Table:
+        source, model = self.fitter.source, self.fitter.model
+        numbers = range(batch.start, batch.stop)
+        seeds = replicate_seeds(self.seed, self.scenarios[0], numbers)
+        prior_seeds = replicate_seeds(self.seed, "prior", numbers)
+        drawn = draw_parameters(source, self.priors, self.fixed, np.array(prior_seeds))
+        scenarios = [{**self.scenarios[0], **source.unpack(vector)} for vector in drawn]
+        posterior = self.fitter.posterior(scenarios, seeds)
+        if self.posterior:
+            draws = np.array(
+                [self._their_draws(*pair) for pair in zip(scenarios, seeds, strict=True)]
+            )
+            failed = np.zeros(len(seeds), bool)
+        else:
+            samples = self.fitter.sample(posterior, seeds)
+            draws = np.array(
+                [_spaced(sample.draws.reshape(-1, sample.ess.size)) for sample in samples]
+            )
+            failed = np.array([not sample.converged for sample in samples])
+
+        names = [name for name in model.free_names if name in source.scalar_names]
+        truths = drawn[:, None, [source.scalar_names.index(name) for name in names]]
+        values = np.concatenate([truths, draws[..., list(map(model.free_names.index, names))]], 1)
+        if names == model.free_names and model.process.separable:
+            # This one depends on the data, so it exposes a posterior that ignores them.
+            values = np.dstack([values, posterior.log_likelihood(values)])
+            names = [*names, LOG_LIKELIHOOD]
+        below, ties = (
+            (values[:, 1:] < values[:, :1]).sum(1),
+            (values[:, 1:] == values[:, :1]).sum(1),
+        )
+        for at in np.flatnonzero(ties.any(1)):
+            below[at] += np.random.default_rng(prior_seeds[at]).integers(ties[at] + 1)
+        return pa.table(
+            {
+                "scenario": np.zeros(below.size, int),
+                "replicate": np.repeat(numbers, len(names)),
+                "seed": np.repeat(seeds, len(names)),
+                "parameter": names * len(seeds),
+                "truth": values[:, 0].ravel(),
+                "rank": below.ravel(),
+                "failed": np.repeat(failed, len(names)),
+            }
+        )
+
+    def _their_draws(self, scenario: Scenario, seed: int) -> np.ndarray:
+        assert self.posterior
+        model = self.fitter.model
+        found = self.posterior(self.fitter.simulation(scenario, seed).frame(0, scenario["n"]), seed)
+        sizes = {name: np.size(model.process.parameters[name]) for name in model.free}
+        for name, size in sizes.items():
+            if name not in found or np.size(found[name]) < size * (RANKS - 1):
+                raise InputError(f"`posterior` must return at least {RANKS - 1} draws of {name}.")
+        return np.hstack([_spaced(np.reshape(found[name], (-1, k))) for name, k in sizes.items()])
+
+
+def _spaced(draws: np.ndarray) -> np.ndarray:
+    return draws[np.linspace(0, len(draws) - 1, RANKS - 1).round().astype(int)]
+
+
+def sbc(
+    process: str | Process,
+    n: int = 500,
+    *,
+    replicates: int = 1000,
+    seed: int | None = None,
+    priors: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    fit_as: str | Process | None = None,
+    posterior: Sampler | None = None,
+    alpha: float = 0.01,
+    sampler: str = "auto",
+    draws: int = DRAWS,
+    out: PathLike | None = None,
+    client: Any = None,
+    batch_size: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> "Calibration":
+    """Draw parameters from the prior, simulate, fit, and rank each truth among the draws.
+
+    If the posteriors are right, the ranks are uniform. `priors` and `fixed` apply to simulating
+    and fitting alike. `posterior(table, seed)` may return another sampler's draws by parameter,
+    to calibrate that one. `alpha` is the false-alarm rate of the whole verdict. `options` are the
+    process's, such as `d`, and the other arguments are as in `recover`.
+    """
+    source, how = resolve(process), Execution(out, client, batch_size, progress)
+    if given := [name for name in options if name in source.parameters]:
+        raise InputError(f"sbc draws {given[0]} from its prior. To hold it still, use `fixed`.")
+    fitted = resolve(fit_as or source)
+    held = {name: source.checked_value(name, value) for name, value in (fixed or {}).items()}
+    source_priors = checked_priors(source, priors)
+    shared = (
+        {k: v for k, v in own.items() if k in fitted.parameters} for own in (priors or {}, held)
+    )
+    fitter = Fitter.checked(
+        source, fitted, next(shared), next(shared), Effort.checked(draws, sampler)
+    )
+    if not set(fitter.model.free_names) & set(source.scalar_names):
+        raise InputError(f"The {source.name} and {fitted.name} processes share no parameter.")
+    setting = source.setting(options)
+    scenario = {"n": fitter.checked_size(n), **{name: setting[name] for name in source.options}}
+    # Below this, the simulated null distribution could not resolve a corrected p-value.
+    alpha = open_probability("alpha", real_number("alpha", alpha, 0.001, 1))
+    job = Ranking(fitter, [scenario], how.seed(seed), source_priors, held, posterior)
+    return Calibration(*run(job, replicates, how), alpha)
+
+
+def _extremeness(counts: np.ndarray) -> np.ndarray:
+    """The smallest binomial tail probability along the ranks' ECDF (Säilynoja et al., 2022)."""
+    total, share = int(counts.sum(-1).max()), np.arange(1, RANKS) / RANKS
+    cumulative = counts.cumsum(-1)[..., :-1]
+    # The tails are monotone in the count, and many counts repeat, so tabulate the ones that occur.
+    smallest = np.ones(counts.shape[:-1])
+    for column, p in zip(np.moveaxis(cumulative, -1, 0), share, strict=True):
+        seen = np.arange(column.min(), column.max() + 1)
+        tails = np.minimum(bdtr(seen, total, p), bdtrc(seen - 1, total, p))
+        smallest = np.minimum(smallest, tails[column - seen[0]])
+    return smallest
+
+
+@functools.lru_cache(maxsize=8)
+def _null_extremeness(total: int) -> np.ndarray:
+    generator = np.random.default_rng(0)
+    return _extremeness(generator.multinomial(total, np.full(RANKS, 1 / RANKS), NULL_SAMPLES))
+
+
+def uniformity_p_value(ranks: np.ndarray) -> float:
+    observed = float(_extremeness(np.bincount(ranks, minlength=RANKS)))
+    simulated = (1 + (_null_extremeness(len(ranks)) <= observed).sum()) / (1 + NULL_SAMPLES)
+    # The union bound over both tails of every point is sharper where the simulation runs out.
+    return float(min(simulated, 2 * (RANKS - 1) * observed))
+
+
+@dataclass(repr=False, eq=False)
+class Calibration:
+    """`ranks` has a row for each replicate and test quantity, with ranks from 0 to 99."""
+
+    ranks: pd.DataFrame
+    manifest: dict[str, Any]
+    alpha: float = 0.01
+
+    @property
+    def seed(self) -> int:
+        return self.manifest["settings"]["seed"]
+
+    def summary(self) -> pd.DataFrame:
+        """For each test quantity, the p-value of uniform ranks, raw and Bonferroni-corrected.
+
+        A mean rank away from 0.5 shows bias. Too many `extreme` ranks, in the outer tenth, show
+        posteriors that are too narrow.
+        """
+        groups = self.ranks.groupby("parameter", sort=False)
+        p = groups["rank"].agg(lambda ranks: uniformity_p_value(ranks.to_numpy())).astype(float)
+        adjusted = (p * len(p)).clip(upper=1)
+        return pd.DataFrame(
+            {
+                "p_value": p,
+                "p_adjusted": adjusted,
+                "passed": adjusted >= self.alpha,
+                "mean_rank": groups["rank"].mean() / (RANKS - 1),
+                "extreme": groups["rank"].agg(
+                    lambda r: (abs((r + 0.5) / RANKS - 0.5) > 0.45).mean()
+                ),
+                "replicates": groups.size(),
+                "failed": groups["failed"].sum(),
+            }
+        )
+
+    @property
+    def p_values(self) -> dict[str, float]:
+        return self.summary()["p_value"].to_dict()
+
+    @property
+    def passed(self) -> bool:
+        """Whether all ranks look uniform and at most 1% of the fits failed."""
+        converged = self.ranks["failed"].mean() <= MOST_FAILED_SHARE
+        return bool(self.summary()["passed"].all() and converged)
+
+    @property
+    def verdict(self) -> str:
+        summary = self.summary()
+        wrong = ", ".join(summary.index[~summary["passed"]])
+        reason = f"the ranks of {wrong} are not uniform" if wrong else "too many fits failed"
+        return (
+            f"Calibration {'passed' if self.passed else f'failed: {reason}'}. A correct posterior "
+            f"fails at most {100 * self.alpha:g}% of the time, over all {len(summary)} quantities."
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        failed = self.ranks.drop_duplicates("replicate")["failed"]
+        return failure_warning("biaslab", failed.sum(), len(failed), "it did not converge.")
+
+    def plot(self) -> Any:
+        """Each quantity's rank ECDF minus the uniform one, as a Matplotlib figure."""
+        from . import plots
+
+        return plots.rank_ecdf(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `biaslab sbc --json` prints."""
+        names = ("passed", "p_values", "alpha", "verdict", "seed", "warnings")
+        rows = self.summary().reset_index().to_dict("records")
+        return plain({name: getattr(self, name) for name in names} | {"rows": rows})
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary().round(4).to_string(), self.verdict, *self.warnings])

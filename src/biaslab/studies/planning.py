@@ -1,0 +1,173 @@
+"""Sample-size planning: the smallest table in which an effect's interval excludes zero."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from scipy.special import ndtri
+
+from ..estimates import PROB, plain
+from ..inference.engine import Effort
+from ..models.errors import InputError, open_probability, require_known, whole_number
+from ..models.process import Process, resolve
+from ..provenance import seed_or_new
+from . import performance, quantities
+from .recovery import Recovery
+from .replicates import DRAWS, MOST_FAILED_SHARE, MOST_REPLICATES, Fitter, failure_warning
+from .running import Execution, run
+
+SMALLEST_N = 10
+PILOT_REPLICATES = 100
+BRACKET, PRECISION = 1.25, 1.03  # as ratios of n
+
+
+@dataclass(repr=False, eq=False)
+class Plan:
+    """`n` is None if no table within the limit will do, and `power` is then that at the limit.
+
+    `curve` holds the power at every n that was tried.
+    """
+
+    detect: str
+    target: float
+    n: int | None
+    n_mcse: float | None
+    power: float
+    power_mcse: float
+    curve: pd.DataFrame
+    seed: int
+
+    @property
+    def message(self) -> str:
+        measured = f"{self.power:.3f} (Monte Carlo error {self.power_mcse:.3f})"
+        if self.n is None:
+            return (
+                f"No n up to {self.curve['n'].max():,} detects {self.detect} with power "
+                f"{self.target:g}: at that size the power is {measured}."
+            )
+        return (
+            f"n = {self.n:,} (Monte Carlo error {self.n_mcse:,.0f}) detects {self.detect} "
+            f"with power {measured}."
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        failed, total = self.curve[["failed", "replicates"]].sum()
+        return failure_warning(
+            "biaslab", failed, total, "it did not converge, so counts as a miss."
+        )
+
+    @property
+    def converged(self) -> bool:
+        return bool(
+            self.curve["failed"].sum() <= MOST_FAILED_SHARE * self.curve["replicates"].sum()
+        )
+
+    def plot(self) -> Any:
+        """The power curve, as a Matplotlib figure."""
+        from . import plots
+
+        return plots.power_curve(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `biaslab plan --json` prints."""
+        extra = {"message": self.message, "warnings": self.warnings}
+        return plain(vars(self) | extra | {"curve": self.curve.to_dict("records")})
+
+    def __repr__(self) -> str:
+        return "\n".join([self.message, *self.warnings])
+
+
+def plan(
+    process: str | Process,
+    *,
+    detect: str = "gamma",
+    power: float = 0.8,
+    replicates: int = 1000,
+    max_n: int = 100_000,
+    seed: int | None = None,
+    priors: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    prob: float = PROB,
+    client: Any = None,
+    progress: bool = True,
+    **setting: Any,
+) -> Plan:
+    """The smallest n, to within 3%, at which the interval of `detect` excludes zero.
+
+    `detect` is "gamma", "q1-q0" or another signed quantity, `power` is the wanted probability of
+    that, and `setting` gives the true parameters. The other arguments are as in `recover`.
+    """
+    source, seed, how = resolve(process), seed_or_new(seed), Execution(None, client, None, progress)
+    fitter = Fitter.checked(source, None, priors, fixed, Effort(DRAWS))
+    target, prob = open_probability("power", power), open_probability("prob", prob)
+    replicates = whole_number("replicates", replicates, 20, MOST_REPLICATES)
+    max_n = fitter.checked_size(whole_number("max_n", max_n, SMALLEST_N, 10**7))
+    setting, detect = source.setting(setting), detect.replace(" ", "")
+    truths = quantities.truths(source, setting)
+    signed = [name for name, own in truths.items() if own["signed"] and name not in (fixed or {})]
+    require_known([detect], signed, "signed quantity to detect:")
+    population = [] if detect in quantities.reported(fitter.model, []) else [detect]
+    if population and detect in quantities.differences(source):
+        raise InputError(f"Both terms of {detect} are fixed, so there is nothing to detect.")
+    tried: dict[int, dict[str, Any]] = {}
+
+    def power_at(n: int, count: int) -> float:
+        if tried.get(n, {}).get("replicates", 0) < count:
+            # The same seeds at every n make the curve smooth, since tables share their first rows.
+            job = Recovery(fitter, [{"n": n, **setting}], seed, prob, population, {}, True)
+            rows, _ = run(job, count, how)
+            rows = rows[rows["parameter"] == detect]
+            share, mcse = performance.proportion(
+                (1 - performance.covers(rows, 0.0)).where(~rows["failed"], 0)
+            )
+            failed = int(rows["failed"].sum())
+            tried[n] = {
+                "n": n,
+                "power": share,
+                "power_mcse": mcse,
+                "replicates": count,
+                "failed": failed,
+            }
+        return tried[n]["power"]
+
+    n = _search(power_at, target, replicates, max_n)
+    found = tried[n or max_n]
+    curve = pd.DataFrame(tried.values()).sort_values("n", ignore_index=True)
+    n_mcse = n and _error_of_n(n, target, replicates, prob)
+    return Plan(detect, target, n, n_mcse, found["power"], found["power_mcse"], curve, seed)
+
+
+def _search(
+    power_at: Callable[[int, int], float], target: float, replicates: int, max_n: int
+) -> int | None:
+    """Find the region with short runs, then bracket and bisect with full ones."""
+    pilot, n = min(PILOT_REPLICATES, replicates), min(25, max_n)
+    while power_at(n, pilot) < target and n < max_n:
+        n = min(2 * n, max_n)
+    if power_at(n, pilot) < target - 4 * math.sqrt(target * (1 - target) / pilot):
+        return None
+
+    low, high, n = None, None, max(round(n / math.sqrt(2)), SMALLEST_N)
+    while True:
+        if power_at(n, replicates) >= target:
+            high = n
+        else:
+            low = n
+        if (
+            low == max_n
+            or high == SMALLEST_N
+            or (low and high and high <= max(PRECISION * low, low + 1))
+        ):
+            return high
+        guess = math.sqrt(low * high) if low and high else n * BRACKET if low else n / BRACKET
+        n = min(max(round(guess), SMALLEST_N), max_n)
+
+
+def _error_of_n(n: int, power: float, replicates: int, prob: float) -> float:
+    """By the delta method, since the z-score that a table gives grows as the root of n."""
+    z = ndtri(power)
+    z_error = math.sqrt(power * (1 - power) / replicates * 2 * math.pi) * math.exp(z**2 / 2)
+    return float(2 * n * z_error / max(z + ndtri((1 + prob) / 2), 0.5))

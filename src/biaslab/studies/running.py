@@ -1,0 +1,124 @@
+"""Running a study's batches here or on a Dask cluster, and keeping what finishes."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..files import PathLike
+from ..models.errors import InputError, whole_number
+from ..models.runtime import in_threads
+from ..provenance import seed_or_new
+from ..resources import progress_bar
+from .folder import Batch, Folder, joined, manifest_for
+from .replicates import MOST_REPLICATES, Fitter, Scenario
+
+BATCHES_IN_FLIGHT = 256
+
+
+class Job(Protocol):
+    """A study that can be done in any batches, in any order."""
+
+    @property
+    def fitter(self) -> Fitter: ...
+    @property
+    def scenarios(self) -> Sequence[Scenario]: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    @property
+    def calls_user_code(self) -> bool: ...
+    def run(self, batch: Batch) -> pa.Table: ...
+
+
+class Execution(NamedTuple):
+    """How a study is run. None of it changes the results."""
+
+    out: PathLike | None = None
+    client: Any = None
+    batch_size: int | None = None
+    progress: bool = True
+
+    def seed(self, given: int | None) -> int:
+        """The given seed, or that of the study being resumed, or a new one."""
+        stored = Folder(self.out).manifest() if given is None and self.out else None
+        return stored["settings"]["seed"] if stored else seed_or_new(given)
+
+
+def run(job: Job, replicates: int, how: Execution) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The rows of every replicate, and the manifest."""
+    replicates = whole_number("replicates", replicates, 1, MOST_REPLICATES // len(job.scenarios))
+    size = how.batch_size and whole_number("batch_size", how.batch_size, 1, 4096)
+    manifest, folder = manifest_for(job.settings, replicates), Folder(how.out) if how.out else None
+    with ExitStack() as stack:
+        client = stack.enter_context(_connected(how.client))
+        done = []
+        if folder:
+            stack.enter_context(folder.claimed(manifest))
+            done = [batch for batch in folder.batches() if batch.start < replicates]
+        parts = [folder.read(batch) for batch in done] if folder else []
+        todo = list(_remaining(job, replicates, done, size))
+        total = replicates * len(job.scenarios)
+        advance = stack.enter_context(progress_bar("Fitting", total, how.progress))
+        advance(total - sum(batch.stop - batch.start for batch in todo))
+        for batch, rows in _on_cluster(job, todo, client) if client else _here(job, todo):
+            if folder:
+                folder.write(batch, rows)
+            parts.append(rows)
+            advance(batch.stop - batch.start)
+    return joined(parts, replicates), manifest
+
+
+def _remaining(job: Job, replicates: int, done: list[Batch], size: int | None) -> Iterator[Batch]:
+    wanted = np.ones((len(job.scenarios), replicates), bool)
+    for batch in done:
+        wanted[batch.scenario, batch.start : batch.stop] = False
+    for index, scenario in enumerate(job.scenarios):
+        step = size or job.fitter.batch_size(scenario["n"])
+        edges = np.flatnonzero(np.diff(wanted[index], prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2).tolist():
+            yield from (Batch(index, at, min(at + step, stop)) for at in range(start, stop, step))
+
+
+def _here(job: Job, todo: list[Batch]) -> Iterator[tuple[Batch, pa.Table]]:
+    # A user's function need not be thread-safe.
+    return zip(todo, (map if job.calls_user_code else in_threads)(job.run, todo), strict=True)
+
+
+@contextmanager
+def _connected(client: Any) -> Iterator[Any]:
+    if not isinstance(client, str):
+        yield client
+        return
+    try:
+        from distributed import Client
+
+        connection = Client(client, timeout=10, set_as_default=False)
+    except ImportError:
+        raise InputError("A cluster needs Dask: install biaslab's `dask` extra.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {client}: {error}") from None
+    with connection:
+        yield connection
+
+
+def _run_batch(job: Job, batch: tuple[int, int, int]) -> tuple[Batch, pa.Table]:
+    return Batch(*batch), job.run(Batch(*batch))
+
+
+def _on_cluster(job: Job, todo: list[Batch], client: Any) -> Iterator[tuple[Batch, pa.Table]]:
+    from distributed import as_completed
+
+    # As a task, the job reaches each worker once, and is remade if a worker dies holding it.
+    shared = client.submit(lambda: job, pure=False)
+    waiting = (client.submit(_run_batch, shared, tuple(batch), pure=False) for batch in todo)
+    running = as_completed(list(itertools.islice(waiting, BATCHES_IN_FLIGHT)), loop=client.loop)
+    try:
+        for future in running:
+            running.update(list(itertools.islice(waiting, 1)))
+            yield future.result()
+    finally:
+        client.cancel(shared)  # and with it every batch that has not finished

@@ -1,0 +1,210 @@
+"""One column's cells, read as numbers or as levels however they were typed."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..models.errors import InputError, listing
+
+MISSING = ("", "?", "NA", "N/A", "NaN", "null")
+EMPTY = "(empty)"
+SPACERS = "[ '\u2019\u00a0\u202f]"
+# A number with each decimal mark, its thousands set off by the other mark or by a spacer.
+NUMBER = {
+    mark: rf"^[+-]?(([1-9]\d{{0,2}}(([{other}]|{SPACERS})\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
+    r"([eE][+-]?\d+)?$"
+    for mark, other in (".,", ",.")
+}
+AMOUNT = r"^[(+\-<>~$€£¥ ]*\d[\d.,' ]*[$€£¥% )]*$"
+
+
+def key(level: object) -> object:
+    """What two spellings of one name or level have in common."""
+    text = " ".join(str(level).split()).casefold()
+    try:
+        number = float(text.replace(",", ".")) if len(text) < 16 else np.nan
+    except ValueError:
+        return text
+    return number if np.isfinite(number) and not set(text) & set("e_") else text
+
+
+def decimal_marks(cells: pa.Array) -> dict[str, Any]:
+    """For each decimal mark, which cells can be read as numbers with it."""
+    return {
+        mark: pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(False)
+        for mark, pattern in NUMBER.items()
+    }
+
+
+def evident_mark(readable: dict[str, Any]) -> str | None:
+    """The decimal mark under which more cells are numbers, if either."""
+    lead = int(readable["."].sum()) - int(readable[","].sum())
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a table.
+
+    `row_numbers` are as a person would count them in the source. `mark` is the decimal mark of
+    the rest of the file: "" if the file gives reason to doubt a point, None if it gives no sign.
+    """
+
+    name: str
+    cells: pa.Array | pa.ChunkedArray
+    row_numbers: Sequence[int] | np.ndarray
+    missing_tokens: Sequence[str] = MISSING
+    mark: str | None = None
+
+    @functools.cached_property
+    def typed(self) -> bool:
+        tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
+        return any(test(self.cells.type) for test in tests)
+
+    @functools.cached_property
+    def _text(self) -> Any:
+        return pc.utf8_trim(pc.cast(self.cells, pa.large_string()), ' \t\r\n\u00a0\u200b"')
+
+    @functools.cached_property
+    def missing(self) -> np.ndarray:
+        tokens = [token.strip().lower() for token in ("", *self.missing_tokens)]
+        if self.typed:
+            absent = pc.is_null(self.cells, nan_is_null=True)
+        else:
+            absent = pc.is_in(pc.utf8_lower(self._text).fill_null(""), pa.array(tokens))
+        found = absent.to_numpy(zero_copy_only=False)
+        codes = [code for code in map(key, tokens) if isinstance(code, float)]
+        if codes and self.typed:  # such as -99
+            found = found | np.isin(self.cells.to_numpy(zero_copy_only=False), codes)
+        return found
+
+    def tokens_in(self, rows: np.ndarray) -> dict[str, int]:
+        """How often each missing-value token occurs in the chosen rows."""
+        cells = self._text.filter(self.missing & rows).fill_null("").to_pandas()
+        return (
+            cells.replace({"": EMPTY, **({"nan": EMPTY} if self.typed else {})})
+            .value_counts()
+            .to_dict()
+        )
+
+    def describe(self, row: int) -> str:
+        cell = self.cells[row].as_py()
+        shown = "is empty or NaN" if cell in (None, "") else f"holds {cell!r:.60}"
+        return f"Column {self.name!r}, row {self.row_numbers[row]}, {shown}"
+
+    def require(self, valid: np.ndarray, rule: str) -> None:
+        if not valid.all():
+            others = int((~valid).sum()) - 1
+            more = f" (and {others:,} more like it)" if others else ""
+            raise InputError(f"{self.describe(int(valid.argmin()))}{more}: {rule}.")
+
+    @functools.cached_property
+    def _parsed(self) -> np.ndarray:
+        """The cells as numbers, NaN where missing or unreadable."""
+        if self.typed:
+            values = self.cells.to_numpy(zero_copy_only=False)
+            values = values if values.dtype == np.float32 else values.astype(float)
+            return np.where(self.missing, np.nan, values)
+        text = pc.if_else(self.missing, None, self._text) if self.missing.any() else self._text
+        if self.mark in (None, "."):
+            try:
+                return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
+            except pa.ArrowInvalid:
+                pass
+        encoded = pa.chunked_array([text]).combine_chunks().dictionary_encode()
+        codes = encoded.indices.fill_null(-1).to_numpy()
+        distinct = pc.replace_substring(encoded.dictionary, "\u2212", "-")
+        readable = decimal_marks(distinct)
+        mark = evident_mark(readable) or self.mark
+        if not mark:
+            doubtful = pc.match_substring_regex(distinct, "," if mark is None else "[.,]")
+            self.require(
+                ~np.append(doubtful.to_numpy(False) & readable["."], False)[codes],
+                "it may mark decimals or thousands. Save the file without thousands separators, "
+                "with decimal points, and with commas between the columns",
+            )
+        mark = mark or "."
+        grouping = f"{SPACERS}|[{',' if mark == '.' else '.'}]"
+        bare = pc.replace_substring_regex(pc.if_else(readable[mark], distinct, None), grouping, "")
+        values = pc.cast(pc.replace_substring(bare, ",", "."), pa.float64()).to_numpy(False)
+        return np.append(values, np.nan)[codes]
+
+    def numbers(self, advice: str = "") -> np.ndarray:
+        """Finite numbers, with NaN for missing cells. True and False count as 1 and 0."""
+        if not self.typed and self.is_boolean:
+            return np.where(self.missing, np.nan, self.among(self.spelled(True)))
+        self.require(np.isfinite(self._parsed) | self.missing, f"it is not a finite number{advice}")
+        return self._parsed
+
+    @functools.cached_property
+    def is_numeric(self) -> bool:
+        """Whether the column is meant as numbers, even if some cells are not."""
+        if self.typed:
+            return not pa.types.is_boolean(self.cells.type)
+        if 2 * np.isfinite(self._parsed).sum() > (~self.missing).sum():
+            return True
+        levels = self.levels.categories
+        amounts = int(levels.str.match(AMOUNT).sum())
+        return amounts >= 10 and 2 * amounts > len(levels)
+
+    @property
+    def has_words(self) -> bool:
+        return not self.typed and bool((np.isnan(self._parsed) & ~self.missing).any())
+
+    @property
+    def is_boolean(self) -> bool:
+        if self.typed:
+            return pa.types.is_boolean(self.cells.type)
+        return not self.is_numeric and set(self._level_by_key) <= {"true", "false"}
+
+    @functools.cached_property
+    def levels(self) -> pd.Categorical:
+        """The cells as levels, each under its commonest spelling, in natural order."""
+        source = self.cells if self.typed else self._text
+        codes, distinct = pd.factorize(pd.arrays.ArrowExtensionArray(source))
+        codes[self.missing] = -1
+        spellings = [
+            str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+            for value in distinct.tolist()
+        ]
+        counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
+        keys, commonest = list(map(key, spellings)), {}
+        for index in np.argsort(counts, kind="stable")[::-1][: np.count_nonzero(counts)]:
+            commonest.setdefault(keys[index], " ".join(spellings[index].split()))
+        ordered = sorted(commonest, key=lambda item: (isinstance(item, str), item))
+        position = {item: index for index, item in enumerate(ordered)}
+        recode = np.array([*(position.get(item, -1) for item in keys), -1])
+        names = pd.Index([commonest[item] for item in ordered], dtype="str")
+        return pd.Categorical.from_codes(recode[codes], names)
+
+    @functools.cached_property
+    def _level_by_key(self) -> dict[object, str]:
+        return {key(level): level for level in self.levels.categories}
+
+    def spelled(self, *wanted: object) -> list[str]:
+        """The column's own spellings of those wanted levels that occur in it."""
+        return [self._level_by_key[key(item)] for item in wanted if key(item) in self._level_by_key]
+
+    def level(self, wanted: object) -> str:
+        return find_level(wanted, self.levels.categories, f"column {self.name!r}")
+
+    def among(self, levels: Iterable[str]) -> np.ndarray:
+        return np.append(self.levels.categories.isin(list(levels)), False)[self.levels.codes]
+
+
+def find_level(wanted: object, levels: Sequence[str], where: str) -> str:
+    for level in levels:
+        if key(level) == key(wanted):
+            return level
+    hint = ""
+    if str(wanted).strip() and key(wanted) in map(key, MISSING):
+        hint = " It counts as a missing value, unless you give your own list of those (--missing)."
+    raise InputError(
+        f"The level {str(wanted)!r} does not occur in {where}, which has {listing(levels)}.{hint}"
+    )
