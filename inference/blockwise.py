@@ -8,12 +8,14 @@ from biaslab.models.process import Block
 
 from . import compression, grid, metropolis
 from .density import Model
-from .interpolation import TOLERANCE, interpolated
-from .posterior import LogDensity, Posterior
+from .interpolation import interpolated
+from .posterior import LogDensity, Posterior, agree
 
 LINE_NODES, PLANE_NODES = 17, 33
 PLANE_POINTS_PER_JOB = 121  # nine jobs fill a plane exactly
-PANELS = (1, 4, 16, 64, 256)
+LARGE_TABLE = 30_000  # rows, from which zooming in single precision repays its compilation
+# Panels of Chebyshev nodes, and whether single precision is used, from cheapest to dearest.
+STAND_INS = ((1, True), (2, False), (8, False), (32, False), (256, False))
 
 Generators = Sequence[np.random.Generator]
 Proposal = tuple[np.ndarray, grid.Grid, LogDensity]  # some tables, their grids, their target
@@ -27,9 +29,7 @@ def free_blocks(model: Model) -> list[Block]:
         for block in process.blocks or [Block(model.free)]
     ]
     small = all(len(block.parameters) <= 2 for block in blocks)
-    scalar = len(model.free_index) == len(model.free) and not any(
-        process.sites[name].shape for name in model.free
-    )
+    scalar = not any(process.sites[name].shape for name in model.free)
     covered = sorted(name for block in blocks for name in block.parameters) == sorted(model.free)
     if not (process.separable and small and scalar and covered):
         return []
@@ -45,50 +45,49 @@ def _stretched(log_density: LogDensity) -> LogDensity:
     return in_t
 
 
-def _exact(posterior: Posterior, block: Block) -> LogDensity:
+def _on_rows(posterior: Posterior, block: Block, single: bool = False) -> LogDensity:
     tiles = posterior.tiles(block.group)
-    return _stretched(posterior.log_density(block, tiles, LINE_NODES))
+    return _stretched(posterior.log_density(block, tiles, LINE_NODES, single))
 
 
 def _line(posterior: Posterior, block: Block, finer: int) -> Iterator[Proposal]:
-    tables, exact = np.arange(posterior.rows.tables), _exact(posterior, block)
-    nodes = grid.zoom(exact, tables, 1, LINE_NODES).nodes
-    target = interpolated(exact, nodes[:, 0, 0], nodes[:, 0, -1])
-    yield tables, grid.evaluate(target, tables, grid.subdivide(nodes, 8 * finer)), target
+    """Find the posterior's span, and interpolate the exact density across it."""
+    pending, exact = np.arange(posterior.rows.tables), _on_rows(posterior, block)
+    large = finer == 1 and posterior.rows.bounds[1] > LARGE_TABLE
+    for single in (True, False) if large else (False,):
+        nodes = grid.zoom(_on_rows(posterior, block, single), pending, 1, LINE_NODES).nodes
+        target = interpolated(exact, pending, nodes[:, 0, 0], nodes[:, 0, -1])
+        found = grid.evaluate(target, pending, grid.subdivide(nodes, 8 * finer))
+        ends = found.log_density[:, [0, -1]].max(1) - found.log_density.max(1)
+        good = (ends < 1 - grid.NEGLIGIBLE) | (not single)
+        if good.any():
+            yield pending[good], found.of(good), target
+        if not len(pending := pending[~good]):
+            return
 
 
 def _plane(
     posterior: Posterior, block: Block, finer: int, generators: Generators
 ) -> Iterator[Proposal]:
-    """Use the fewest nodes that agree with the full likelihood, and the rows if none do."""
-    pending, exact = np.arange(posterior.rows.tables), _exact(posterior, block)
+    """Use the cheapest stand-in that agrees with the full likelihood, and the rows if none does."""
+    pending, exact = np.arange(posterior.rows.tables), _on_rows(posterior, block)
     size = (PLANE_NODES - 1) * finer + 1
     rows = posterior.group_rows(block.group)
-    for panels in PANELS if block.smooth_in else ():
+    for panels, single in STAND_INS if block.smooth_in else ():
         nodes = posterior.with_rows(compression.compress(rows, str(block.smooth_in), panels))
         tiles = nodes.tiles(size=2 * compression.NODES)
-        target = _stretched(nodes.log_density(block, tiles, PLANE_POINTS_PER_JOB))
+        target = _stretched(nodes.log_density(block, tiles, PLANE_POINTS_PER_JOB, single))
         found = grid.zoom(target, pending, 2, size)
         # Flattening the density spreads the checks into the posterior's tails.
         wider = found._replace(log_density=found.log_density / 2)
         checks, _ = grid.propose(wider, [generators[table] for table in pending], LINE_NODES)
-        good = _agrees(target(pending, checks), exact(pending, checks), found)
+        floor = found.log_density.max((1, 2))[:, None] - grid.NEGLIGIBLE
+        good = agree(target(pending, checks), exact(pending, checks), floor)
         if good.any():
-            yield pending[good], grid.Grid(found.nodes[good], found.log_density[good]), target
-        pending = pending[~good]
-        if not len(pending):
+            yield pending[good], found.of(good), target
+        if not len(pending := pending[~good]):
             return
     yield pending, grid.zoom(exact, pending, 2, size), exact
-
-
-def _agrees(stand_in: np.ndarray, exact: np.ndarray, found: grid.Grid) -> np.ndarray:
-    lowest = found.log_density.max((1, 2))[:, None] - grid.NEGLIGIBLE
-    relevant = np.maximum(stand_in, exact) > lowest
-    with np.errstate(invalid="ignore"):
-        error = stand_in - exact
-        spread = error.max(1, initial=-np.inf, where=relevant)
-        spread -= error.min(1, initial=np.inf, where=relevant)
-    return abs(spread) < 2 * TOLERANCE
 
 
 def sample(

@@ -64,6 +64,13 @@ class Model:
     def free_names(self) -> list[str]:
         return [self.process.scalar_names[index] for index in self.free_index]
 
+    def split(self, vectors: Any) -> dict[str, Any]:
+        """Vectors of the free parameters, by name."""
+        return self.process.unpack(vectors, self.free)
+
+    def flatten(self, values: Values) -> Any:
+        return jnp.concatenate([jnp.ravel(values[name]) for name in self.free])
+
     def with_fixed(self, draws: np.ndarray, fixed: np.ndarray) -> np.ndarray:
         """Draws of the free parameters as rows of whole parameter vectors."""
         free = draws.reshape(-1, len(self.free_index))
@@ -71,10 +78,9 @@ class Model:
         thetas[:, self.free_index] = free
         return thetas
 
-    def constrain(self, point: Any, fixed: Any) -> tuple[Any, Any]:
+    def constrain(self, point: Any, fixed: Any) -> tuple[dict[str, Any], Any]:
         """Map an unconstrained point to all parameters, with its log prior and Jacobian."""
-        unconstrained = self.process.unpack(jnp.zeros_like(fixed).at[self.free_index].set(point))
-        values, jacobians = self.process.unpack(fixed), []
+        unconstrained, values, jacobians = self.split(point), self.process.unpack(fixed), []
 
         def value_at(site: dict[str, Any]) -> Any:
             name = site["name"]
@@ -85,7 +91,7 @@ class Model:
             return values[name]
 
         log_prior = sum(self._log_priors(value_at).values()) + sum(map(jnp.sum, jacobians))
-        return jnp.concatenate([jnp.ravel(value) for value in values.values()]), log_prior
+        return values, log_prior
 
     def log_priors(self, theta: Any) -> dict[str, Any]:
         values = self.process.unpack(theta)

@@ -21,6 +21,9 @@ class Grid(NamedTuple):
     nodes: np.ndarray
     log_density: np.ndarray
 
+    def of(self, tables: np.ndarray) -> "Grid":
+        return Grid(self.nodes[tables], self.log_density[tables])
+
 
 def evaluate(log_density: LogDensity, tables: np.ndarray, nodes: np.ndarray) -> Grid:
     _, axes, size = nodes.shape
@@ -37,7 +40,7 @@ def zoom(log_density: LogDensity, tables: np.ndarray, axes: int, size: int) -> G
     active = np.arange(len(tables))
     for rounds_left in reversed(range(MOST_ROUNDS)):
         values[active] = evaluate(log_density, tables[active], nodes[active]).log_density
-        better, settled = _refine(Grid(nodes[active], values[active]))
+        better, settled = _refine(Grid(nodes, values).of(active))
         active = active[~settled]
         if not (len(active) and rounds_left):
             break

@@ -5,10 +5,9 @@ import functools
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from .posterior import LogDensity
+from .posterior import STAND_IN_TOLERANCE, LogDensity
 
 DEGREES = (16, 32, 64, 128)
-TOLERANCE = 0.005  # either way, so the error varies by under 0.01 across the posterior
 BULK = 8.0  # further below the top than this, a proportionate error is harmless
 
 
@@ -21,8 +20,8 @@ def _rule(degree: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return nodes, np.linalg.inv(chebyshev.chebvander(nodes, degree)), predict
 
 
-def interpolated(exact: LogDensity, low: np.ndarray, high: np.ndarray) -> LogDensity:
-    """Stand in for `exact` between each table's limits, or defer to it where that cannot be done.
+def interpolated(exact: LogDensity, among: np.ndarray, low: np.ndarray, high: np.ndarray) -> LogDensity:
+    """Stand in for `exact` between the limits of each table in `among`, or else defer to it.
 
     An interpolant is accepted once that of half its degree already predicts the exact values at
     the remaining nodes.
@@ -34,7 +33,7 @@ def interpolated(exact: LogDensity, low: np.ndarray, high: np.ndarray) -> LogDen
     values = np.empty((len(low), 0))
 
     def exact_at(nodes: np.ndarray) -> np.ndarray:
-        return exact(pending, (centre[pending] + radius[pending] * nodes)[..., None])
+        return exact(among[pending], (centre[pending] + radius[pending] * nodes)[..., None])
 
     for degree in DEGREES:
         nodes, to_coefficients, predict = _rule(degree)
@@ -45,7 +44,7 @@ def interpolated(exact: LogDensity, low: np.ndarray, high: np.ndarray) -> LogDen
         with np.errstate(invalid="ignore", over="ignore"):
             relative = values - values.max(1, keepdims=True)
             error = abs(relative[:, ::2] @ predict.T - relative[:, 1::2])
-            allowed = TOLERANCE + 0.01 * np.maximum(-relative[:, 1::2] - BULK, 0)
+            allowed = STAND_IN_TOLERANCE / 2 + 0.01 * np.maximum(-relative[:, 1::2] - BULK, 0)
             good = (error < allowed).all(1)
         coefficients[pending[good], : degree + 1] = relative[good] @ to_coefficients.T
         degrees[pending[good]] = degree
@@ -54,7 +53,7 @@ def interpolated(exact: LogDensity, low: np.ndarray, high: np.ndarray) -> LogDen
             break
 
     def stand_in(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
-        result = np.empty(points.shape[:2])
+        result, tables = np.empty(points.shape[:2]), np.searchsorted(among, tables)
         for degree in np.unique(degrees[tables]):
             at = degrees[tables] == degree
             own = tables[at]
@@ -63,7 +62,7 @@ def interpolated(exact: LogDensity, low: np.ndarray, high: np.ndarray) -> LogDen
                 series = coefficients[own, : degree + 1].T[..., None]
                 result[at] = chebyshev.chebval(scaled, series, tensor=False)
             else:
-                result[at] = exact(own, points[at])
+                result[at] = exact(among[own], points[at])
         return result
 
     return stand_in

@@ -1,5 +1,6 @@
-"""The Laplace sampler: independence Metropolis-Hastings, proposed from the curvature at the mode."""
+"""The Laplace sampler: independence Metropolis-Hastings from the curvature at the mode."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,12 @@ import numpy as np
 from biaslab.models.process import Block
 
 from . import metropolis
-from .posterior import ONLY_TABLE, Posterior
+from .posterior import ONLY_TABLE, Posterior, agree
 
 POINTS_PER_JOB = 64
 STEP_LENGTHS = np.array([1.0, 0.5, 0.1, 0.01])
 MOST_STEPS = 60
+CHECKS = 12  # points at which single precision must agree with double
 PROBE_DISTANCE = 2.0
 
 
@@ -60,11 +62,19 @@ def sample(
 
     Each half of each axis has its own scale, which follows the skew that a rare level causes.
     """
-    target = posterior.log_density(Block(posterior.model.free), posterior.tiles(), POINTS_PER_JOB)
-    size = len(mode.point)
+    size, whole = len(mode.point), Block(posterior.model.free)
 
-    def log_density(whitened: np.ndarray) -> np.ndarray:
-        return target(ONLY_TABLE, (mode.point + whitened @ mode.axes.T)[None])[0]
+    def at(whitened: np.ndarray) -> np.ndarray:
+        return mode.point + whitened @ mode.axes.T
+
+    def target(whitened: np.ndarray, single: bool) -> np.ndarray:
+        density = posterior.log_density(whole, posterior.tiles(), POINTS_PER_JOB, single)
+        return density(ONLY_TABLE, at(whitened)[None])[0]
+
+    checks = 1.3 * generator.standard_normal((CHECKS, size))
+    exact, _ = posterior.value_and_gradient(at(checks))
+    single = bool(agree(target(checks, True), exact, exact.max() - 30))
+    log_density = functools.partial(target, single=single)
 
     probes = log_density(PROBE_DISTANCE * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)]))
     with np.errstate(invalid="ignore"):
@@ -81,4 +91,4 @@ def sample(
     (kept,) = metropolis.run_chains(
         whitened[None], log_weights, generator.random(count), chains, thin
     )
-    return posterior.constrain(mode.point + kept @ mode.axes.T)
+    return posterior.constrain(at(kept))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
 from numpyro.infer import NUTS
@@ -56,9 +55,7 @@ def _programs(model: Model) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
         def step(state: Any, _: None) -> Any:
             state = kernel.sample(state, data, {})
-            values = constrain(state.z)
-            flat = jnp.concatenate([jnp.ravel(values[name]) for name in model.free])
-            return state, (flat, state.diverging)
+            return state, (model.flatten(constrain(state.z)), state.diverging)
 
         return jax.lax.scan(step, state, length=STEPS_PER_CALL)
 

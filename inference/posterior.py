@@ -15,6 +15,7 @@ from .density import Model
 from .rows import Rows, Tiles
 
 TILE_ROWS = 256
+STAND_IN_TOLERANCE = 0.01  # how much the error of a log density may vary across the posterior
 
 # (tables, points of shape (tables, count, dimensions)) -> log densities of shape (tables, count)
 LogDensity = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -56,36 +57,39 @@ class Posterior:
         return self._tiles[group, size]
 
     def constrain(self, points: np.ndarray) -> np.ndarray:
-        """The free parameters' values at unconstrained points."""
-        return scoring.constrain(self.model, points, self.fixed)[0][..., self.model.free_index]
+        return scoring.constrain(self.model, points, self.fixed)
 
-    def log_density(self, block: Block, tiles: Tiles, points_per_job: int) -> LogDensity:
+    def log_density(
+        self, block: Block, tiles: Tiles, points_per_job: int, single: bool = False
+    ) -> LogDensity:
         """The log posterior of a block on the unconstrained scale, up to a constant."""
-        model = self.model
-        kernel = scoring.likelihood_kernel(model.process, block, points_per_job)
-        index = replace(model, free=block.parameters).free_index
-        axes = np.searchsorted(model.free_index, index)
+        kernel = scoring.density_kernel(self.model, block, points_per_job, single)
 
         def log_density(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
-            whole = np.zeros((*points.shape[:2], len(model.free_index)))
-            whole[..., axes] = points
-            theta, log_prior = scoring.constrain(model, whole, self.fixed)
-            likelihood = scoring.score(kernel, tiles, tables, theta[..., index], theta[0, 0])
-            with np.errstate(invalid="ignore", over="ignore"):
-                total = log_prior + likelihood
+            total = scoring.score(kernel, tiles, tables, points, self.fixed)
             return np.where(np.isfinite(total), total, -np.inf)
 
         return log_density
 
     def value_and_gradient(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log posterior of a single table, and its gradient, at each unconstrained point."""
-        kernel, tiles = scoring.gradient_kernel(self.model, 4), self.tiles()
-        held = np.append(self.fixed, 1 / tiles.bounds[1])
-        (both,) = scoring.score(kernel, tiles, ONLY_TABLE, points[None], held)
+        kernel = scoring.gradient_kernel(self.model, 4)
+        (both,) = scoring.score(kernel, self.tiles(), ONLY_TABLE, points[None], self.fixed)
         usable = np.isfinite(both).all(1)
         return np.where(usable, both[:, 0], -np.inf), np.where(usable[:, None], both[:, 1:], 0.0)
 
     def log_likelihood(self, draws: np.ndarray) -> np.ndarray:
         """Each table's log likelihood at its own values of the free parameters."""
-        kernel = scoring.likelihood_kernel(self.model.process, Block(self.model.free), 50)
-        return scoring.score(kernel, self.tiles(), np.arange(len(draws)), draws, self.fixed)
+        thetas = self.model.with_fixed(draws, self.fixed).reshape(*draws.shape[:2], -1)
+        kernel, tables = scoring.likelihood_kernel(self.model, 50), np.arange(len(draws))
+        return scoring.score(kernel, self.tiles(), tables, thetas, self.fixed)
+
+
+def agree(stand_in: np.ndarray, exact: np.ndarray, floor: Any) -> np.ndarray:
+    """Whether a stand-in's error is as good as constant, at points whose density passes `floor`."""
+    relevant = np.maximum(stand_in, exact) > floor
+    with np.errstate(invalid="ignore"):
+        error = stand_in - exact
+        spread = error.max(-1, initial=-np.inf, where=relevant)
+        spread -= error.min(-1, initial=np.inf, where=relevant)
+    return abs(spread) < STAND_IN_TOLERANCE

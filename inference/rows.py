@@ -1,6 +1,8 @@
 """Weighted rows of one or many tables, and their layout in fixed-size tiles."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -60,11 +62,31 @@ class Rows(NamedTuple):
         return distinct._replace(weights=np.bincount(inverse, self.weights))
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Shelf:
+    """Up to 64 tiles in one array (tile, line, row). The first line holds the weights.
+
+    `layout` gives each column's name, its shape in a row, and whether it holds integers.
+    """
+
+    tiles: Any
+    layout: tuple[tuple[str, tuple[int, ...], bool], ...] = field(metadata={"static": True})
+
+    def tile(self, index: Any, dtype: Any) -> tuple[dict[str, Any], Any]:
+        """One tile's columns and weights, inside compiled code."""
+        lines, columns, start = self.tiles[index], {}, 1
+        for name, shape, integer in self.layout:
+            values = lines[start : (start := start + math.prod(shape))].T
+            columns[name] = values.reshape(len(values), *shape).astype("int32" if integer else dtype)
+        return columns, lines[0].astype(dtype)
+
+
 class Tiles:
     """Rows cut into equal tiles, on shelves of equal size, so that new data compile nothing.
 
-    A table's last tile is filled with copies of its last row at weight 0. Table t holds tiles
-    bounds[t] to bounds[t + 1].
+    Table t holds tiles bounds[t] to bounds[t + 1]. Its last tile is filled with copies of its
+    last row at weight 0.
     """
 
     def __init__(self, rows: Rows, size: int, integers: Sequence[str] = ()) -> None:
@@ -73,22 +95,19 @@ class Tiles:
         self.bounds = np.concatenate([[0], np.cumsum(counts)])
         owner = np.repeat(np.arange(rows.tables), counts)
         first_row = rows.bounds[owner] + size * (np.arange(len(owner)) - self.bounds[owner])
+        columns = sorted(rows.columns.items())
+        layout = tuple((name, column.shape[1:], name in integers) for name, column in columns)
+        ends = np.cumsum([1, *(math.prod(shape) for _, shape, _ in layout)])
         self.shelves = []
-        for start in range(0, len(owner), TILES_PER_SHELF):
+        for start in range(0, max(len(owner), 1), TILES_PER_SHELF):
             part = slice(start, start + TILES_PER_SHELF)
             index = first_row[part, None] + np.arange(size)
             end = rows.bounds[owner[part] + 1, None]
             real, index = index < end, np.minimum(index, end - 1)
-            columns = {
-                name: _shelve(column[index], np.int32 if name in integers else np.float64)
-                for name, column in rows.columns.items()
-            }
+            tiles = np.empty((TILES_PER_SHELF, ends[-1], size))
+            tiles[: len(index), 0] = rows.weights[index] * real
+            for (_, column), low, high in zip(columns, ends, ends[1:], strict=False):
+                values = column[index].reshape(*index.shape, high - low)
+                tiles[: len(index), low:high] = values.swapaxes(1, 2)
             with settings(x64=True):
-                weights = _shelve(rows.weights[index] * real, np.float64)
-                self.shelves.append(jax.device_put((columns, weights)))
-
-
-def _shelve(tiles: np.ndarray, dtype: type) -> np.ndarray:
-    shelf: np.ndarray = np.empty((TILES_PER_SHELF, *tiles.shape[1:]), dtype)
-    shelf[: len(tiles)] = tiles
-    return shelf
+                self.shelves.append(Shelf(jax.device_put(tiles), layout))

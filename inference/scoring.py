@@ -2,21 +2,27 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from biaslab.models.process import Block, Process
-from biaslab.models.runtime import compiled, in_threads, padded, stack_first
+from biaslab.models.process import Block
+from biaslab.models.runtime import compiled, in_threads, padded, stack_first, stored
 
 from .density import Model, row_log_likelihood
-from .rows import TILES_PER_SHELF, Tiles
+from .rows import TILES_PER_SHELF, Shelf, Tiles
 
 JOBS_PER_CALL = 64
 TERMS_PER_CALL = 2**19  # rows times points: a few milliseconds, enough to be worth a thread
-PRIOR_POINTS_PER_JOB = 64
+POINTS_TO_CONSTRAIN = 4000
+
+# (point, held) -> what to add once for each table, and what `Term` takes as its first argument
+Opening = Callable[[Any, Any], tuple[Any, Any]]
+# (opened point, a tile's columns, its weights) -> what to add for that tile
+Term = Callable[[Any, dict[str, Any], Any], Any]
 
 
 class Kernel(NamedTuple):
@@ -24,89 +30,115 @@ class Kernel(NamedTuple):
 
     run: Callable[..., np.ndarray]
     points: int
-    result_shape: tuple[int, ...] = ()
+    result_shape: tuple[int, ...]
 
 
-def summing(term: Callable[..., Any], points: int, result_shape: tuple[int, ...] = ()) -> Kernel:
-    """Compile term(point, held, columns, weights), which is given one tile of rows at a time."""
+def summing(
+    opening: Opening,
+    term: Term,
+    points: int,
+    result_shape: tuple[int, ...] = (),
+    single: bool = False,
+) -> Kernel:
+    """With `single`, each tile is done in single precision, which is about four times as fast."""
+    dtype = jnp.float32 if single else jnp.float64
 
-    def run(batches: Any, spans: Any, count: Any, held: Any, shelf: Any) -> Any:
+    def run(batches: Any, jobs: Any, held: Any, shelf: Shelf) -> Any:
         def job(index: Any) -> Any:
-            def add_tile(tile: Any, total: Any) -> Any:
-                columns, weights = jax.tree.map(lambda stack: stack[tile], shelf)
-                return total + jax.vmap(lambda p: term(p, held, columns, weights))(batches[index])
+            first, stop, opens, _ = jobs[index]
 
-            zero = jnp.zeros((points, *result_shape))
-            return jax.lax.fori_loop(spans[index, 0], spans[index, 1], add_tile, zero)
+            def total(point: Any) -> Any:
+                once, opened = opening(point, held)
+                opened = jax.tree.map(lambda x: x.astype(dtype) if x.dtype == float else x, opened)
+                start = jnp.broadcast_to(jnp.where(opens, once, 0.0), result_shape)
 
-        return stack_first(count, JOBS_PER_CALL, job)
+                def add_tile(at: Any, total: Any) -> Any:
+                    return total + term(opened, *stored(lambda at: shelf.tile(at, dtype), at))
+
+                return jax.lax.fori_loop(first, stop, add_tile, start)
+
+            return jax.vmap(total)(batches[index])
+
+        return stack_first(jobs[0, -1], JOBS_PER_CALL, job)
 
     return Kernel(compiled(run), points, result_shape)
 
 
 @functools.lru_cache(maxsize=128)
-def likelihood_kernel(process: Process, block: Block, points: int) -> Kernel:
-    """The log likelihood as a block's parameters vary and the rest are held.
+def density_kernel(model: Model, block: Block, points: int, single: bool) -> Kernel:
+    """A block's log posterior at unconstrained points. `held` gives the other parameters.
 
-    What depends on held parameters alone is computed once a job, not once a point.
+    What depends on those alone is computed once a job, not once a point.
     """
 
-    def term(point: Any, held: Any, columns: Any, weights: Any) -> Any:
-        values, start = process.unpack(held), 0
-        for name in block.parameters:
-            values[name] = point[start : start + values[name].size].reshape(values[name].shape)
-            start += values[name].size
-        return row_log_likelihood(process, values, columns, block.sites) @ weights
+    def opening(point: Any, held: Any) -> tuple[Any, Any]:
+        values, log_prior = replace(model, free=block.parameters).constrain(point, held)
+        return log_prior, values
 
-    return summing(term, points)
+    def term(values: Any, columns: Any, weights: Any) -> Any:
+        return row_log_likelihood(model.process, values, columns, block.sites) @ weights
+
+    return summing(opening, term, points, single=single)
+
+
+@functools.lru_cache(maxsize=64)
+def likelihood_kernel(model: Model, points: int) -> Kernel:
+    """The log likelihood at whole parameter vectors."""
+    return summing(
+        lambda theta, _: (0.0, model.process.unpack(theta)),
+        lambda values, columns, weights: row_log_likelihood(model.process, values, columns) @ weights,
+        points,
+    )
 
 
 @functools.lru_cache(maxsize=64)
 def gradient_kernel(model: Model, points: int) -> Kernel:
-    """The log posterior of unconstrained points, followed by its gradient.
+    """The log posterior at unconstrained points, followed by its gradient."""
 
-    `held` is the fixed parameter vector followed by each tile's share of the prior.
-    """
-
-    def term(point: Any, held: Any, columns: Any, weights: Any) -> Any:
-        def log_density(point: Any) -> Any:
-            theta, log_prior = model.constrain(point, held[:-1])
-            values = model.process.unpack(theta)
-            likelihood = row_log_likelihood(model.process, values, columns) @ weights
-            return likelihood + held[-1] * log_prior
-
-        value, gradient = jax.value_and_grad(log_density)(point)
+    def with_gradient(function: Callable[[Any], Any], point: Any) -> Any:
+        value, gradient = jax.value_and_grad(function)(point)
         return jnp.concatenate([value[None], gradient])
 
-    return summing(term, points, (1 + len(model.free_index),))
+    def opening(point: Any, held: Any) -> tuple[Any, Any]:
+        return with_gradient(lambda point: model.constrain(point, held)[1], point), (point, held)
+
+    def term(opened: Any, columns: Any, weights: Any) -> Any:
+        def log_likelihood(point: Any) -> Any:
+            values, _ = model.constrain(point, opened[1])
+            return row_log_likelihood(model.process, values, columns) @ weights
+
+        return with_gradient(log_likelihood, opened[0])
+
+    return summing(opening, term, points, (1 + len(model.free_index),))
 
 
 def score(
     kernel: Kernel, tiles: Tiles, tables: np.ndarray, points: np.ndarray, held: np.ndarray
 ) -> np.ndarray:
-    """Sum the kernel's term over the rows of tables[i] at each of points[i]."""
+    """Sum the kernel over the rows of tables[i] at each of points[i]."""
     count, width = points.shape[1:]
     chunks = -(-count // kernel.points)
     batches = padded(points.swapaxes(0, 1), chunks * kernel.points).swapaxes(0, 1)
     batches = batches.reshape(len(tables) * chunks, kernel.points, width)
-    starts, stops = (np.repeat(tiles.bounds[tables + end], chunks) for end in (0, 1))
+    spans = tiles.bounds[tables[:, None] + (0, 1)].repeat(chunks, axis=0)
+    # A table is opened on the shelf where it starts, even if it has no rows.
+    home = np.minimum(spans[:, 0] // TILES_PER_SHELF, len(tiles.shelves) - 1)
 
     calls = []
     for number, shelf in enumerate(tiles.shelves):
-        offset = number * TILES_PER_SHELF
-        spans = np.column_stack([starts, stops]).clip(offset, offset + TILES_PER_SHELF) - offset
-        jobs = np.flatnonzero(spans[:, 1] > spans[:, 0])
-        if len(jobs):
-            terms = (spans[jobs[0], 1] - spans[jobs[0], 0]) * tiles.size * kernel.points
-            step = min(max(TERMS_PER_CALL // terms, 1), JOBS_PER_CALL)
-            calls += [(shelf, spans, jobs[at : at + step]) for at in range(0, len(jobs), step)]
+        local = np.minimum(np.maximum(spans - number * TILES_PER_SHELF, 0), TILES_PER_SHELF)
+        opens, lengths = home == number, local[:, 1] - local[:, 0]
+        (jobs,) = (opens | (lengths > 0)).nonzero()
+        terms = int(lengths.max()) * tiles.size * kernel.points
+        step = min(max(TERMS_PER_CALL // max(terms, 1), 1), JOBS_PER_CALL)
+        calls += [(shelf, local, opens, jobs[at : at + step]) for at in range(0, len(jobs), step)]
 
-    def run(call: tuple[Any, np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        shelf, spans, jobs = call
-        slots = np.empty((JOBS_PER_CALL, kernel.points, width))
-        slots[: len(jobs)] = batches[jobs]
-        sums = kernel.run(slots, padded(spans[jobs], JOBS_PER_CALL), len(jobs), held, shelf)
-        return jobs, sums[: len(jobs)]
+    def run(call: tuple[Shelf, np.ndarray, np.ndarray, np.ndarray]) -> tuple[Any, np.ndarray]:
+        shelf, local, opens, jobs = call
+        slots, used = np.empty((JOBS_PER_CALL, kernel.points, width)), len(jobs)
+        plan = np.full((JOBS_PER_CALL, 4), used, np.int32)  # first tile, stop, opens, job count
+        slots[:used], plan[:used, :2], plan[:used, 2] = batches[jobs], local[jobs], opens[jobs]
+        return jobs, kernel.run(slots, plan, held, shelf)[:used]
 
     totals = np.zeros((len(batches), kernel.points, *kernel.result_shape))
     with np.errstate(invalid="ignore", over="ignore"):
@@ -116,24 +148,16 @@ def score(
 
 
 @functools.lru_cache(maxsize=64)
-def _prior_kernel(model: Model) -> Callable[..., Any]:
-    def run(batches: Any, count: Any, fixed: Any) -> Any:
-        constrain = jax.vmap(model.constrain, (0, None))
-        return stack_first(count, JOBS_PER_CALL, lambda index: constrain(batches[index], fixed))
+def _constraining_kernel(model: Model) -> Callable[..., Any]:
+    def free_values(point: Any, fixed: Any) -> Any:
+        return model.flatten(model.constrain(point, fixed)[0])
 
-    return compiled(run)
+    return compiled(jax.vmap(free_values, (0, None)))
 
 
-def constrain(model: Model, points: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`Model.constrain` for an array of points of any shape."""
-    flat = points.reshape(-1, points.shape[-1])
-    theta, log_prior = np.empty((len(flat), len(fixed))), np.empty(len(flat))
-    capacity = JOBS_PER_CALL * PRIOR_POINTS_PER_JOB
-    for start in range(0, len(flat), capacity):
-        size = min(capacity, len(flat) - start)
-        slots = np.zeros((JOBS_PER_CALL, PRIOR_POINTS_PER_JOB, flat.shape[1]))
-        slots.reshape(capacity, -1)[:size] = flat[start : start + size]
-        values, densities = _prior_kernel(model)(slots, -(-size // PRIOR_POINTS_PER_JOB), fixed)
-        theta[start : start + size] = values.reshape(capacity, -1)[:size]
-        log_prior[start : start + size] = densities.ravel()[:size]
-    return theta.reshape(*points.shape[:-1], -1), log_prior.reshape(points.shape[:-1])
+def constrain(model: Model, points: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """The free parameters' values at an array of unconstrained points."""
+    flat, size = points.reshape(-1, points.shape[-1]), POINTS_TO_CONSTRAIN
+    parts = (padded(flat[start : start + size], size) for start in range(0, len(flat), size))
+    values = np.concatenate([_constraining_kernel(model)(part, fixed) for part in parts])
+    return values[: len(flat)].reshape(points.shape)

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from numpyro.distributions import Distribution, constraints
 
-from .runtime import drawn_once
+from .runtime import stored
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 def _noise_columns(key: Any, count: int, shape: tuple[int, ...]) -> Any:
     """Standard normals, one array a column. A column's noise does not depend on the count."""
-    return drawn_once(lambda key: jax.random.normal(key, (count, *shape)), key)
+    return stored(lambda key: jax.random.normal(key, (count, *shape)), key)
 
 
 class ShiftedNormal(Distribution):

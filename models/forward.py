@@ -20,7 +20,7 @@ from numpyro.primitives import Messenger
 
 from .priors import PriorSet, replace_priors
 from .process import Process
-from .runtime import compiled, drawn_once, in_threads, stack_first
+from .runtime import compiled, stored, in_threads, stack_first
 
 STREAM_VERSION = 1
 BLOCK_ROWS = 1024
@@ -59,7 +59,7 @@ class keyed(Messenger):
                     jax.random.fold_in(self.key, self.position),
                     msg["kwargs"]["sample_shape"],
                 )
-                msg["value"] = drawn_once(lambda key: msg["fn"].sample(key, shape), key)
+                msg["value"] = stored(lambda key: msg["fn"].sample(key, shape), key)
             self.position += 1
 
 

@@ -126,11 +126,14 @@ class Process:
     def pack(self, values: Mapping[str, Any]) -> np.ndarray:
         return np.concatenate([np.ravel(values[name]) for name in self.parameters], dtype=float)
 
-    def unpack(self, vectors: Any) -> dict[str, Any]:
-        return {
-            name: vectors[..., where].reshape(vectors.shape[:-1] + self.sites[name].shape)
-            for name, where in self.slices.items()
-        }
+    def unpack(self, vectors: Any, names: Sequence[str] = ()) -> dict[str, Any]:
+        """Split vectors of the named parameters, by default all, along their last axis."""
+        values, start = {}, 0
+        for name in names or self.parameters:
+            shape = self.sites[name].shape
+            entries = vectors[..., start : (start := start + math.prod(shape))]
+            values[name] = entries.reshape(vectors.shape[:-1] + shape)
+        return values
 
     def column_names(self, site: str, d: int | None = None) -> list[str]:
         """The table columns of a row site. The option `d` is the width of the site X."""

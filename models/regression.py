@@ -64,7 +64,7 @@ def rate_names(noise: str, groups: int) -> list[str]:
 
 def true_score(theta: dict[str, Any], group: Any, X: Any) -> Any:
     members = group[:, None] == jnp.arange(1, len(theta["gamma"]) + 1)
-    design = jnp.concatenate([jnp.ones((len(X), 1)), members, X], axis=1)
+    design = jnp.concatenate([jnp.ones((len(X), 1), X.dtype), members, X], axis=1)
     return design @ jnp.concatenate([theta["intercept"][None], theta["gamma"], theta["beta"]])
 
 

@@ -76,15 +76,21 @@ def stack_first(count: Any, capacity: int, step: Callable[[Any], Any]) -> Any:
     return jax.lax.fori_loop(np.int32(0), jnp.asarray(count, jnp.int32), store, slots)
 
 
-def drawn_once(draw: Callable[[Any], Any], key: Any) -> Any:
-    """draw(key), stored before it is used.
+def stored(compute: Callable[[Any], Any], argument: Any) -> Any:
+    """compute(argument) for a key or an integer, written to memory before it is used.
 
-    XLA would rather inline a random generator into every use of its output, at up to ten times
-    the cost. It cannot inline across a branch, even one that is always taken.
+    XLA would rather inline the work into every use of the result, which repeats it and stops
+    vectorisation, at up to ten times the cost. It cannot inline across a branch, even one that
+    is always taken.
     """
-    draw = jax.jit(draw)
-    always = jax.random.key_data(key).ravel()[0] | 1 > 0
-    return jax.lax.cond(always, draw, lambda key: jnp.zeros_like(draw(key)), key)
+    compute = jax.jit(compute)
+    is_key = jnp.issubdtype(argument.dtype, jax.dtypes.prng_key)
+    always = (jax.random.key_data(argument) if is_key else argument).ravel()[0] | 1 != 0
+
+    def nothing(argument: Any) -> Any:
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(compute, argument))
+
+    return jax.lax.cond(always, compute, nothing, argument)
 
 
 def padded(array: np.ndarray, length: int) -> np.ndarray:

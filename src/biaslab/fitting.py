@@ -60,7 +60,7 @@ def fit(
         priors={name: prior.text for name, prior in model.priors},
         fixed={name: plain(process.checked_value(name, v)) for name, v in (fixed or {}).items()},
         versions=dict(versions()),
-        draws=by_name(model.free, process, sample.draws),
+        draws={name: own.copy() for name, own in model.split(sample.draws).items()},
         data=data,
         _sample=sample,
         _process=process,
@@ -70,15 +70,6 @@ def fit(
 
 def informative_rows(process: Process, data: Mapping[str, np.ndarray]) -> Rows:
     return Rows.of({**data, "X": data["X"][:, :1]} if process.first_feature_only else data)
-
-
-def by_name(names: tuple[str, ...], process: Process, draws: np.ndarray) -> dict[str, np.ndarray]:
-    shapes = [process.sites[name].shape for name in names]
-    parts = np.split(draws, np.cumsum([np.prod(own, dtype=int) for own in shapes])[:-1], axis=-1)
-    return {
-        name: part.reshape(*draws.shape[:-1], *own).copy()
-        for name, part, own in zip(names, parts, shapes, strict=True)
-    }
 
 
 @dataclass(repr=False, eq=False)

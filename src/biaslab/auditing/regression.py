@@ -8,20 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..fitting import by_name
 from ..inference import engine, scoring
 from ..inference.engine import Effort, Sample
 from ..inference.posterior import ONLY_TABLE, TILE_ROWS, Posterior, checked_model
 from ..inference.rows import Rows, Tiles
-from ..models.forward import philox_key
 from ..models.label import Link
 from ..models.process import Process
 from ..models.regression import error_rates, regression_process, true_score
-from ..models.runtime import drawn_once
 from .noise import Noise
 from .people import People
 
 DRAWS_PER_JOB = 40
+POOL_SIZE = 16_381 + TILE_ROWS  # of exponentials; a prime number of offsets
 MOST_ROWS_TO_MERGE = 200_000
 SUMS = ("people", "true", "without_direct", "false_positive", "false_negative", "as_member")
 
@@ -58,8 +56,7 @@ class Regression:
 
     @functools.cached_property
     def draws(self) -> dict[str, np.ndarray]:
-        model = self.posterior.model
-        return by_name(model.free, model.process, self.sample.draws)
+        return self.posterior.model.split(self.sample.draws)
 
     @property
     def thetas(self) -> np.ndarray:
@@ -76,10 +73,11 @@ class Regression:
         columns = {name: rows.columns[name] for name in ("group", "X")}
         columns["row"] = np.arange(len(rows.weights))
         tiles = Tiles(Rows.of(columns, rows.weights), TILE_ROWS, ("group", "row"))
-        words = np.random.default_rng([self.seed, 1]).integers(2**32, size=(len(thetas), 2))
+        generator = np.random.default_rng([self.seed, 1])
+        pool = generator.permutation(-np.log((np.arange(POOL_SIZE) + 0.5) / POOL_SIZE))
+        points = np.column_stack([generator.integers(2**24, size=(len(thetas), 2)), thetas])
         kernel = _kernel(self.posterior.model.process, self.link, self.noise.kind)
-        points = np.column_stack([words, thetas])[None]
-        sums = scoring.score(kernel, tiles, ONLY_TABLE, points, np.zeros(1))
+        sums = scoring.score(kernel, tiles, ONLY_TABLE, points[None], pool)
         sums = sums.reshape(engine.CHAINS, -1, *kernel.result_shape)
         people, true, without_direct, raised, lowered, as_member = np.moveaxis(sums, 2, 0)
 
@@ -102,26 +100,24 @@ class Regression:
 def _kernel(process: Process, link: str, noise: str) -> scoring.Kernel:
     cdf, groups = Link(link).cdf, process.sites["gamma"].shape[0] + 1
 
-    def term(point: Any, _: Any, columns: dict[str, Any], counts: Any) -> Any:
-        theta, group, X = process.unpack(point[2:]), columns["group"], columns["X"]
-        key = jax.random.fold_in(philox_key(point[:2].astype(jnp.uint32)), columns["row"][0])
-        exponential = drawn_once(
-            lambda key: jax.random.exponential(key, counts.shape, "float32"), key
-        )
-        # Exact for one person, and with the right mean and variance for a row of several.
-        weights = counts + jnp.sqrt(counts) * (exponential - 1)
-        members = (group[:, None] == jnp.arange(groups)).astype(float)
-        gammas = jnp.append(0.0, theta["gamma"])
-        as_member = cdf(true_score(theta, jnp.zeros_like(group), X) + gammas[:, None])
-        true = (as_member * members.T).sum(0)
-        false_positive, false_negative = error_rates(theta, group, X, noise)
-        per_row = [
-            jnp.ones_like(true),
-            true,
-            as_member[0],
-            (1 - true) * false_positive,
-            true * false_negative,
-        ]
-        return jnp.vstack([(jnp.stack(per_row) * weights) @ members, as_member @ weights])
+    def opening(point: Any, pool: Any) -> tuple[Any, Any]:
+        return 0.0, (point[:2].astype(int), process.unpack(point[2:]), pool)
 
-    return scoring.summing(term, DRAWS_PER_JOB, (len(SUMS), groups))
+    def term(opened: Any, columns: dict[str, Any], counts: Any) -> Any:
+        ((start, stride), theta, pool), group, X = opened, columns["group"], columns["X"]
+        # Each draw and tile takes its own stretch of the pool, far cheaper than fresh numbers.
+        offset = (start + stride * columns["row"][0]) % (len(pool) - len(counts))
+        exponentials = jax.lax.dynamic_slice(pool, (offset,), counts.shape)
+        # The Bayesian bootstrap's weight for one person, with its mean and variance for several.
+        weights = counts + jnp.sqrt(counts) * (exponentials - 1)
+        members = (group[:, None] == jnp.arange(groups)).astype(X.dtype)
+        gammas = jnp.pad(theta["gamma"], (1, 0))
+        baseline = true_score(theta, jnp.zeros_like(group), X)
+        as_member = cdf(baseline + gammas[:, None]) * weights
+        true = cdf(baseline + members @ gammas) * weights
+        false_positive, false_negative = error_rates(theta, group, X, noise)
+        wrong = [(weights - true) * false_positive, true * false_negative]
+        by_group = [values @ members for values in (weights, true, as_member[0], *wrong)]
+        return jnp.stack([*by_group, as_member.sum(1)])
+
+    return scoring.summing(opening, term, DRAWS_PER_JOB, (len(SUMS), groups), single=True)

@@ -27,7 +27,7 @@ BRACKET, PRECISION = 1.25, 1.03  # as ratios of n
 class Plan:
     """`n` is None if no table within the limit will do, and `power` is then that at the limit.
 
-    `curve` holds the power at every n that was tried.
+    `curve` holds the power at the sizes that were tried.
     """
 
     detect: str
@@ -135,7 +135,11 @@ def plan(
 
     n = _search(power_at, target, replicates, max_n)
     found = tried[n or max_n]
-    curve = pd.DataFrame(tried.values()).sort_values("n", ignore_index=True)
+    curve = pd.DataFrame(tried.values()).sort_values("n")
+    full = curve["n"][curve["replicates"] == replicates]
+    # A short run says nothing new between full ones.
+    curve = curve[curve["n"].isin(full) | ~curve["n"].between(full.min(), full.max())]
+    curve = curve.reset_index(drop=True)
     n_mcse = n and _error_of_n(n, target, replicates, prob)
     return Plan(detect, target, n, n_mcse, found["power"], found["power_mcse"], curve, seed)
 

@@ -151,10 +151,13 @@ def rank_ecdf(calibration: Any) -> Any:
         name: (own.to_numpy() + generator.random(len(own)))[None] / RANKS for name, own in groups
     }
     columns = min(len(spread), 3)
+    prob = 1 - calibration.alpha / len(spread)
+    older = arviz_plots.__version__.startswith("0.")  # which is what Python 3.11 resolves
+    band = {"ci_prob": prob} if older else {"method": "envelope", "envelope_prob": prob}
     collection = arviz_plots.plot_ecdf_pit(
         arviz_base.from_dict({"prior_sbc": spread}),
         backend="matplotlib",
-        envelope_prob=1 - calibration.alpha / len(spread),
+        **band,
         col_wrap=columns,
         figure_kwargs={
             "figsize": (3.4 * columns, 2.8 * -(-len(spread) // columns)),

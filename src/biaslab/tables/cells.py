@@ -114,6 +114,7 @@ class Column:
         text = pc.if_else(self.missing, None, self._text) if self.missing.any() else self._text
         if self.mark in (None, "."):
             try:
+                pc.cast(text[:16], pa.float64())  # a cast that fails is slow, so fail on a few
                 return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
             except pa.ArrowInvalid:
                 pass

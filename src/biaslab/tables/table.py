@@ -76,12 +76,14 @@ def open_table(source: Any, expected: Sequence[str], sheet: str | None = None) -
         except ValueError as error:
             raise InputError(f"Cannot make a table of these columns: {error}.") from None
     if isinstance(source, pd.DataFrame):
-        frame = source
+        frame, labels = source, source.columns.tolist()
 
         def load(positions: list[int]) -> tuple[list[Any], Any]:
-            return [as_arrow(frame.iloc[:, at]) for at in positions], range(1, len(frame) + 1)
+            # Looking a column up by its label is several times as fast, where that is unique.
+            found = (frame[labels[at]] if frame.columns.is_unique else frame.iloc[:, at] for at in positions)
+            return list(map(as_arrow, found)), range(1, len(frame) + 1)
 
-        return Table([str(name) for name in frame.columns.tolist()], len(frame), load)
+        return Table(list(map(str, labels)), len(frame), load)
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):  # Polars, Arrow
         table = pa.table(source)
         return _arrow_table(table.column_names, len(table), table.select)

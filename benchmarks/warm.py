@@ -1,0 +1,182 @@
+"""Warm Python calls beside their peers. Each section yields a table's header and then its rows."""
+
+import logging
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import biaslab as bl
+from biaslab.models.process import resolve
+from tests.real_tables import CASES, FOLDER
+
+from . import peers
+from .common import SEED, SETTINGS, ess_rate, figure, ratio, smallest_ess, timed
+
+warnings.simplefilter("ignore")
+logging.disable(logging.WARNING)
+
+
+def _our_draws(process, table, seed):
+    return bl.fit(process, table, seed=seed).draws
+
+
+def fit():
+    yield "process", "n", "biaslab, ms", "biaslab, ESS/s", "nutpie", "NumPyro NUTS", "against nutpie"
+    for process, setting in SETTINGS.items():
+        nuts, compiled = peers.numpyro_sampler(process, setting), None
+        for n, repeats, target in ((100, 7, None), (1000, 7, 25), (100_000, 1, 500)):
+            table = bl.simulate(process, n, seed=SEED, **setting)
+            data = peers.statistics(process, table)
+            compiled = compiled or peers.nutpie_model(process, setting, data)
+            draw = partial(peers.nutpie_draws, compiled.with_data(**data), setting)
+            theirs, _ = ess_rate(draw, repeats, warm_up=repeats > 1)
+            ours, seconds = ess_rate(partial(_our_draws, process, table), 5 * repeats)
+            stock = figure(ess_rate(partial(nuts, data=data), 3)[0]) if repeats > 1 else "not run"
+            rates = (figure(ours), figure(theirs), stock, ratio(ours / theirs, target))
+            yield process, f"{n:,}", figure(1000 * seconds), *rates
+
+
+def simulate():
+    yield "process", "n", "d", "biaslab, ms", "NumPy, ms", "speed against NumPy"
+    sizes = [(100, 5, 301, None), (1000, 5, 301, 0.5), (100_000, 5, 15, None), (10**7, 5, 5, 2)]
+    for process, setting in SETTINGS.items():
+        for n, d, repeats, target in sizes + [(100_000, 500, 5, None)] * (process == "linear"):
+            given = setting if process == "nonlinear" else {**setting, "d": d}
+            ours, theirs = (
+                timed(lambda seed, make=make: len(make(seed=seed)), repeats, True)[0]
+                for make in (partial(f, process, n, **given) for f in (bl.simulate, peers.numpy_table))
+            )
+            times = (figure(1000 * ours), figure(1000 * theirs), ratio(theirs / ours, target))
+            yield process, f"{n:,}", given.get("d", 4), *times
+
+
+def _nutpie_replicate(process, compiled, draws, seed):
+    data = peers.statistics(process, peers.numpy_table(process, 1000, seed, **SETTINGS[process]))
+    options = {"chains": 2, "tune": 200, "draws": draws}
+    return peers.nutpie_draws(compiled.with_data(**data), SETTINGS[process], seed, **options)
+
+
+def _simuk_seconds(process, replicates=4):
+    """simuk drives a NumPyro kernel, so it gets the library's own marginalised model."""
+    import simuk
+    from numpyro.infer import NUTS
+
+    model = resolve(process).model
+    kernel = NUTS(partial(model, n=1000, **({} if process == "nonlinear" else {"d": 1})))
+    table = bl.simulate(process, seed=SEED)
+    features = bl.to_sklearn(process, table)[0].to_numpy()[:, : 4 if process == "nonlinear" else 1]
+    data = {"A": table["A"].to_numpy(), "X": features, "Y": table["Y"].to_numpy()}
+
+    def run(seed, count):
+        sampling = {"num_warmup": 200, "num_samples": 600}
+        simuk.SBC(kernel, count, sample_kwargs=sampling, seed=seed, data_dir=data).run_simulations()
+
+    run(0, 1)
+    return timed(partial(run, count=replicates))[0] / replicates
+
+
+def studies():
+    yield "process", "recover", "nutpie loop", "against nutpie", "sbc", "simuk", "against simuk"
+    for process, setting in SETTINGS.items():
+        data = peers.statistics(process, bl.simulate(process, seed=SEED, **setting))
+        replicate = partial(_nutpie_replicate, process, peers.nutpie_model(process, setting, data))
+        pilot = np.mean([smallest_ess(replicate(500, seed)) for seed in range(6)])
+        loop, _ = timed(partial(replicate, round(500 * 400 / pilot)), 30)
+        size = {"n": 1000, "replicates": 2000, "progress": False}
+        recover, sbc = (
+            timed(lambda seed, study=study: study(seed=seed), 1, True)[0] / 2000
+            for study in (partial(bl.recover, process, **size, **setting), partial(bl.sbc, process, **size))
+        )
+        simuk = _simuk_seconds(process)
+        against_loop = (figure(1 / recover), figure(1 / loop), ratio(loop / recover, 30))
+        yield process, *against_loop, figure(1 / sbc), figure(1 / simuk), ratio(simuk / sbc, 300)
+
+
+def _audit_draws(table, arguments, summarise, seed):
+    result = bl.audit(table, **arguments, seed=seed)
+    if summarise:
+        result.to_dict()
+    return result.naive.draws
+
+
+def _bambi_draws(design, outcome, seed):
+    import bambi
+
+    frame = pd.DataFrame(design[:, 1:]).add_prefix("x").assign(y=outcome.astype(int))
+    model = bambi.Model("y ~ " + "+".join(frame.columns[:-1]), frame, "bernoulli", link="probit")
+    trace = model.fit(inference_method="nutpie", chains=4, random_seed=seed, progressbar=False)
+    return {name: own.to_numpy() for name, own in trace.posterior.items()}
+
+
+def audit():
+    yield "table", "biaslab, ms", "biaslab, ESS/s", "nutpie", "Bambi", "against nutpie", "with every summary"
+    for name, repeats, target in (("hmda", 3, 25), ("compas", 3, 25), ("adult", 1, 10)) if FOLDER else ():
+        file, arguments, *_ = CASES[name]
+        table = pd.read_csv(FOLDER / file)
+        ours, seconds = ess_rate(partial(_audit_draws, table, arguments, False), 3 * repeats)
+        summarised, _ = ess_rate(partial(_audit_draws, table, arguments, True), repeats)
+        people = bl.audit(table, **arguments, seed=0).people
+        members = people.group[:, None] == np.arange(1, len(people.levels))
+        design = np.column_stack([people.weights, members, people.design.X])
+        rows, counts = np.unique(np.c_[design, people.outcome.values], axis=0, return_counts=True)
+        compiled = peers.nutpie_probit(rows[:, :-1], rows[:, -1], counts)
+        theirs, _ = ess_rate(partial(peers.nutpie_draws, compiled, ["beta"]), repeats, repeats > 1)
+        bambi = "not run"
+        if repeats > 1:
+            bambi = figure(ess_rate(partial(_bambi_draws, design, people.outcome.values), 1, False)[0])
+        against = (ratio(ours / theirs, target), ratio(summarised / theirs))
+        yield name, figure(1000 * seconds), figure(ours), figure(theirs), bambi, *against
+
+
+def regression_table(n, covariates=20):
+    table = bl.simulate("linear", n, d=covariates, seed=SEED, **SETTINGS["linear"])
+    return table, "+".join(f"X{index + 1}" for index in range(covariates))
+
+
+def scaling():
+    yield "call", "size", "seconds", "against the size before"
+    noisy = SETTINGS["noisy"]
+
+    def fitting(process, d=5):
+        given = SETTINGS[process] | ({} if process == "nonlinear" else {"d": d})
+        return lambda n: partial(bl.fit, process, bl.simulate(process, n, seed=SEED, **given))
+
+    def auditing(n):
+        table, formula = regression_table(n)
+        return lambda seed: bl.audit(table, outcome="Y", group="A", covariates=formula, seed=seed).to_dict()
+
+    rows = (10**4, 10**5, 10**6, 10**7)
+    calls = {
+        "`simulate` noisy, rows": (lambda n: partial(bl.simulate, "noisy", n, **noisy), rows),
+        **{f"`fit` {process}, rows": (fitting(process), rows) for process in SETTINGS},
+        "`fit` noisy with d = 500, rows": (fitting("noisy", 500), (100, 1000, 10**4, 10**5)),
+        "`audit` with 20 covariates, rows": (auditing, (1000, 10**4, 10**5)),
+        "`recover` noisy, replicates": (
+            lambda count: partial(bl.recover, "noisy", replicates=count, progress=False, **noisy),
+            (100, 1000, 10**4),
+        ),
+    }
+    for label, (prepare, sizes) in calls.items():
+        before = None
+        for size in sizes:
+            call = prepare(size)
+            repeats = 1 if before and before > 0.3 else 3
+            seconds, _ = timed(lambda seed, call=call: bool(call(seed=seed) is None), repeats, not before)
+            yield label, f"{size:,}", figure(seconds), ratio(seconds / before) if before else ""
+            before = seconds
+
+
+def other_calls():
+    yield "call", "first, s", "again, s"
+    calls = {
+        "`truth` nonlinear": lambda _: bl.truth("nonlinear", a_scale=0.6),
+        "`solve` noisy for a gap": lambda _: bl.solve("noisy", "gamma", gap=0.05),
+        "`simulate` noisy": lambda seed: bl.simulate("noisy", seed=seed),
+        "`fit` noisy, with summary and warnings": lambda seed: repr(bl.fit("noisy", bl.simulate("noisy", seed=seed))),
+        "`fit` noisy with stock NUTS": lambda seed: bl.fit("noisy", bl.simulate("noisy", seed=1), sampler="nuts", seed=seed),
+        "`plan` linear, gamma = 0.25": lambda seed: bl.plan("linear", gamma=0.25, seed=seed, progress=False),
+    }
+    for label, call in calls.items():
+        yield label, figure(timed(call)[0]), figure(timed(call)[0])
