@@ -47,7 +47,9 @@ def write_page():
         tables[name] = "\n".join(line for line in output.splitlines() if line.startswith("|"))
         print(tables[name], end="\n\n", flush=True)
     between_markers = r"(<!-- (\w+) -->\n).*?(<!-- end -->)"
-    page = re.sub(between_markers, lambda m: f"{m[1]}{tables[m[2]]}\n{m[3]}", PAGE.read_text(), flags=re.S)
+    page = re.sub(
+        between_markers, lambda m: f"{m[1]}{tables[m[2]]}\n{m[3]}", PAGE.read_text(), flags=re.S
+    )
     PAGE.write_text(page)
 
 

@@ -12,7 +12,11 @@ NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(6)
 
 def statistics(process, table):
     """The arrays that `log_likelihood` needs."""
-    A, x, sign = table["A"].to_numpy(float), table["X1"].to_numpy(float), 2.0 * table["Y"].to_numpy() - 1
+    A, x, sign = (
+        table["A"].to_numpy(float),
+        table["X1"].to_numpy(float),
+        2.0 * table["Y"].to_numpy() - 1,
+    )
     one = A == 1
     if process != "nonlinear":
         data = {"x1": x[one], "sign1": sign[one], "sums": np.array([one.sum(), x[one].sum()])}

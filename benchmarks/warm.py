@@ -23,7 +23,15 @@ def _our_draws(process, table, seed):
 
 
 def fit():
-    yield "process", "n", "biaslab, ms", "biaslab, ESS/s", "nutpie", "NumPyro NUTS", "against nutpie"
+    yield (
+        "process",
+        "n",
+        "biaslab, ms",
+        "biaslab, ESS/s",
+        "nutpie",
+        "NumPyro NUTS",
+        "against nutpie",
+    )
     for process, setting in SETTINGS.items():
         nuts, compiled = peers.numpyro_sampler(process, setting), None
         for n, repeats, target in ((100, 7, None), (1000, 7, 25), (100_000, 1, 500)):
@@ -46,7 +54,9 @@ def simulate():
             given = setting if process == "nonlinear" else {**setting, "d": d}
             ours, theirs = (
                 timed(lambda seed, make=make: len(make(seed=seed)), repeats, True)[0]
-                for make in (partial(f, process, n, **given) for f in (bl.simulate, peers.numpy_table))
+                for make in (
+                    partial(f, process, n, **given) for f in (bl.simulate, peers.numpy_table)
+                )
             )
             times = (figure(1000 * ours), figure(1000 * theirs), ratio(theirs / ours, target))
             yield process, f"{n:,}", given.get("d", 4), *times
@@ -87,7 +97,10 @@ def studies():
         size = {"n": 1000, "replicates": 2000, "progress": False}
         recover, sbc = (
             timed(lambda seed, study=study: study(seed=seed), 1, True)[0] / 2000
-            for study in (partial(bl.recover, process, **size, **setting), partial(bl.sbc, process, **size))
+            for study in (
+                partial(bl.recover, process, **size, **setting),
+                partial(bl.sbc, process, **size),
+            )
         )
         simuk = _simuk_seconds(process)
         against_loop = (figure(1 / recover), figure(1 / loop), ratio(loop / recover, 30))
@@ -111,8 +124,18 @@ def _bambi_draws(design, outcome, seed):
 
 
 def audit():
-    yield "table", "biaslab, ms", "biaslab, ESS/s", "nutpie", "Bambi", "against nutpie", "with every summary"
-    for name, repeats, target in (("hmda", 3, 25), ("compas", 3, 25), ("adult", 1, 10)) if FOLDER else ():
+    yield (
+        "table",
+        "biaslab, ms",
+        "biaslab, ESS/s",
+        "nutpie",
+        "Bambi",
+        "against nutpie",
+        "with every summary",
+    )
+    for name, repeats, target in (
+        (("hmda", 3, 25), ("compas", 3, 25), ("adult", 1, 10)) if FOLDER else ()
+    ):
         file, arguments, *_ = CASES[name]
         table = pd.read_csv(FOLDER / file)
         ours, seconds = ess_rate(partial(_audit_draws, table, arguments, False), 3 * repeats)
@@ -125,7 +148,9 @@ def audit():
         theirs, _ = ess_rate(partial(peers.nutpie_draws, compiled, ["beta"]), repeats, repeats > 1)
         bambi = "not run"
         if repeats > 1:
-            bambi = figure(ess_rate(partial(_bambi_draws, design, people.outcome.values), 1, False)[0])
+            bambi = figure(
+                ess_rate(partial(_bambi_draws, design, people.outcome.values), 1, False)[0]
+            )
         against = (ratio(ours / theirs, target), ratio(summarised / theirs))
         yield name, figure(1000 * seconds), figure(ours), figure(theirs), bambi, *against
 
@@ -145,7 +170,9 @@ def scaling():
 
     def auditing(n):
         table, formula = regression_table(n)
-        return lambda seed: bl.audit(table, outcome="Y", group="A", covariates=formula, seed=seed).to_dict()
+        return lambda seed: bl.audit(
+            table, outcome="Y", group="A", covariates=formula, seed=seed
+        ).to_dict()
 
     rows = (10**4, 10**5, 10**6, 10**7)
     calls = {
@@ -163,7 +190,9 @@ def scaling():
         for size in sizes:
             call = prepare(size)
             repeats = 1 if before and before > 0.3 else 3
-            seconds, _ = timed(lambda seed, call=call: bool(call(seed=seed) is None), repeats, not before)
+            seconds, _ = timed(
+                lambda seed, call=call: bool(call(seed=seed) is None), repeats, not before
+            )
             yield label, f"{size:,}", figure(seconds), ratio(seconds / before) if before else ""
             before = seconds
 
@@ -174,9 +203,15 @@ def other_calls():
         "`truth` nonlinear": lambda _: bl.truth("nonlinear", a_scale=0.6),
         "`solve` noisy for a gap": lambda _: bl.solve("noisy", "gamma", gap=0.05),
         "`simulate` noisy": lambda seed: bl.simulate("noisy", seed=seed),
-        "`fit` noisy, with summary and warnings": lambda seed: repr(bl.fit("noisy", bl.simulate("noisy", seed=seed))),
-        "`fit` noisy with stock NUTS": lambda seed: bl.fit("noisy", bl.simulate("noisy", seed=1), sampler="nuts", seed=seed),
-        "`plan` linear, gamma = 0.25": lambda seed: bl.plan("linear", gamma=0.25, seed=seed, progress=False),
+        "`fit` noisy, with summary and warnings": lambda seed: repr(
+            bl.fit("noisy", bl.simulate("noisy", seed=seed))
+        ),
+        "`fit` noisy with stock NUTS": lambda seed: bl.fit(
+            "noisy", bl.simulate("noisy", seed=1), sampler="nuts", seed=seed
+        ),
+        "`plan` linear, gamma = 0.25": lambda seed: bl.plan(
+            "linear", gamma=0.25, seed=seed, progress=False
+        ),
     }
     for label, call in calls.items():
         yield label, figure(timed(call)[0]), figure(timed(call)[0])

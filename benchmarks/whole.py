@@ -1,4 +1,4 @@
-"""Whole processes, with their peak memory. Nothing heavy is imported, as children would count it."""
+"""Whole processes and their peak memory. Nothing heavy is imported, as children would count it."""
 
 import os
 import shlex
@@ -26,12 +26,16 @@ def _run(command, folder, cache="off", status=0):
     child.returncode = os.waitstatus_to_exitcode(code)
     if child.returncode != status:
         raise RuntimeError(f"{command} ended with status {child.returncode}")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 976.5)
+    return time.perf_counter() - start, usage.ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 976.5
+    )
 
 
 def start_up():
     yield "process", "seconds", "peak MB", "speed against the script"
-    script = shlex.join([sys.executable, str(Path(__file__).with_name("numpyro_script.py")), "t.csv"])
+    script = shlex.join(
+        [sys.executable, str(Path(__file__).with_name("numpyro_script.py")), "t.csv"]
+    )
     with tempfile.TemporaryDirectory() as folder:
         _run(f"{BIASLAB} simulate {NOISY} -o t.csv", folder)
         fit = f"{BIASLAB} fit noisy t.csv"
@@ -45,7 +49,9 @@ def start_up():
             ]
             for count in range(5)
         ]
-    medians = [list(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
+    medians = [
+        list(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)
+    ]
     labels = {
         "a hand-written NumPyro script": None,
         "`biaslab fit`, nothing cached": 1,
@@ -54,7 +60,12 @@ def start_up():
         "a usage error": None,
     }
     for (label, target), (seconds, peak) in zip(labels.items(), medians, strict=True):
-        yield label, figure(seconds), figure(peak), ratio(medians[0][0] / seconds, target) if target else ""
+        yield (
+            label,
+            figure(seconds),
+            figure(peak),
+            ratio(medians[0][0] / seconds, target) if target else "",
+        )
 
 
 def commands():
@@ -68,20 +79,35 @@ def commands():
         "`simulate`, 100 rows": (f"simulate {NOISY} --n 100 -o small.csv", True),
         "`simulate`, 1 million rows to CSV": (f"simulate {NOISY} --n 1e6 -o medium.csv", True),
         "`simulate`, 10 million to Parquet": (f"simulate {NOISY} --n 1e7 -o large.parquet", True),
-        "`simulate`, 10 million nonlinear": ("simulate nonlinear --n 1e7 -o nonlinear.parquet", False),
+        "`simulate`, 10 million nonlinear": (
+            "simulate nonlinear --n 1e7 -o nonlinear.parquet",
+            False,
+        ),
         "`simulate`, 100 million to Parquet": (f"simulate {NOISY} --n 1e8 -o huge.parquet", False),
-        "`simulate`, 200,000 with d = 500": (f"simulate {NOISY} --n 2e5 --d 500 -o wide.parquet", False),
-        "`simulate`, 1 million with d = 20": ("simulate linear --n 1e6 --d 20 -o audit.parquet", False),
+        "`simulate`, 200,000 with d = 500": (
+            f"simulate {NOISY} --n 2e5 --d 500 -o wide.parquet",
+            False,
+        ),
+        "`simulate`, 1 million with d = 20": (
+            "simulate linear --n 1e6 --d 20 -o audit.parquet",
+            False,
+        ),
         "`fit`, 100 rows": ("fit noisy small.csv", True),
         "`fit`, 1 million rows of CSV": ("fit noisy medium.csv", True),
         "`fit`, 10 million of Parquet": ("fit noisy large.parquet", True),
         "`fit`, 10 million nonlinear": ("fit nonlinear nonlinear.parquet", False),
         "`fit`, 200,000 with d = 500": ("fit noisy wide.parquet", False),
         "`recover`, 1,000 replicates": (f"recover {NOISY} --replicates 1000", True),
-        "`recover`, 50,000 with `--out`": (f"recover {NOISY} --replicates 50000 --out study", False),
+        "`recover`, 50,000 with `--out`": (
+            f"recover {NOISY} --replicates 50000 --out study",
+            False,
+        ),
         "`sbc`, 1,000 replicates": (f"sbc noisy --replicates 1000 --seed {SEED}", True),
         "`plan`": (f"plan linear --gamma 0.25 --seed {SEED}", False),
-        "`audit`, 1 million rows, 20 covariates": (f"audit audit.parquet --outcome Y --group A --covariates {twenty}", False),
+        "`audit`, 1 million rows, 20 covariates": (
+            f"audit audit.parquet --outcome Y --group A --covariates {twenty}",
+            False,
+        ),
     }
     if FOLDER:
         file, arguments, *_ = CASES["hmda"]
@@ -91,5 +117,7 @@ def commands():
     with tempfile.TemporaryDirectory() as folder:
         for count, (label, (arguments, again)) in enumerate(runs.items()):
             cold, peak = _run(f"{BIASLAB} {arguments}", folder, f"cache{count}")
-            cached = figure(_run(f"{BIASLAB} {arguments}", folder, f"cache{count}")[0]) if again else ""
+            cached = (
+                figure(_run(f"{BIASLAB} {arguments}", folder, f"cache{count}")[0]) if again else ""
+            )
             yield label, figure(cold), cached, figure(peak)

@@ -80,7 +80,9 @@ def _plane(
         found = grid.zoom(target, pending, 2, size)
         # Flattening the density spreads the checks into the posterior's tails.
         wider = found._replace(log_density=found.log_density / 2)
-        checks, _ = grid.propose(wider, [generators[table] for table in pending], LINE_NODES)
+        checks, _ = grid.propose(
+            wider, [generators[table] for table in pending.tolist()], LINE_NODES
+        )
         floor = found.log_density.max((1, 2))[:, None] - grid.NEGLIGIBLE
         good = agree(target(pending, checks), exact(pending, checks), floor)
         if good.any():

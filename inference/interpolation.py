@@ -20,7 +20,9 @@ def _rule(degree: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return nodes, np.linalg.inv(chebyshev.chebvander(nodes, degree)), predict
 
 
-def interpolated(exact: LogDensity, among: np.ndarray, low: np.ndarray, high: np.ndarray) -> LogDensity:
+def interpolated(
+    exact: LogDensity, among: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> LogDensity:
     """Stand in for `exact` between the limits of each table in `among`, or else defer to it.
 
     An interpolant is accepted once that of half its degree already predicts the exact values at

@@ -21,14 +21,17 @@ STEPS_PER_CALL = 100
 
 
 class _weighted(Messenger):
-    """`handlers.scale` for the row sites alone, without its ban on weights of 0."""
+    """`handlers.scale` for the named sites alone, without its ban on weights of 0.
 
-    def __init__(self, model: Any, weights: Any, parameters: Any) -> None:
-        self.weights, self.parameters = weights, parameters
+    NumPyro adds each parameter's Jacobian as a site of its own, which must not be weighted.
+    """
+
+    def __init__(self, model: Any, weights: Any, sites: Any) -> None:
+        self.weights, self.sites = weights, sites
         super().__init__(model)
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] == "sample" and msg["name"] not in self.parameters:
+        if msg["type"] == "sample" and msg["name"] in self.sites:
             extra_axes = max(len(msg["fn"].batch_shape) - 1, 0)
             weights = self.weights.reshape(-1, *(1,) * extra_axes)
             msg["scale"] = weights if msg["scale"] is None else weights * msg["scale"]
@@ -42,7 +45,7 @@ def _programs(model: Model) -> tuple[Callable[..., Any], Callable[..., Any]]:
         values = {name: v for name, v in process.unpack(fixed).items() if name not in model.free}
         whole = handlers.condition(replace_priors(process.model, model.priors), values | columns)
         if process.separable:
-            whole = _weighted(whole, weights, process.parameters)
+            whole = _weighted(whole, weights, process.sites.keys() - process.parameters.keys())
         whole(n=len(weights), **data_options(process, columns))
 
     def start(words: Any, data: tuple[Any, ...]) -> tuple[NUTS, Any]:
@@ -59,10 +62,7 @@ def _programs(model: Model) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
         return jax.lax.scan(step, state, length=STEPS_PER_CALL)
 
-    def pinned(program: Callable[..., Any]) -> Callable[..., Any]:
-        return jax.threefry_partitionable(True)(jax.default_prng_impl("threefry2x32")(program))
-
-    return pinned(compiled(lambda words, data: start(words, data)[1])), pinned(compiled(advance))
+    return compiled(lambda words, data: start(words, data)[1]), compiled(advance)
 
 
 class Chains:

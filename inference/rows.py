@@ -78,7 +78,9 @@ class Shelf:
         lines, columns, start = self.tiles[index], {}, 1
         for name, shape, integer in self.layout:
             values = lines[start : (start := start + math.prod(shape))].T
-            columns[name] = values.reshape(len(values), *shape).astype("int32" if integer else dtype)
+            columns[name] = values.reshape(len(values), *shape).astype(
+                "int32" if integer else dtype
+            )
         return columns, lines[0].astype(dtype)
 
 

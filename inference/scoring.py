@@ -86,7 +86,9 @@ def likelihood_kernel(model: Model, points: int) -> Kernel:
     """The log likelihood at whole parameter vectors."""
     return summing(
         lambda theta, _: (0.0, model.process.unpack(theta)),
-        lambda values, columns, weights: row_log_likelihood(model.process, values, columns) @ weights,
+        lambda values, columns, weights: (
+            row_log_likelihood(model.process, values, columns) @ weights
+        ),
         points,
     )
 

@@ -11,7 +11,7 @@ from .density import Model
 UNINFORMED = 0.5  # a contraction below this leaves most of the prior's variance in place
 # A window's share of the draws, and how low a valley must be against the lower peak. Narrow
 # windows see small modes, but are noisy.
-VALLEYS = ((0.04, 0.6), (0.01, 0.15))
+VALLEYS = ((0.04, 0.6), (0.01, 0.3))
 
 
 def _trimmed_variance(draws: np.ndarray) -> np.ndarray:
@@ -41,7 +41,7 @@ def two_modes(draws: np.ndarray) -> tuple[float, float, float] | None:
 
     The density is taken over windows of equal mass, so sharp and broad modes count alike.
     """
-    ordered = np.sort(draws, axis=None)
+    ordered = np.unique(draws)  # a chain that lingers on one value is no peak
     for share, depth in VALLEYS:
         window = int(share * max(len(ordered), 4000))
         if len(ordered) < 4 * window:
@@ -51,7 +51,6 @@ def two_modes(draws: np.ndarray) -> tuple[float, float, float] | None:
         left, right = np.maximum.accumulate([log_density, log_density[::-1]], axis=1)
         dip = log_density - np.minimum(left, right[::-1])
         if dip.min() < np.log(depth):
-            cut = int(dip.argmin()) + 3 * window // 4
-            below, above = np.split(ordered, [cut])
-            return float(np.median(below)), float(np.median(above)), cut / len(ordered)
+            below = draws < ordered[dip.argmin() + 3 * window // 4]
+            return float(np.median(draws[below])), float(np.median(draws[~below])), below.mean()
     return None

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -31,11 +32,11 @@ def real_number(name: str, value: object, low: float, high: float) -> float:
     return float(value)
 
 
-def whole_number(name: str, value: object, low: int, high: int) -> int:
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
     """Accept 1e6 as well as 1_000_000."""
     if not isinstance(value, numbers.Real) or isinstance(value, bool) or value % 1 != 0:
         raise InputError(f"{name} must be a whole number, but is {value!r}.")
-    whole = math.floor(value)
+    whole = int(value)  # type: ignore[call-overload]
     if not low <= whole <= high:
         raise InputError(f"{name} must lie between {low:,} and {high:,}, but is {value}.")
     return whole

@@ -20,7 +20,7 @@ from numpyro.primitives import Messenger
 
 from .priors import PriorSet, replace_priors
 from .process import Process
-from .runtime import compiled, stored, in_threads, stack_first
+from .runtime import compiled, in_threads, padded, stack_first, stored
 
 STREAM_VERSION = 1
 BLOCK_ROWS = 1024
@@ -37,7 +37,7 @@ class Extras(NamedTuple):
     twins: bool = False
 
 
-def key_words(seed: int) -> np.ndarray:
+def key_words(seed: int | np.ndarray) -> np.ndarray:
     return np.array([seed >> 32, seed & 0xFFFFFFFF], np.uint32)
 
 
@@ -55,12 +55,17 @@ class keyed(Messenger):
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "sample" and msg["name"] not in self.skip:
             if msg["value"] is None:
-                key, shape = (
-                    jax.random.fold_in(self.key, self.position),
-                    msg["kwargs"]["sample_shape"],
-                )
-                msg["value"] = stored(lambda key: msg["fn"].sample(key, shape), key)
+                draw = functools.partial(_sample, msg["fn"], msg["kwargs"]["sample_shape"])
+                msg["value"] = stored(draw, jax.random.fold_in(self.key, self.position))
             self.position += 1
+
+
+def _sample(distribution: Any, shape: tuple[int, ...], key: Any) -> Any:
+    try:
+        return distribution.sample(key, shape)
+    except NotImplementedError:  # JAX draws Poisson counts from Threefry keys only
+        words = jax.random.bits(key, (2,), jnp.uint32)
+        return distribution.sample(jax.random.wrap_key_data(words, impl="threefry2x32"), shape)
 
 
 def predict(model: Any, key: Any, sites: Any, skip: Any = (), **arguments: Any) -> dict[str, Any]:
@@ -170,5 +175,5 @@ def draw_parameters(
 ) -> np.ndarray:
     """A flat vector of parameters from the prior for each seed."""
     kernel, size = _prior_kernel(process, priors), PRIOR_DRAWS_PER_CALL
-    words = np.resize(key_words(seeds).T, (-(-len(seeds) // size), size, 2))
-    return np.concatenate([kernel(part, dict(fixed)) for part in words])[: len(seeds)]
+    parts = (padded(key_words(seeds[at : at + size]).T, size) for at in range(0, len(seeds), size))
+    return np.concatenate([kernel(words, dict(fixed)) for words in parts])[: len(seeds)]

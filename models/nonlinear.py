@@ -67,8 +67,12 @@ def population(A: int, nodes: int, a_scale: np.ndarray, sigma_proxy: np.ndarray)
     centre, variance = first.mean(), 1 + first.loading**2
     low, high = centre - 7.5, centre + 7.5
     kink = np.where(low < 0, 0.0, centre)  # |X1| bends at 0
-    X1, weight = np.concatenate([legendre(low, kink, nodes), legendre(kink, high, nodes)], axis=-1)
-    weight = weight * np.exp(-0.5 * (X1 - centre) ** 2 / variance)
+    # There the score turns within about 1 / a_scale, so a sinh crowds the nodes in.
+    k = 0.01 + np.where(low < 0, a_scale / 10, 0.0)
+    halves = (legendre(0.0, np.arcsinh(k * (end - kink)), nodes) for end in (low, high))
+    t, weight = np.concatenate(list(halves), axis=-1)
+    X1 = kink + np.sinh(t) / k
+    weight = abs(weight) * np.cosh(t) * np.exp(-0.5 * (X1 - centre) ** 2 / variance)
 
     def score(X1: Any, U: Any, *noise: float) -> Any:
         X = [X1]

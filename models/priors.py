@@ -15,7 +15,31 @@ from .errors import InputError, listing, require_known
 from .process import Process, bounds
 from .runtime import settings
 
-FAMILIES = ["Beta", "Cauchy", "Exponential", "Gamma", "HalfCauchy", "HalfNormal", "InverseGamma", "Kumaraswamy", "Laplace", "Logistic", "LogNormal", "LogUniform", "Normal", "StudentT", "TruncatedCauchy", "TruncatedNormal", "Uniform", "Weibull"]
+FAMILIES = [
+    "Beta",
+    "Cauchy",
+    "Exponential",
+    "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
+    "InverseGamma",
+    "Kumaraswamy",
+    "Laplace",
+    "Logistic",
+    "LogNormal",
+    "LogUniform",
+    "Normal",
+    "StudentT",
+    "TruncatedCauchy",
+    "TruncatedNormal",
+    "Uniform",
+    "Weibull",
+]
+TRUNCATED = (
+    dist.LeftTruncatedDistribution,
+    dist.RightTruncatedDistribution,
+    dist.TwoSidedTruncatedDistribution,
+)
 
 
 @dataclass(frozen=True)
@@ -69,6 +93,13 @@ def _literal(node: ast.expr) -> float:
 
 def describe(value: Any) -> str:
     """A distribution as text. For the plain families, `parse` reads it back."""
+    if isinstance(value, TRUNCATED):
+        ends = (
+            f"{end}={describe(getattr(value, end))}"
+            for end in ("low", "high")
+            if hasattr(value, end)
+        )
+        return f"Truncated{describe(value.base_dist)[:-1]}, {', '.join(ends)})"
     if isinstance(value, dist.Distribution):
         names = [name for name in inspect.signature(type(value)).parameters if "valid" not in name]
         parts = [getattr(value, name) for name in names if hasattr(value, name)]

@@ -30,6 +30,8 @@ def settings(x64: bool) -> Iterator[None]:
         jax.enable_x64(x64),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
+        jax.default_prng_impl("threefry2x32"),
+        jax.threefry_partitionable(True),
         jax.debug_nans(False),
         jax.debug_infs(False),
     ):

@@ -16,7 +16,9 @@ from .real_tables import FOLDER
 
 matplotlib.use("agg")
 os.environ["BIASLAB_CACHE"] = "off"
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+)
 hypothesis.settings.load_profile("seeded")
 
 PROCESSES = ("linear", "nonlinear", "noisy")

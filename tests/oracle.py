@@ -81,7 +81,9 @@ def posterior(process, table, gammas=(-12, 12), q1s=(0, 1), gamma_prior=lambda g
         eta = (table.proxy - 0.4 * table.X1 + 0.2 * table.X2 - 0.6 * table.X3).to_numpy(float)
         return {
             "a_scale": line(lambda a: nonlinear_rows(table, a, 1).sum() - a**2 / 8, 0, 15),
-            "sigma_proxy": line(lambda s: -len(eta) * np.log(s) - eta @ eta / s**2 / 2 - s**2 / 8, 0, 15),
+            "sigma_proxy": line(
+                lambda s: -len(eta) * np.log(s) - eta @ eta / s**2 / 2 - s**2 / 8, 0, 15
+            ),
         }
     (x0, s0), (x1, s1) = (
         (own.X1.to_numpy(float), 2.0 * own.Y.to_numpy() - 1)
@@ -89,14 +91,18 @@ def posterior(process, table, gammas=(-12, 12), q1s=(0, 1), gamma_prior=lambda g
     )
     found = {"mu_gap": line(lambda m: -((x1 - m) ** 2).sum() / 2 - m**2 / 8, 0, 20)}
     if process == "linear":
-        return found | {"gamma": line(lambda g: log_ndtr(s1 * (x1 + g)).sum() + gamma_prior(g), -60, 60)}
+        return found | {
+            "gamma": line(lambda g: log_ndtr(s1 * (x1 + g)).sum() + gamma_prior(g), -60, 60)
+        }
 
     def flipped(z, q):
         return np.log(np.multiply.outer(q, ndtr(-z)) + np.multiply.outer(1 - q, ndtr(z))).sum(-1)
 
     g_edges = np.linspace(*gammas, 601)
     q_edges = q1s[0] + np.ptp(q1s) * np.sin(np.linspace(0, np.pi / 2, 251)) ** 2  # fine at 0 and 1
-    joint = np.array([flipped(s1 * (x1 + g), middles(q_edges)) + gamma_prior(g) for g in middles(g_edges)])
+    joint = np.array(
+        [flipped(s1 * (x1 + g), middles(q_edges)) + gamma_prior(g) for g in middles(g_edges)]
+    )
     joint += np.log(np.diff(q_edges))
     return found | {
         "q0": line(lambda q: flipped(s0 * x0, q), 0, 1),

@@ -57,8 +57,8 @@ CASES = {
             "positive": ">50K",
             "group": "sex",
             "reference": "Male",
-            "covariates": "age + `education-num` + `hours-per-week` + `capital-gain` + `capital-loss`"
-            " + race + workclass + occupation + `marital-status`",
+            "covariates": "age + `education-num` + `hours-per-week` + `capital-gain`"
+            " + `capital-loss` + race + workclass + occupation + `marital-status`",
         },
         "Female",
         (30718, -0.127, 0.029, -0.023),

@@ -52,12 +52,17 @@ def test_estimates_match_statsmodels(table, link):
     for parts in (["gap"], ["gap_features", "gap_direct", "gap_noise"]):
         total = sum(woman[part]["mean"] for part in parts)
         assert abs(total - (rates.woman - rates.man)) < woman["gap"]["sd"] / 4
-    assert az.summary(result.to_arviz()).loc["beta[x]", "mean"] == pytest.approx(reference.params.x, rel=0.02)
+    assert az.summary(result.to_arviz()).loc["beta[x]", "mean"] == pytest.approx(
+        reference.params.x, rel=0.02
+    )
     assert result.warnings == []
 
 
 def test_units_and_spelling_change_nothing(table):
-    messy = table.assign(x=1e9 + 1e6 * table.x, hired=table.hired.mask(table.index % 3 == 0, " " + table.hired.str.upper()))
+    messy = table.assign(
+        x=1e9 + 1e6 * table.x,
+        hired=table.hired.mask(table.index % 3 == 0, " " + table.hired.str.upper()),
+    )
     result = audit(messy.rename(columns=str.upper), where="site != 'SOUTH'", covariates="-1 + x")
     expected = audit(table[table.site == "north"])
     assert result.n == expected.n
@@ -69,20 +74,26 @@ def test_counts_equal_repeated_rows(table):
     counted = audit(coarse.value_counts(["hired", "sex", "x"]).reset_index(), counts="count")
     assert counted.n == 1500
     for name, expected in audit(coarse).summary().loc["woman"].iterrows():
-        assert counted.groups["woman"][name] == pytest.approx(expected.to_dict(), abs=0.2 * expected.sd)
+        assert counted.groups["woman"][name] == pytest.approx(
+            expected.to_dict(), abs=0.2 * expected.sd
+        )
 
 
 def test_intersections_conditions_and_the_default_reference(table):
     result = audit(table, group=["sex", "age <= 25"], reference=None)
     sizes = table.groupby([table.sex, table.age <= 25]).size()
-    assert {k: v["n"] for k, v in result.groups.items()} == {f"{a} & {b}": n for (a, b), n in sizes.items()}
+    assert {k: v["n"] for k, v in result.groups.items()} == {
+        f"{a} & {b}": n for (a, b), n in sizes.items()
+    }
     assert result.reference == "{} & {}".format(*sizes.idxmax())
     assert "gamma" not in result.groups[result.reference]
     assert any("the largest group" in note for note in result.to_dict()["notes"])
 
 
 def test_only_used_columns_cost_rows_and_the_loss_is_reported(table):
-    holes = table.assign(age=np.nan, sex=table.sex.mask(table.index < 40, "NA"), x=table.x.mask(table.index == 50))
+    holes = table.assign(
+        age=np.nan, sex=table.sex.mask(table.index < 40, "NA"), x=table.x.mask(table.index == 50)
+    )
     result = audit(holes).to_dict()
     assert (result["n"], result["dropped"]) == (1459, 41)
     assert result["missing_tokens"] == {"sex": {"NA": 40}, "x": {"(empty)": 1}}
@@ -92,7 +103,9 @@ def test_only_used_columns_cost_rows_and_the_loss_is_reported(table):
 
 def test_awkward_covariates_are_coped_with_and_named(table):
     rare = table.site.mask((table.index < 12) & (table.y == 1), "island")
-    result = audit(table.assign(one=1, twice=2 * table.x, site=rare), covariates="x + one + twice + site")
+    result = audit(
+        table.assign(one=1, twice=2 * table.x, site=rare), covariates="x + one + twice + site"
+    )
     assert result.converged
     assert said(result, "constant: 'one'")
     assert said(result, "duplicates of other covariates: 'twice'")
@@ -117,11 +130,15 @@ def test_classifier_measures_match_fairlearn(table):
         "precision": precision_score,
     }
     flagged = table.x > 0.2
-    frame = metrics.MetricFrame(metrics=theirs, y_true=table.y, y_pred=flagged, sensitive_features=table.sex)
+    frame = metrics.MetricFrame(
+        metrics=theirs, y_true=table.y, y_pred=flagged, sensitive_features=table.sex
+    )
     groups = audit(table.assign(flagged=flagged), prediction="flagged").groups
     for name, expected in frame.by_group.items():
         assert groups["man"][name]["mean"] == pytest.approx(expected.man, abs=0.003)
-        assert groups["woman"][f"{name}_gap"]["mean"] == pytest.approx(expected.woman - expected.man, abs=0.005)
+        assert groups["woman"][f"{name}_gap"]["mean"] == pytest.approx(
+            expected.woman - expected.man, abs=0.005
+        )
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +153,12 @@ SIMULATED = {"outcome": "Y", "group": "A", "reference": 0, "covariates": "X1", "
 
 
 @pytest.mark.parametrize(
-    "noise", [{"false_negative": {1: 0.3}}, {"false_negative": {"1": "Beta(60, 140)"}}, {"verified": "some"}]
+    "noise",
+    [
+        {"false_negative": {1: 0.3}},
+        {"false_negative": {"1": "Beta(60, 140)"}},
+        {"verified": "some"},
+    ],
 )
 def test_corrections_undo_one_sided_errors(missed, noise):
     table = missed.assign(some=missed.true.where(missed.index % 4 == 0))
@@ -189,10 +211,26 @@ def test_labels_alone_say_how_far_the_prior_decides(kind):
         ({}, {"covariates": "x + y"}, "'y' separate the outcome"),
         ({}, {"covariates": "x + sex"}, "'sex' determine the group"),
         ({}, {"group": "age <= 25", "reference": None, "covariates": "x + age"}, "'age' determine"),
-        ({"hired": lambda t: np.where(t.x + t.age / 20 > 2, "yes", "no")}, {"covariates": "site + x + age"}, "'x', 'age' separate"),
-        ({"id": lambda t: "p" + t.index.astype(str)}, {"covariates": "id"}, "'id' has 1,500 levels"),
-        ({"age": lambda t: t.age.astype(object).mask(t.index == 8, "old")}, {"covariates": "age"}, "'age', row 9, holds 'old'"),
-        ({"age": lambda t: t.age.astype(str) + "%"}, {"covariates": "age"}, "'age', row 1.*not a finite number"),
+        (
+            {"hired": lambda t: np.where(t.x + t.age / 20 > 2, "yes", "no")},
+            {"covariates": "site + x + age"},
+            "'x', 'age' separate",
+        ),
+        (
+            {"id": lambda t: "p" + t.index.astype(str)},
+            {"covariates": "id"},
+            "'id' has 1,500 levels",
+        ),
+        (
+            {"age": lambda t: t.age.astype(object).mask(t.index == 8, "old")},
+            {"covariates": "age"},
+            "'age', row 9, holds 'old'",
+        ),
+        (
+            {"age": lambda t: t.age.astype(str) + "%"},
+            {"covariates": "age"},
+            "'age', row 1.*not a finite number",
+        ),
         ({}, {"group": "x", "reference": None, "covariates": None}, "condition such as"),
         ({}, {"where": "site != 'west'"}, "'west' does not occur"),
         ({}, {"where": "age == '30'"}, "drop the quotes"),
@@ -203,7 +241,11 @@ def test_labels_alone_say_how_far_the_prior_decides(kind):
         ({}, {"where": "y == 1"}, "Every analysed row has hired = yes"),
         ({"n": 0.5}, {"counts": "n"}, "whole numbers"),
         ({"true": np.nan}, {"verified": "true"}, "empty in every"),
-        ({"true": lambda t: 1 - t.y}, {"verified": "true", "false_positive": 0}, "verified rows show some"),
+        (
+            {"true": lambda t: 1 - t.y},
+            {"verified": "true", "false_positive": 0},
+            "verified rows show some",
+        ),
         ({}, {"false_positive": 0.5, "false_negative": 0.5}, "add up to 1"),
         ({}, {"false_positive": {"women": 0.1}}, "'women' does not occur"),
         ({}, {"false_positive": "Normal(0, 1)"}, "outside the range"),
@@ -232,7 +274,9 @@ def test_intervals_cover_the_truth(name, setting, replicates):
         if name == "noisy":
             table["some"], options["verified"] = table.Y_clean.where(table.index % 4 == 0), "some"
         own = bl.audit(table, **SIMULATED | options, prediction="flag").groups["1"]
-        covered.append({k: own[k]["lower"] <= value <= own[k]["upper"] for k, value in expected.items()})
+        covered.append(
+            {k: own[k]["lower"] <= value <= own[k]["upper"] for k, value in expected.items()}
+        )
     coverage = pd.DataFrame(covered).mean().drop("gap_noise" if name == "linear" else [])
     print(coverage.round(3).to_dict())
     assert (abs(coverage - 0.95) < 3 * (0.95 * 0.05 / replicates) ** 0.5).all()

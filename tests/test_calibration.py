@@ -15,7 +15,9 @@ def test_the_false_alarm_rate_is_as_stated():
 
 
 def test_a_short_run_with_a_prior_and_a_fixed_value():
-    check = bl.sbc("noisy", 100, replicates=200, priors={"q0": "Beta(1, 9)"}, fixed={"q1": 0.25}, seed=0)
+    check = bl.sbc(
+        "noisy", 100, replicates=200, priors={"q0": "Beta(1, 9)"}, fixed={"q1": 0.25}, seed=0
+    )
     assert check.passed
     assert list(check.p_values) == ["mu_gap", "gamma", "q0", "log_likelihood"]
     assert abs(check.ranks.query("parameter == 'q0'").truth.mean() - 0.1) < 4 * 0.09 / 200**0.5
@@ -35,7 +37,11 @@ def test_a_posterior_that_ignores_the_data_fails_on_the_log_likelihood_alone():
 
     check = bl.sbc("linear", 100, replicates=300, posterior=prior, seed=0)
     assert not check.passed
-    assert check.summary().passed.to_dict() == {"mu_gap": True, "gamma": True, "log_likelihood": False}
+    assert check.summary().passed.to_dict() == {
+        "mu_gap": True,
+        "gamma": True,
+        "log_likelihood": False,
+    }
 
 
 def test_parameters_come_from_the_prior():

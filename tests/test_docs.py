@@ -19,7 +19,9 @@ BLOCK = re.compile(r"^```(python|sh)(?: title=(\S+))?\n(.*?)^```", re.M | re.S)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -53,7 +55,9 @@ def test_the_reference_names_everything_public():
         for option in command.params
         if isinstance(option, click.Option)
     }
-    assert [name for name in {*bl.__all__, *cli.commands, *options} if f"`{name}" not in reference] == []
+    assert [
+        name for name in {*bl.__all__, *cli.commands, *options} if f"`{name}" not in reference
+    ] == []
 
 
 @pytest.mark.slow

@@ -70,7 +70,10 @@ def test_priors_in_conflict_or_with_a_kink(prior):
 
 def test_the_comparison_rejects_a_slightly_wrong_posterior():
     table = oracle.linear(np.random.default_rng(4), 500)
-    exact, draws = oracle.posterior("linear", table)["gamma"], bl.fit("linear", table, seed=0).draws["gamma"]
+    exact, draws = (
+        oracle.posterior("linear", table)["gamma"],
+        bl.fit("linear", table, seed=0).draws["gamma"],
+    )
     assert exact.distance(draws + 0.25 * draws.std()) > LIMIT
     assert exact.distance(draws.mean() + 0.7 * (draws - draws.mean())) > LIMIT
 

@@ -31,7 +31,9 @@ def test_a_fit_carries_its_diagnostics_and_provenance(fit):
     summary = fit.summary()
     assert list(summary) == ["mean", "sd", "lower", "upper", "ess", "r_hat", "contraction"]
     assert {draws.shape for draws in fit.draws.values()} == {(4, 1000)}
-    assert summary.loc["q0", "contraction"] == pytest.approx(1 - 12 * fit.draws["q0"].var(), abs=0.005)
+    assert summary.loc["q0", "contraction"] == pytest.approx(
+        1 - 12 * fit.draws["q0"].var(), abs=0.005
+    )
     assert summary.loc["q0", "upper"] == pytest.approx(np.quantile(fit.draws["q0"], 0.975))
     assert (fit.warnings, fit.converged, fit.seed) == ([], True, 0)
     assert fit.versions["biaslab"] == bl.__version__
@@ -44,7 +46,9 @@ def test_a_drawn_seed_repeats_the_fit(table):
 
 def test_population_posterior(fit):
     clean = np.exp(log_ndtr((fit.draws["mu_gap"] + fit.draws["gamma"]) / 2**0.5))
-    np.testing.assert_allclose(fit.population_draws["gap_noise"], fit.draws["q1"] * (1 - 2 * clean), atol=1e-6)
+    np.testing.assert_allclose(
+        fit.population_draws["gap_noise"], fit.draws["q1"] * (1 - 2 * clean), atol=1e-6
+    )
     means = fit.population()["mean"]
     assert means["gap"] == pytest.approx(means[["gap_features", "gap_direct", "gap_noise"]].sum())
 
@@ -76,8 +80,13 @@ def said(fit, words):
 
 
 def test_warnings():
-    assert said(bl.fit("noisy", bl.simulate("noisy", 500, mu_gap=0, gamma=5, seed=1), seed=0), "two modes")
-    assert said(bl.fit("noisy", bl.simulate("noisy", 500, q1=0.5, seed=2), seed=0), "gamma is not identified")
+    assert said(
+        bl.fit("noisy", bl.simulate("noisy", 500, mu_gap=0, gamma=5, seed=1), seed=0), "two modes"
+    )
+    assert said(
+        bl.fit("noisy", bl.simulate("noisy", 500, q1=0.5, seed=2), seed=0),
+        "gamma is not identified",
+    )
     table = bl.simulate("noisy", seed=0)
     assert said(bl.fit("noisy", table[table.A == 0], seed=0), "cannot inform mu_gap, gamma, q1")
     assert said(bl.fit("noisy", table[table.A == 1], seed=0), "cannot inform q0")
@@ -99,7 +108,9 @@ def test_tables_unlike_the_process_are_sent_to_audit(change):
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "n"), [("linear", 30), ("nonlinear", 300), ("noisy", 1000)])
 def test_the_predictive_check_raises_one_false_alarm_in_a_hundred(name, n):
-    fits = (bl.fit(name, bl.simulate(name, n, seed=seed), seed=seed, draws=100) for seed in range(1000))
+    fits = (
+        bl.fit(name, bl.simulate(name, n, seed=seed), seed=seed, draws=100) for seed in range(1000)
+    )
     alarms = sum(bool(said(fit, "does not look like")) for fit in fits)
     print(f"{name}: {alarms} false alarms in 1,000")
     assert abs(alarms - 10) < 3 * 9.9**0.5
@@ -108,7 +119,9 @@ def test_the_predictive_check_raises_one_false_alarm_in_a_hundred(name, n):
 def test_arviz_takes_the_result(fit, table):
     extras = {"log_likelihood": True, "log_prior": True, "posterior_predictive": True}
     data, linear = fit.to_arviz(**extras), bl.fit("linear", table, seed=0)
-    assert az.summary(data).loc["gamma", "ess_bulk"] == pytest.approx(fit.summary().ess["gamma"], rel=0.03)
+    assert az.summary(data).loc["gamma", "ess_bulk"] == pytest.approx(
+        fit.summary().ess["gamma"], rel=0.03
+    )
     assert az.plot_trace(fit.to_arviz()) is not None
     other = linear.to_arviz(log_likelihood=True)
     assert az.compare({"linear": other, "noisy": data}).index[0] == "noisy"
@@ -130,12 +143,19 @@ def test_saving_and_loading(table, tmp_path):
     assert fit.warnings
     assert loaded.to_dict() == fit.to_dict()
     first, second = (own.to_arviz(log_prior=True).log_prior for own in (fit, loaded))
-    np.testing.assert_allclose(first["mu_gap"] + first["q0"], second["mu_gap"] + second["q0"], atol=1e-5)
+    np.testing.assert_allclose(
+        first["mu_gap"] + first["q0"], second["mu_gap"] + second["q0"], atol=1e-5
+    )
 
 
 def test_format_1_still_opens():
     fit = bl.load(STORED / "fit-1.nc")
-    assert (fit.process, fit.n, fit.fixed, fit.priors) == ("noisy", 50, {"q1": 0.25}, {"q0": "Beta(1, 9)"})
+    assert (fit.process, fit.n, fit.fixed, fit.priors) == (
+        "noisy",
+        50,
+        {"q1": 0.25},
+        {"q0": "Beta(1, 9)"},
+    )
     assert list(fit.summary().index) == ["mu_gap", "gamma", "q0"]
     assert fit.to_arviz(log_likelihood=True).log_likelihood["Y"].shape == (4, 100, 50)
 
@@ -144,7 +164,11 @@ def test_other_files_are_refused(tmp_path):
     (tmp_path / "junk.nc").write_text("junk")
     newer = {"biaslab_format": 99, "biaslab_fit": "{}"}
     xarray.Dataset(attrs=newer).to_netcdf(tmp_path / "new.nc", engine="h5netcdf")
-    for name, message in (("junk", "not a fit"), ("new", "newer biaslab"), ("none", "no such file")):
+    for name, message in (
+        ("junk", "not a fit"),
+        ("new", "newer biaslab"),
+        ("none", "no such file"),
+    ):
         with pytest.raises(bl.InputError, match=message):
             bl.load(tmp_path / f"{name}.nc")
 
@@ -152,7 +176,9 @@ def test_other_files_are_refused(tmp_path):
 def test_a_large_file_is_read_without_its_unused_columns(tmp_path, monkeypatch):
     bl.simulate_to_file("noisy", tmp_path / "t.parquet", 300_000, d=17, latent=True, seed=0)
     asked, read = [], parquet.ParquetFile.read
-    monkeypatch.setattr(parquet.ParquetFile, "read", lambda f, names: asked.extend(names) or read(f, names))
+    monkeypatch.setattr(
+        parquet.ParquetFile, "read", lambda f, names: asked.extend(names) or read(f, names)
+    )
     summary = bl.fit("noisy", tmp_path / "t.parquet", seed=0).summary()
     assert asked == ["A", "X1", "Y"]
     assert (abs(summary["mean"] - [0.5, 0.5, 0.1, 0.25]) < 4 * summary["sd"]).all()

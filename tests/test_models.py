@@ -24,7 +24,10 @@ MODELS = {"linear": linear_bias, "nonlinear": nonlinear_bias, "noisy": noisy_out
 
 def predictive(name, n, **options):
     fixed = handlers.condition(MODELS[name], DEFAULTS[name])
-    return {k: v[0] for k, v in Predictive(fixed, num_samples=1)(jax.random.key(0), n=n, **options).items()}
+    return {
+        k: v[0]
+        for k, v in Predictive(fixed, num_samples=1)(jax.random.key(0), n=n, **options).items()
+    }
 
 
 def arrays(table):
@@ -41,7 +44,9 @@ def test_hidden_variables_appear_only_on_request(name, hidden):
 def test_arguments_and_conditioning_score_alike(name):
     data = {site: predictive(name, 50)[site] for site in "AXY"}
     as_arguments, _ = log_density(MODELS[name], (), data, DEFAULTS[name])
-    conditioned, _ = log_density(handlers.condition(MODELS[name], data), (), {"n": 50}, DEFAULTS[name])
+    conditioned, _ = log_density(
+        handlers.condition(MODELS[name], data), (), {"n": 50}, DEFAULTS[name]
+    )
     assert np.isfinite(as_arguments)
     assert as_arguments == conditioned
 
@@ -51,7 +56,9 @@ def test_nonlinear_density_matches_brute_force_over_U():
     with jax.enable_x64(True):
         draws = {"a_scale": np.array([1.7]), "sigma_proxy": np.array([0.4])}
         terms = jax.device_get(log_likelihood(nonlinear_bias, draws, **arrays(table)))
-    np.testing.assert_allclose(terms["X"][0] + terms["Y"][0], oracle.nonlinear_rows(table, 1.7, 0.4), atol=1e-6)
+    np.testing.assert_allclose(
+        terms["X"][0] + terms["Y"][0], oracle.nonlinear_rows(table, 1.7, 0.4), atol=1e-6
+    )
 
 
 def test_stock_nuts_takes_the_model_and_a_prior():
@@ -76,10 +83,14 @@ def test_silent_numpyro_mistakes_are_errors():
 def test_label_is_exact_in_the_tails(score, false_positive, false_negative):
     for link, log_cdf in (("probit", log_ndtr), ("logit", log_expit)):
         with np.errstate(divide="ignore"):
-            chances = np.log([[1 - false_positive, false_positive], [false_negative, 1 - false_negative]])
+            chances = np.log(
+                [[1 - false_positive, false_positive], [false_negative, 1 - false_negative]]
+            )
         expected = np.logaddexp(chances[0] + log_cdf(-score), chances[1] + log_cdf(score))
         with jax.enable_x64(True):
-            found = np.asarray(Label(score, false_positive, false_negative, Link(link)).log_prob(np.arange(2)))
+            found = np.asarray(
+                Label(score, false_positive, false_negative, Link(link)).log_prob(np.arange(2))
+            )
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-12)
 
 
@@ -87,7 +98,9 @@ def test_label_is_exact_in_the_tails(score, false_positive, false_negative):
 def test_label_gradient(score):
     with jax.enable_x64(True):
         found = float(jax.grad(lambda z: Label(z).log_prob(1))(score))
-    assert found == pytest.approx(np.exp(stats.norm.logpdf(score) - log_ndtr(score)), rel=1e-6, abs=1e-12)
+    assert found == pytest.approx(
+        np.exp(stats.norm.logpdf(score) - log_ndtr(score)), rel=1e-6, abs=1e-12
+    )
 
 
 def disagreement(ours, theirs):
@@ -96,7 +109,7 @@ def disagreement(ours, theirs):
     for group in (0, 1):
         moments = []
         for table in (ours, theirs):
-            own = table[table.A == group].to_numpy(float)
+            own = table[group == table.A].to_numpy(float)
             own[:, 0] = 1
             products = [own[:, i] * own[:, j] for j in range(1, own.shape[1]) for i in range(j + 1)]
             moments.append(np.array([(p.mean(), p.var() / len(p)) for p in products]).T)
@@ -106,7 +119,7 @@ def disagreement(ours, theirs):
 
 
 # 4.2 standard errors over about 50 moments: a false alarm in 1 run of 700.
-LIMIT, ROWS = 4.2, 400_000
+LIMIT, ROWS = 4.2, 800_000
 
 
 @pytest.mark.parametrize(

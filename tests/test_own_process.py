@@ -46,7 +46,9 @@ def test_a_small_model_gets_the_grid(tmp_path):
     assert bl.load(tmp_path / "fit.nc").summary().equals(fit.summary())
     with pytest.raises(bl.InputError, match="pass the visits process"):
         bl.load(tmp_path / "fit.nc").to_arviz(log_likelihood=True)
-    assert "count" in bl.load(tmp_path / "fit.nc", VISITS).to_arviz(log_likelihood=True).log_likelihood
+    assert (
+        "count" in bl.load(tmp_path / "fit.nc", VISITS).to_arviz(log_likelihood=True).log_likelihood
+    )
 
 
 def test_a_hidden_variable_for_each_row_gets_nuts():
@@ -60,7 +62,9 @@ def test_a_hidden_variable_for_each_row_gets_nuts():
 def test_a_vector_parameter_gets_nuts():
     process = bl.Process("means", means, {"mean": np.arange(3.0)}, ["X"])
     study = bl.recover(process, 35, replicates=2, seed=0)
-    assert study.summary()[["parameter", "truth"]].to_numpy().tolist() == [[f"mean[{i}]", i] for i in range(3)]
+    assert study.summary()[["parameter", "truth"]].to_numpy().tolist() == [
+        [f"mean[{i}]", i] for i in range(3)
+    ]
     fit = bl.fit(process, table := study.table(0, 0), seed=0)
     assert_exact(fit.draws["mean"][..., 2], stats.norm(table.X3.sum() / 36, 1 / 6))
 

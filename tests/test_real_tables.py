@@ -18,7 +18,11 @@ def audit(real, name, table=None, **changes):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ("hmda", "ucb"))) for name in CASES]
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name not in ("hmda", "ucb")))
+        for name in CASES
+    ],
 )
 def test_reference_values(real, name):
     *_, level, (n, gamma, error, effect) = CASES[name]
@@ -50,7 +54,10 @@ def test_compas_error_rates(real):
     words = ["--outcome", "two_year_recid", "--group", "race", "--reference", "Caucasian"]
     words += ["--prediction", "score_text", "--prediction-positive", "Medium,High", "--seed", 0]
     groups = invoke_json("audit", real / "compas_two_years.csv", *words)["groups"]
-    for level, published in (("African-American", (0.4485, 0.2799)), ("Caucasian", (0.2345, 0.4772))):
+    for level, published in (
+        ("African-American", (0.4485, 0.2799)),
+        ("Caucasian", (0.2345, 0.4772)),
+    ):
         found = groups[level]["fpr"]["mean"], 1 - groups[level]["tpr"]["mean"]
         assert found == pytest.approx(published, abs=0.001)
 

@@ -21,7 +21,16 @@ NASTY = "<script>document.title='taken'</script>[bold]\x1b[31m$(x) {{7*7}}"
 def audited(tmp_path_factory):
     folder, table = tmp_path_factory.mktemp("report"), bl.simulate("linear", d=1, seed=0)
     table.assign(A=np.where(table.A, NASTY, "it's us")).to_csv(folder / "my file.csv", index=False)
-    words = ["audit", folder / "my file.csv", "--outcome", "Y", "--group", "A", "--covariates", "X1"]
+    words = [
+        "audit",
+        folder / "my file.csv",
+        "--outcome",
+        "Y",
+        "--group",
+        "A",
+        "--covariates",
+        "X1",
+    ]
     words += ["--reference", "it's us", "--false-negative", f"{NASTY}=0.1", "--seed", 0]
     return folder, words, invoke(*words, "--report", folder / "page.html")
 

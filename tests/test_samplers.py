@@ -41,10 +41,14 @@ def test_acceptance_equals_the_textbook_loop(seed, spread):
 @given(seeds, st.lists(st.integers(0, 20_000), min_size=1, max_size=4), st.sampled_from([1, 8]))
 def test_nodes_stand_in_for_each_tables_rows(seed, sizes, panels):
     rng = np.random.default_rng(seed)
-    rows = Rows.join([Rows.of({"X": rng.normal(size=(n, 1)), "Y": rng.integers(2, size=n)}) for n in sizes])
+    rows = Rows.join(
+        [Rows.of({"X": rng.normal(size=(n, 1)), "Y": rng.integers(2, size=n)}) for n in sizes]
+    )
 
     def total(table):
-        return table.weights @ log_ndtr((2 * table.columns["Y"] - 1) * (table.columns["X"][:, 0] + 0.7))
+        return table.weights @ log_ndtr(
+            (2 * table.columns["Y"] - 1) * (table.columns["X"][:, 0] + 0.7)
+        )
 
     nodes = compress(rows, "X", panels)
     for index in range(len(sizes)):
@@ -56,7 +60,9 @@ def test_the_grid_keeps_a_sharp_mode_beside_a_broad_one():
         sharp = -(((points - [1.13, 0.41]) / 0.003) ** 2).sum(-1) / 2 - 2 * np.log(0.003)
         return np.logaddexp(sharp, -(((points + 2) / 0.02) ** 2).sum(-1) / 2 - 2 * np.log(0.02))
 
-    points, log_proposal = grid.propose(grid.zoom(density, ONLY_TABLE, 2, 33), [np.random.default_rng(0)], 40_000)
+    points, log_proposal = grid.propose(
+        grid.zoom(density, ONLY_TABLE, 2, 33), [np.random.default_rng(0)], 40_000
+    )
     weights = np.exp(density(None, points) - log_proposal)[0]
     effective = weights.sum() ** 2 / (weights**2).sum()
     assert effective > 4000
@@ -68,7 +74,9 @@ def test_samplers_around_a_mode_are_exact_on_a_skewed_posterior(sampler):
     table = oracle.linear(np.random.default_rng(0), 60, mu_gap=1.5, gamma=3)
     model, fixed = checked_model(PROCESS, None, None)
     posterior = Posterior(model, fixed, informative_rows(PROCESS, read_sites(PROCESS, table)))
-    draws = sampler.sample(posterior, laplace.find_mode(posterior), np.random.default_rng(0), 4, 1000, 2)
+    draws = sampler.sample(
+        posterior, laplace.find_mode(posterior), np.random.default_rng(0), 4, 1000, 2
+    )
     assert oracle.worst_distance(oracle.posterior("linear", table), model.split(draws)) < 0.06
 
 
@@ -84,7 +92,9 @@ def test_diagnostics_agree_with_arviz(correlation):
 def test_stuck_or_broken_chains_do_not_pass():
     good = np.random.default_rng(0).normal(size=(4, 1000, 1))
     apart, broken = good + np.arange(4)[:, None, None], np.where(good > 3, np.nan, good)
-    verdicts = [engine.Sample(d, *ess_and_r_hat(d), "").converged for d in (good, apart, 0 * good, broken)]
+    verdicts = [
+        engine.Sample(d, *ess_and_r_hat(d), "").converged for d in (good, apart, 0 * good, broken)
+    ]
     assert verdicts == [True, False, False, False]
 
 
@@ -109,7 +119,12 @@ def test_a_poor_run_is_lengthened_and_a_hopeless_one_reported(monkeypatch):
 @given(seeds)
 def test_modes_are_found_only_where_there_are_two(seed):
     rng = np.random.default_rng(seed)
-    for draws in (rng.normal(size=4000), rng.random(4000), rng.standard_cauchy(4000), rng.exponential(size=4000)):
+    for draws in (
+        rng.normal(size=4000),
+        rng.random(4000),
+        rng.standard_cauchy(4000),
+        rng.exponential(size=4000),
+    ):
         assert two_modes(draws) is None
     for share in (0.04, 0.5):
         low, high, mass = two_modes(rng.normal(size=4000) + 8 * (rng.random(4000) > share))

@@ -17,7 +17,11 @@ from .conftest import PROCESSES, compilations
 
 def test_the_stream_is_pinned():
     """Stored studies depend on these numbers. To change them, raise STREAM_VERSION."""
-    pinned = {PINNED}
+    pinned = {
+        "linear": [1.0, 0.31027, 0.30404, -0.96987, -0.09515, 0.85149, 1.0],
+        "nonlinear": [1.0, 0.73146, 0.11311, 1.3691, 0.62443, 1.0],
+        "noisy": [1.0, 0.31027, 0.30404, -0.96987, -0.09515, 0.85149, 1.0],
+    }
     for name, row in pinned.items():
         np.testing.assert_allclose(bl.simulate(name, 3000, seed=2**40 + 7).iloc[-1], row, atol=1e-4)
 

@@ -39,13 +39,20 @@ def difference_in_rates(table):
 
 def test_the_summary_follows_from_the_replicates(study):
     rows = study.replicates.query("n == 200 and gamma == 0.5 and parameter == 'gamma'")
-    (row,) = study.summary().query("n == 200 and gamma == 0.5 and parameter == 'gamma'").itertuples()
-    errors, covered = rows["mean"].to_numpy() - 0.5, ((rows.lower <= 0.5) & (rows.upper >= 0.5)).mean()
+    (row,) = (
+        study.summary().query("n == 200 and gamma == 0.5 and parameter == 'gamma'").itertuples()
+    )
+    errors, covered = (
+        rows["mean"].to_numpy() - 0.5,
+        ((rows.lower <= 0.5) & (rows.upper >= 0.5)).mean(),
+    )
     rmse = np.sqrt(np.mean(errors**2))
     assert (row.bias, row.bias_mcse) == pytest.approx((errors.mean(), stats.sem(errors)))
     assert (row.rmse, row.rmse_mcse) == pytest.approx((rmse, stats.sem(errors**2) / 2 / rmse))
     assert row.empirical_se_mcse == pytest.approx(errors.std(ddof=1) / 38**0.5)
-    assert (row.coverage, row.coverage_mcse) == pytest.approx((covered, (covered * (1 - covered) / 20) ** 0.5))
+    assert (row.coverage, row.coverage_mcse) == pytest.approx(
+        (covered, (covered * (1 - covered) / 20) ** 0.5)
+    )
     assert row.excludes_zero == ((rows.lower > 0) | (rows.upper < 0)).mean()
     assert study.replicates.ess.min() >= 400
 
@@ -62,7 +69,9 @@ def test_boundaries_and_signs():
 def test_a_replicate_depends_on_seed_scenario_and_number_alone(study):
     same(bl.recover("noisy", **SMALL, batch_size=3), study)
     alone = bl.recover("noisy", 200, gamma=0.5, replicates=5, seed=0).replicates
-    np.testing.assert_allclose(alone["mean"], study.replicates.query("scenario == 3 and replicate < 5")["mean"], atol=1e-6)
+    np.testing.assert_allclose(
+        alone["mean"], study.replicates.query("scenario == 3 and replicate < 5")["mean"], atol=1e-6
+    )
     assert study.replicates.seed.nunique() == 80
 
 
@@ -134,7 +143,9 @@ def test_a_folder_resumes_and_extends(study, tmp_path):
     kept = {file: file.stat().st_mtime_ns for file in tmp_path.glob("replicates/*")}
     same(bl.recover("noisy", **SMALL | {"seed": None}, out=tmp_path), study)
     assert all(file.stat().st_mtime_ns == stamp for file, stamp in kept.items())
-    assert len(bl.recover("noisy", **SMALL | {"replicates": 2}, out=tmp_path).replicates) == 4 * 2 * 5
+    assert (
+        len(bl.recover("noisy", **SMALL | {"replicates": 2}, out=tmp_path).replicates) == 4 * 2 * 5
+    )
     same(bl.load_study(tmp_path), study)
 
 
@@ -151,9 +162,16 @@ def test_other_folders_are_refused_untouched(tmp_path):
         ({"out": tmp_path / "notes.txt"}, "is a file"),
         ({}, "Another run"),
     ]:
-        with filelock.FileLock(tmp_path / "study/.lock"), pytest.raises(bl.InputError, match=message):
-            bl.recover("linear", **settings | {"estimators": {"mine": difference_in_rates}} | change)
-    assert {k: v for k, v in contents(tmp_path).items() if k.name != ".lock"}.items() <= before.items()
+        with (
+            filelock.FileLock(tmp_path / "study/.lock"),
+            pytest.raises(bl.InputError, match=message),
+        ):
+            bl.recover(
+                "linear", **settings | {"estimators": {"mine": difference_in_rates}} | change
+            )
+    assert {
+        k: v for k, v in contents(tmp_path).items() if k.name != ".lock"
+    }.items() <= before.items()
 
 
 @pytest.mark.parametrize("kind", ["recover", "sbc"])
@@ -168,9 +186,14 @@ def test_plots_draw_the_summary(study):
     summary = study.summary().query("parameter == 'gamma' and gamma == 0")
     bias_panel = study.plot_performance(["gamma"]).axes[0]
     np.testing.assert_allclose(bias_panel.containers[0][0].get_ydata().astype(float), summary.bias)
-    assert [axis.get_title() for axis in study.plot_estimates(["q0", "gamma"]).axes] == ["q0", "gamma"]
+    assert [axis.get_title() for axis in study.plot_estimates(["q0", "gamma"]).axes] == [
+        "q0",
+        "gamma",
+    ]
     panels = [axis for axis in study.plot_zip("gamma").axes if axis.get_visible()]
-    assert [sum(len(lines.get_segments()) for lines in axis.collections) for axis in panels] == [20] * 4
+    assert [sum(len(lines.get_segments()) for lines in axis.collections) for axis in panels] == [
+        20
+    ] * 4
 
 
 def test_plan_matches_the_fisher_information():
@@ -178,7 +201,11 @@ def test_plan_matches_the_fisher_information():
     z = stats.norm.ppf((np.arange(10_000) + 0.5) / 10_000) + 1
     information = np.mean(stats.norm.pdf(z) ** 2 / (ndtr(z) * ndtr(-z))) / 2
     assert abs(plan.n - 2.8016**2 / 0.5**2 / information) < 3 * plan.n_mcse
-    assert plan.power >= 0.8 > plan.curve[(plan.curve.n < plan.n) & (plan.curve.replicates == 400)].power.max()
+    assert (
+        plan.power
+        >= 0.8
+        > plan.curve[(plan.curve.n < plan.n) & (plan.curve.replicates == 400)].power.max()
+    )
     assert str(plan.n) in plan.plot().axes[0].get_title()
 
 
@@ -201,7 +228,18 @@ def test_intervals_cover_at_their_stated_rate(name):
 
 @pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_study(tmp_path):
-    words = ["recover", "linear", "--n", 200, "--replicates", 1000, "--batch-size", 10, "--out", tmp_path]
+    words = [
+        "recover",
+        "linear",
+        "--n",
+        200,
+        "--replicates",
+        1000,
+        "--batch-size",
+        10,
+        "--out",
+        tmp_path,
+    ]
     with spawn(*words) as run:
         while run.poll() is None and len(list(tmp_path.glob("replicates/*.parquet"))) < 5:
             time.sleep(0.01)
@@ -221,7 +259,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_study(tmp_path):
 
     settings = {"n": 200, "replicates": 400, "seed": 0, "estimators": {"mine": difference_in_rates}}
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
         victim, finished_at_kill = psutil.Process(cluster.workers[0].pid), []
 
         def kill_midway():
@@ -235,4 +276,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_study(tmp_path):
         assert finished_at_kill[0] < 80
         same(remote, bl.recover("linear", **settings))
         words = ["sbc", "linear", "--n", 50, "--replicates", 50, "--seed", 0, "--json"]
-        assert invoke(*words, "--scheduler", cluster.scheduler_address).stdout == invoke(*words).stdout
+        assert (
+            invoke(*words, "--scheduler", cluster.scheduler_address).stdout == invoke(*words).stdout
+        )

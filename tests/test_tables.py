@@ -55,8 +55,19 @@ def test_frames_parquet_and_workbooks(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
         CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=3, startcol=1)
-    frames = [CLEAN, CLEAN.astype(object), CLEAN.convert_dtypes(), CLEAN.astype("category"), polars.from_pandas(CLEAN)]
-    for source in (tmp_path / "t.parquet", tmp_path / "t.xlsx", CLEAN.astype({"hired": float}), *frames):
+    frames = [
+        CLEAN,
+        CLEAN.astype(object),
+        CLEAN.convert_dtypes(),
+        CLEAN.astype("category"),
+        polars.from_pandas(CLEAN),
+    ]
+    for source in (
+        tmp_path / "t.parquet",
+        tmp_path / "t.xlsx",
+        CLEAN.astype({"hired": float}),
+        *frames,
+    ):
         assert_reads_clean(source)
 
 
@@ -69,9 +80,15 @@ def test_two_likely_sheets_need_a_choice(tmp_path):
     assert_reads_clean(tmp_path / "t.xlsx", sheet="2026")
 
 
-@given(st.lists(st.floats(-1e12, 1e12), min_size=1, max_size=20), st.sampled_from([",.", ";,", "\t,", ";."]))
+@given(
+    st.lists(st.floats(-1e12, 1e12), min_size=1, max_size=20),
+    st.sampled_from([",.", ";,", "\t,", ";."]),
+)
 def test_numbers_survive_any_dialect(tmp_path_factory, values, dialect):
-    path, frame = tmp_path_factory.mktemp("dialect") / "t.csv", pd.DataFrame({"x": [0.5, *values], "y": 1})
+    path, frame = (
+        tmp_path_factory.mktemp("dialect") / "t.csv",
+        pd.DataFrame({"x": [0.5, *values], "y": 1}),
+    )
     frame.to_csv(path, sep=dialect[0], decimal=dialect[1], index=False)
     np.testing.assert_array_equal(open_table(path, ["x"]).read(["x"])["x"].numbers(), frame.x)
 

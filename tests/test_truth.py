@@ -41,10 +41,10 @@ def per_row(name, table):
     for kind, label in (("clean", clean), ("observed", observed)):
         yield f"accuracy_{kind}", best == label
         for a in (0, 1):
-            yield f"rate{'_clean' * (kind == 'clean')}_{a}", label[A == a]
-            yield f"accuracy_{kind}_{a}", (best == label)[A == a]
-            yield f"tpr_{kind}_{a}", best[(A == a) & (label == 1)]
-            yield f"fpr_{kind}_{a}", best[(A == a) & (label == 0)]
+            yield f"rate{'_clean' * (kind == 'clean')}_{a}", label[a == A]
+            yield f"accuracy_{kind}_{a}", (best == label)[a == A]
+            yield f"tpr_{kind}_{a}", best[(a == A) & (label == 1)]
+            yield f"fpr_{kind}_{a}", best[(a == A) & (label == 0)]
 
 
 def largest_z(name, setting, n, truth):
@@ -85,11 +85,13 @@ def test_closed_forms(mu_gap, gamma, q0, q1):
     assert np.isfinite(list(truth.values())).all()
 
 
-@pytest.mark.parametrize("a_scale", [0.01, 1, 5, 30, 1000])
+@pytest.mark.parametrize("a_scale", [0.01, 1, 5, 30, 1000, 10_000])
 def test_nonlinear_quadrature_has_converged(a_scale):
     process, setting = resolve("nonlinear"), {"a_scale": a_scale, "sigma_proxy": 0.1}
     finer, coarse = values_at(process, setting, 1000), values_at(process, setting, COARSE)
-    assert bl.truth(process, **setting) == pytest.approx({k: v[0] for k, v in finer.items()}, abs=1e-5)
+    assert bl.truth(process, **setting) == pytest.approx(
+        {k: v[0] for k, v in finer.items()}, abs=1e-5
+    )
     assert max(abs(coarse[name] - finer[name])[0] for name in RATES_AND_GAPS) < 1e-3
 
 

@@ -12,6 +12,7 @@ from . import exchange
 from .estimates import PROB, convergence_warnings, estimate_table, plain
 from .files import PathLike
 from .inference import engine, misfit, pointwise, shape
+from .inference.density import Model
 from .inference.engine import Effort, Sample
 from .inference.posterior import Posterior, checked_model
 from .inference.rows import Rows
@@ -117,7 +118,7 @@ class Fit:
     @cached_property
     def population_draws(self) -> dict[str, np.ndarray]:
         """Posterior draws of each group's outcome rate, the gap and its three parts."""
-        values = values_at(self._model.process, {**self.fixed, **self.draws}, COARSE)
+        values = values_at(self._known_process, {**self.fixed, **self.draws}, COARSE)
         return {name: values[name].reshape(engine.CHAINS, -1) for name in RATES_AND_GAPS}
 
     def population(self, prob: float = PROB) -> pd.DataFrame:
@@ -212,19 +213,24 @@ class Fit:
             for index in np.ndindex(draws.shape[2:])
         }
 
-    @cached_property
-    def _model_and_fixed(self) -> Any:
+    @property
+    def _known_process(self) -> Process:
         if self._process is None:
             raise InputError(f"This needs the model: pass the {self.process} process to `load`.")
-        return checked_model(self._process, self._given_priors, self.fixed)
+        return self._process
+
+    @cached_property
+    def _model_and_fixed(self) -> tuple[Model, np.ndarray]:
+        return checked_model(self._known_process, self._given_priors, self.fixed)
 
     @property
-    def _model(self) -> Any:
+    def _model(self) -> Model:
         return self._model_and_fixed[0]
 
     @property
     def _thetas(self) -> np.ndarray:
-        model, fixed = self._model_and_fixed
+        process = self._known_process
+        model, fixed = checked_model(process, None, self.fixed)  # a stored prior may be unreadable
         return model.with_fixed(self._sample.draws, fixed)
 
     @cached_property
@@ -267,7 +273,7 @@ class Fit:
         ]
 
     def _over_rows(self, function: pointwise.RowFunction) -> dict[str, np.ndarray]:
-        process, thetas = self._model.process, self._thetas
+        process, thetas = self._known_process, self._thetas
         if not process.separable:
             raise InputError(f"Rows of the {self.process} process have no likelihood of their own.")
         what = f"A value for each of {self.n:,} rows and {len(thetas):,} draws"
@@ -283,7 +289,7 @@ class Fit:
 
 
 def load(path: PathLike, process: Process | None = None) -> Fit:
-    """Open a saved fit. No code is stored, so pass your own `process` again if you need its model."""
+    """Open a saved fit. No code is stored, so pass your own `process` again to use its model."""
     groups, record = exchange.load(path)
     draws = {name: groups["posterior"][name] for name in record["parameters"]}
     flat = np.concatenate([own.reshape(*own.shape[:2], -1) for own in draws.values()], axis=-1)
@@ -296,8 +302,6 @@ def load(path: PathLike, process: Process | None = None) -> Fit:
         _process=resolve(record["process"]) if record["built_in"] else process,
         _given_priors=record["priors"],
     )
-    loaded.warnings, loaded._contraction = (
-        record["warnings"],
-        np.array(record["contraction"], float),
-    )
+    loaded.warnings = record["warnings"]
+    loaded._contraction = np.array(record["contraction"], float)
     return loaded

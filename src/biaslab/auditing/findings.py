@@ -55,8 +55,8 @@ def finding(audit: "Audit") -> str:
             f"likely for {who} than for {reference}{detail}."
         )
     claims = [
-        f"{100 * abs(effect['mean']):.1f} percentage points {'more' if effect['mean'] > 0 else 'less'} "
-        f"likely for {name} ({span(effect)})"
+        f"{100 * abs(effect['mean']):.1f} percentage points "
+        f"{'more' if effect['mean'] > 0 else 'less'} likely for {name} ({span(effect)})"
         for name, effect in list(clear.items())[:MOST_NAMED]
     ]
     rest = f"; {len(clear) - MOST_NAMED} more groups differ too" if len(clear) > MOST_NAMED else ""
@@ -75,7 +75,7 @@ def notes(audit: "Audit") -> list[str]:
     terms = list(dict.fromkeys(people.design.terms.tolist()))
     found = [
         f"Positive outcome: {people.outcome}; negative: {', '.join(people.outcome.negative)}.",
-        f"Reference: {audit.reference}{', the largest group' if request.reference is None else ''}.",
+        f"Reference: {audit.reference}{', the largest group' * (request.reference is None)}.",
         f"Controlled for: {', '.join(terms) or 'nothing'}.",
         audit.main.noise.statement,
         "These are associations, not causes: anything left out that differs between the groups "
@@ -114,10 +114,10 @@ def warnings(audit: "Audit") -> Iterator[str]:
         )
     yield from _noise(audit)
     check = audit.predictive_check
-    if check["misfit"].any():
+    if missed := check["group"][check["misfit"]].unique().tolist():
         yield (
-            f"The model misses the recorded rates of {listing(check['group'][check['misfit']].unique())} "
-            "at some levels of risk (predictive check). Try transformed covariates or interactions."
+            f"The model misses the recorded rates of {listing(missed)} at some levels of risk "
+            "(predictive check). Try transformed covariates or interactions."
         )
 
 
@@ -137,7 +137,10 @@ def _loss(audit: "Audit") -> Iterator[str]:
         for column, own in loss.by_token.items()
         for token, count in own.items()
     ]
-    yield f"Dropped {loss.total:,} for missing values: {', '.join(groups)}. Found: {', '.join(tokens)}."
+    yield (
+        f"Dropped {loss.total:,} for missing values: {', '.join(groups)}. "
+        f"Found: {', '.join(tokens)}."
+    )
 
 
 def _noise(audit: "Audit") -> Iterator[str]:
@@ -148,7 +151,7 @@ def _noise(audit: "Audit") -> Iterator[str]:
             if own["verified"] < FEW_VERIFIED
         ]
     ):
-        yield f"Few labels are verified in these groups, so their correction is rough: {', '.join(few)}."
+        yield f"The correction is rough where few labels are verified: {', '.join(few)}."
     fixed = audit.main.noise.fixed
     for index, (level, own) in enumerate(audit.groups.items()):
         room = (own["rate"]["upper"], 1 - own["rate"]["lower"])
@@ -188,5 +191,5 @@ def tipping_points(audit: "Audit", level: str) -> list[str]:
         )
 
     points = table[table["group"] == level].dropna(subset="rate").sort_values("rate")
-    unmoved = f"No one kind of error in {name} or {reference} alone changes the finding, at any rate tried."
+    unmoved = f"No error rate that was tried in {name} or {reference} alone changes the finding."
     return [sentence(point) for point in points.to_dict("records")] or [unmoved]

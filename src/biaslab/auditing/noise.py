@@ -67,7 +67,7 @@ def assumed_noise(request: Request, people: People) -> Noise:
 
 def _given_rates(request: Request, levels: list[str]) -> dict[str, Any]:
     """A number or a checked prior for each rate site that the user has spoken for."""
-    rates = {}
+    rates: dict[str, Any] = {}
     for error in ERRORS:
         given = getattr(request, error)
         if not isinstance(given, Mapping):

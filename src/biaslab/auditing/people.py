@@ -233,8 +233,8 @@ def _label(column: Column, positive: Any, option: str, rows: np.ndarray) -> Labe
     levels = column.levels.categories.tolist()
     if len(levels) > MOST_LABEL_LEVELS:
         raise InputError(
-            f"Column {column.name!r} has {len(levels):,} different values, too many for a yes-or-no "
-            f"label; the limit is {MOST_LABEL_LEVELS}."
+            f"Column {column.name!r} has {len(levels):,} different values, too many for a "
+            f"yes-or-no label; the limit is {MOST_LABEL_LEVELS}."
         )
     if column.is_numeric and column.has_words:
         column.numbers(". If it stands for a missing value, list it with --missing")

@@ -177,7 +177,7 @@ class Audit:
     def to_dict(self, sensitivity: bool = False) -> dict[str, Any]:
         """The object that `biaslab audit --json` prints."""
         people, loss = self.people, self.people.loss
-        result = {
+        result: dict[str, Any] = {
             "n": self.n,
             "dropped": loss.total,
             "reference": self.reference,

@@ -20,7 +20,7 @@ def _stop(number: int, _: Any) -> NoReturn:
     os._exit(128 + number)
 
 
-def main() -> NoReturn:
+def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -25,8 +25,8 @@ def private_folder() -> Path | None:
         for own in (root, folder):
             own.mkdir(0o700, parents=True, exist_ok=True)
         if hasattr(os, "getuid"):
-            for own, forbidden in ((root.stat(), 0o022), (folder.stat(), 0o077)):
-                if own.st_uid != os.getuid() or own.st_mode & forbidden:
+            for status, forbidden in ((root.stat(), 0o022), (folder.stat(), 0o077)):
+                if status.st_uid != os.getuid() or status.st_mode & forbidden:
                     return None
     except OSError:
         return None

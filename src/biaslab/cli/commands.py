@@ -173,7 +173,7 @@ def truth(as_json: bool, **arguments: Any) -> None:
 )
 @options.setting(number)
 @options.as_json
-def solve(parameter: str, target: dict[str, float], as_json: bool, **arguments: Any) -> None:
+def solve(parameter: str, target: dict[str, Any], as_json: bool, **arguments: Any) -> None:
     """Find the value of PARAMETER that gives a target."""
     parameter = parameter.replace("-", "_")
     value = biaslab.solve(parameter=parameter, **(given(arguments) | target))

@@ -86,9 +86,7 @@ def written(result: Result) -> None:
 
 
 def fit(result: Result) -> None:
-    say(
-        f"{result['process']}: {result['n']:,} rows, {result['sampler']} sampler, seed {result['seed']}"
-    )
+    say("{process}: {n:,} rows, {sampler} sampler, seed {seed}".format(**result))
     say()
     fields = ["mean", "sd", "lower", "upper", "ess", "r_hat", "contraction"]
     rows = ({**own, "ess": round(own["ess"])} for own in result["parameters"].values())
@@ -114,9 +112,8 @@ def study(result: Result) -> None:
         shown = {name: _with_error(row, name) for name in measures}
         if row["boundary"] and row["upper_limit"] is not None:
             at_top = row["truth"] > row["upper_limit"]
-            shown["coverage"] = (
-                f"n/a; {'>' if at_top else '<'} {row['lower_limit' if at_top else 'upper_limit']:.3f}"
-            )
+            limit = "> {lower_limit:.3f}" if at_top else "< {upper_limit:.3f}"
+            shown["coverage"] = f"n/a; {limit.format(**row)}"
         return [
             *(f"{row[k]:g}" for k in varying),
             row["parameter"],
@@ -127,9 +124,8 @@ def study(result: Result) -> None:
 
     table([*varying, "parameter", "truth", *measures, "failed"], map(cells, rows))
     say()
-    say(
-        f"{first['replicates']:,} replicates, seed {result['seed']}. Monte Carlo errors are in brackets."
-    )
+    say(f"{first['replicates']:,} replicates, seed {result['seed']}.")
+    say("Monte Carlo errors are in brackets.")
     if any(row["boundary"] for row in rows):
         say("No interval covers a truth on a boundary, so the mean limit is shown instead.")
 

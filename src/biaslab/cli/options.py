@@ -109,7 +109,7 @@ def setting(read: Callable[[str], Any], parameters: bool = True) -> Decorator:
 
 
 def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that were typed, as keywords, so that the library's defaults are the only ones."""
+    """The options that were typed, as keywords, so that only the library has defaults."""
     typed = {name: value for name, value in arguments.items() if value is not None}
     for name in {"process", "fit_as"} & typed.keys():
         typed[name] = load_process(typed[name])

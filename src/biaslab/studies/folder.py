@@ -42,7 +42,7 @@ class Folder:
         self.path = Path(path).expanduser()
 
     def manifest(self) -> dict[str, Any] | None:
-        """None for a folder that is new or empty, and an error for one that holds something else."""
+        """None for a new or empty folder, and an error for one that holds something else."""
         if not (self.path / MANIFEST).exists():
             if self.path.exists() and not self.path.is_dir():
                 raise InputError(f"{self.path} is a file; a study needs a folder.")

@@ -175,7 +175,7 @@ class Column:
             for value in distinct.tolist()
         ]
         counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
-        keys, commonest = list(map(key, spellings)), {}
+        keys, commonest = list(map(key, spellings)), dict[object, str]()
         for index in np.argsort(counts, kind="stable")[::-1][: np.count_nonzero(counts)]:
             commonest.setdefault(keys[index], " ".join(spellings[index].split()))
         ordered = sorted(commonest, key=lambda item: (isinstance(item, str), item))

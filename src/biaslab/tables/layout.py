@@ -40,7 +40,7 @@ def _header_rank(cells: Sequence[str], expected: Sequence[str]) -> tuple[int, in
 
 
 def _without_blank_rows(cells: Any, positions: list[int], names: list[str]) -> tuple[Any, Any]:
-    """The wanted columns, and which rows hold data: not those that are empty or repeat the header."""
+    """The wanted columns, and which rows hold data: they are neither empty nor the header."""
 
     def all_equal(columns: Sequence[int], texts: Sequence[str]) -> np.ndarray:
         same = np.ones(cells.num_rows, bool)
@@ -152,7 +152,9 @@ def spreadsheet(path: Path, expected: Sequence[str], sheet: str | None) -> tuple
             if sheet is not None:
                 titles = [find_level(sheet, titles, f"the sheets of {path}")]
             sheets = {
-                title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for title in titles
             }
     except CalamineError as error:

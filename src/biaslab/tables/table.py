@@ -80,7 +80,10 @@ def open_table(source: Any, expected: Sequence[str], sheet: str | None = None) -
 
         def load(positions: list[int]) -> tuple[list[Any], Any]:
             # Looking a column up by its label is several times as fast, where that is unique.
-            found = (frame[labels[at]] if frame.columns.is_unique else frame.iloc[:, at] for at in positions)
+            found = (
+                frame[labels[at]] if frame.columns.is_unique else frame.iloc[:, at]
+                for at in positions
+            )
             return list(map(as_arrow, found)), range(1, len(frame) + 1)
 
         return Table(list(map(str, labels)), len(frame), load)
