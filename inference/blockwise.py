@@ -10,10 +10,12 @@ from . import compression, grid, metropolis
 from .density import Model
 from .interpolation import interpolated
 from .posterior import LogDensity, Posterior, agree
+from .rows import Tiles
 
-LINE_NODES, PLANE_NODES = 17, 33
+LINE_NODES, FINE_NODES, PLANE_NODES = 18, 385, 33
+POINTS_PER_JOB = CHECKS = 9
 PLANE_POINTS_PER_JOB = 121  # nine jobs fill a plane exactly
-LARGE_TABLE = 30_000  # rows, from which zooming in single precision repays its compilation
+ROWS_A_SAMPLE = 10_000  # a first guess reads one tile, and one more for each of these
 # Panels of Chebyshev nodes, and whether single precision is used, from cheapest to dearest.
 STAND_INS = ((1, True), (2, False), (8, False), (32, False), (256, False))
 
@@ -25,7 +27,10 @@ def free_blocks(model: Model) -> list[Block]:
     """The blocks of the free parameters, or none if the grid sampler does not apply."""
     process = model.process
     blocks = [
-        block._replace(parameters=tuple(name for name in model.free if name in block.parameters))
+        block._replace(
+            parameters=tuple(name for name in model.free if name in block.parameters),
+            unimodal=block.unimodal and not dict(model.priors).keys() & block.parameters,
+        )
         for block in process.blocks or [Block(model.free)]
     ]
     small = all(len(block.parameters) <= 2 for block in blocks)
@@ -45,32 +50,60 @@ def _stretched(log_density: LogDensity) -> LogDensity:
     return in_t
 
 
-def _on_rows(posterior: Posterior, block: Block, single: bool = False) -> LogDensity:
-    tiles = posterior.tiles(block.group)
-    return _stretched(posterior.log_density(block, tiles, LINE_NODES, single))
+def _on_rows(posterior: Posterior, block: Block, tiles: Tiles) -> LogDensity:
+    return _stretched(posterior.log_density(block, tiles, POINTS_PER_JOB))
 
 
 def _line(posterior: Posterior, block: Block, finer: int) -> Iterator[Proposal]:
     """Find the posterior's span, and interpolate the exact density across it."""
-    pending, exact = np.arange(posterior.rows.tables), _on_rows(posterior, block)
-    large = finer == 1 and posterior.rows.bounds[1] > LARGE_TABLE
-    for single in (True, False) if large else (False,):
-        nodes = grid.zoom(_on_rows(posterior, block, single), pending, 1, LINE_NODES).nodes
-        target = interpolated(exact, pending, nodes[:, 0, 0], nodes[:, 0, -1])
-        found = grid.evaluate(target, pending, grid.subdivide(nodes, 8 * finer))
-        ends = found.log_density[:, [0, -1]].max(1) - found.log_density.max(1)
-        good = (ends < 1 - grid.NEGLIGIBLE) | (not single)
+    pending, tiles = np.arange(posterior.rows.tables), posterior.tiles(block.group)
+    exact = _on_rows(posterior, block, tiles)
+    if block.unimodal and finer == 1:
+        found, target, good = _shortcut(posterior, block, tiles)
         if good.any():
             yield pending[good], found.of(good), target
-        if not len(pending := pending[~good]):
-            return
+        pending = pending[~good]
+    if len(pending):
+        nodes = grid.zoom(exact, pending, 1, LINE_NODES).nodes
+        target, _ = interpolated(exact, pending, nodes[:, 0, [0, -1]], (16, 32, 64, 128))
+        yield pending, grid.evaluate(target, pending, grid.subdivide(nodes, 8 * finer)), target
+
+
+def _shortcut(
+    posterior: Posterior, block: Block, tiles: Tiles
+) -> tuple[grid.Grid, LogDensity, np.ndarray]:
+    """Guess the span from each table's first rows, and say where the guess holds all the mass.
+
+    With one mode, it does if the density on all rows is negligible at both ends.
+    """
+    tables, sampled = np.arange(posterior.rows.tables), posterior.rows.bounds[1] // ROWS_A_SAMPLE
+    head = _on_rows(posterior, block, tiles.first(sampled + 1))
+    span = grid.live_span(grid.scan(head, tables, grid.whole_line(len(tables)), LINE_NODES))
+    if sampled:
+        rough, _ = interpolated(head, tables, span, (16, 32))
+        span = grid.live_span(grid.scan(rough, tables, span, 4 * LINE_NODES), 8.0)
+    exact = _on_rows(posterior, block, tiles)
+    target, good = interpolated(exact, tables, span, (8, 16, 32) if sampled else (16, 32, 64))
+    found = grid.Grid(np.empty((len(tables), 1, FINE_NODES)), np.empty((len(tables), FINE_NODES)))
+    # A coarse scan can miss a narrow peak's height, but not its place.
+    active = tables[good]
+    while len(active):
+        scanned = grid.scan(target, active, span[active], FINE_NODES)
+        found.nodes[active], found.log_density[active] = scanned
+        narrower = grid.live_span(scanned)
+        again = np.diff(narrower)[:, 0] < np.diff(span[active])[:, 0] / 4
+        span[active], active = narrower, active[again]
+    values = found.log_density[good]
+    good[good] = values[:, [0, -1]].max(1) < values.max(1) + 1 - grid.NEGLIGIBLE
+    return found, target, good
 
 
 def _plane(
     posterior: Posterior, block: Block, finer: int, generators: Generators
 ) -> Iterator[Proposal]:
     """Use the cheapest stand-in that agrees with the full likelihood, and the rows if none does."""
-    pending, exact = np.arange(posterior.rows.tables), _on_rows(posterior, block)
+    pending = np.arange(posterior.rows.tables)
+    exact = _on_rows(posterior, block, posterior.tiles(block.group))
     size = (PLANE_NODES - 1) * finer + 1
     rows = posterior.group_rows(block.group)
     for panels, single in STAND_INS if block.smooth_in else ():
@@ -80,9 +113,7 @@ def _plane(
         found = grid.zoom(target, pending, 2, size)
         # Flattening the density spreads the checks into the posterior's tails.
         wider = found._replace(log_density=found.log_density / 2)
-        checks, _ = grid.propose(
-            wider, [generators[table] for table in pending.tolist()], LINE_NODES
-        )
+        checks, _ = grid.propose(wider, [generators[table] for table in pending.tolist()], CHECKS)
         floor = found.log_density.max((1, 2))[:, None] - grid.NEGLIGIBLE
         good = agree(target(pending, checks), exact(pending, checks), floor)
         if good.any():

@@ -33,6 +33,24 @@ def evaluate(log_density: LogDensity, tables: np.ndarray, nodes: np.ndarray) -> 
     return Grid(nodes, values.reshape(len(tables), *(size,) * axes))
 
 
+def whole_line(tables: int) -> np.ndarray:
+    return np.full((tables, 2), [-FIRST_REACH, FIRST_REACH])
+
+
+def scan(log_density: LogDensity, tables: np.ndarray, span: np.ndarray, size: int) -> Grid:
+    """Evenly spaced nodes on one axis, between each table's two limits."""
+    nodes = span[:, :1] + (span[:, 1:] - span[:, :1]) * (np.arange(size) / (size - 1))
+    return Grid(nodes[:, None], np.maximum(log_density(tables, nodes[..., None]), LOWEST))
+
+
+def live_span(line: Grid, drop: float = NEGLIGIBLE) -> np.ndarray:
+    """The nodes just outside all those within `drop` of the highest log density."""
+    live = line.log_density > line.log_density.max(1, keepdims=True) - drop
+    last = live.shape[1] - 1
+    ends = [np.maximum(live.argmax(1) - 1, 0), np.minimum(last + 1 - live[:, ::-1].argmax(1), last)]
+    return line.nodes[np.arange(len(live)), 0, np.array(ends)].T
+
+
 def zoom(log_density: LogDensity, tables: np.ndarray, axes: int, size: int) -> Grid:
     """Move each table's nodes to where its mass is, until no few cells hold most of it."""
     nodes = np.tile(np.linspace(-FIRST_REACH, FIRST_REACH, size), (len(tables), axes, 1))

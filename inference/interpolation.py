@@ -1,63 +1,53 @@
 """A stand-in for a one-dimensional log density: a Chebyshev interpolant, checked as it grows."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from .posterior import STAND_IN_TOLERANCE, LogDensity
 
-DEGREES = (16, 32, 64, 128)
-BULK = 8.0  # further below the top than this, a proportionate error is harmless
-
 
 @functools.cache
-def _rule(degree: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Nodes; the map from values to coefficients; the map from even nodes' values to odd ones'."""
+def _rule(degree: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes, and the map from values there to coefficients."""
     nodes = chebyshev.chebpts2(degree + 1)
-    coarse = np.linalg.inv(chebyshev.chebvander(nodes[::2], degree // 2))
-    predict = chebyshev.chebvander(nodes[1::2], degree // 2) @ coarse
-    return nodes, np.linalg.inv(chebyshev.chebvander(nodes, degree)), predict
+    return nodes, np.linalg.inv(chebyshev.chebvander(nodes, degree)).T
 
 
 def interpolated(
-    exact: LogDensity, among: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> LogDensity:
-    """Stand in for `exact` between the limits of each table in `among`, or else defer to it.
+    exact: LogDensity, among: np.ndarray, span: np.ndarray, degrees: Sequence[int]
+) -> tuple[LogDensity, np.ndarray]:
+    """Stand in for `exact` across the span of each table in `among`, and say where that worked.
 
-    An interpolant is accepted once that of half its degree already predicts the exact values at
-    the remaining nodes.
+    Each degree doubles the one before. An interpolant is accepted once it would match every
+    exact value even without the last quarter of its terms. Other tables keep `exact`.
     """
-    centre, radius = (low + high)[:, None] / 2, (high - low)[:, None] / 2
-    coefficients = np.zeros((len(low), DEGREES[-1] + 1))
-    degrees = np.zeros(len(low), int)
-    pending = np.arange(len(low))
-    values = np.empty((len(low), 0))
+    centre, radius = (span[:, 1:] + span[:, :1]) / 2, (span[:, 1:] - span[:, :1]) / 2
+    coefficients = np.zeros((len(span), degrees[-1] + 1))
+    reached, pending = np.zeros(len(span), int), np.arange(len(span))
 
     def exact_at(nodes: np.ndarray) -> np.ndarray:
         return exact(among[pending], (centre[pending] + radius[pending] * nodes)[..., None])
 
-    for degree in DEGREES:
-        nodes, to_coefficients, predict = _rule(degree)
-        if degree == DEGREES[0]:
-            values = exact_at(nodes)
-        else:
+    values = exact_at(_rule(degrees[0])[0])
+    for degree in degrees:
+        nodes, to_coefficients = _rule(degree)
+        if degree > degrees[0]:
             values = np.insert(values, range(1, values.shape[1]), exact_at(nodes[1::2]), axis=1)
         with np.errstate(invalid="ignore", over="ignore"):
-            relative = values - values.max(1, keepdims=True)
-            error = abs(relative[:, ::2] @ predict.T - relative[:, 1::2])
-            allowed = STAND_IN_TOLERANCE / 2 + 0.01 * np.maximum(-relative[:, 1::2] - BULK, 0)
-            good = (error < allowed).all(1)
-        coefficients[pending[good], : degree + 1] = relative[good] @ to_coefficients.T
-        degrees[pending[good]] = degree
+            series = (values - values.max(1, keepdims=True)) @ to_coefficients
+            good = abs(series[:, -degree // 4 :]).sum(1) < STAND_IN_TOLERANCE / 8
+        coefficients[pending[good], : degree + 1], reached[pending[good]] = series[good], degree
         pending, values = pending[~good], values[~good]
         if not len(pending):
             break
 
     def stand_in(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
         result, tables = np.empty(points.shape[:2]), np.searchsorted(among, tables)
-        for degree in np.unique(degrees[tables]):
-            at = degrees[tables] == degree
+        for degree in set(reached[tables].tolist()):
+            at = reached[tables] == degree
             own = tables[at]
             if degree:
                 scaled = (points[at, :, 0] - centre[own]) / radius[own]
@@ -67,4 +57,4 @@ def interpolated(
                 result[at] = exact(among[own], points[at])
         return result
 
-    return stand_in
+    return stand_in, reached > 0

@@ -53,7 +53,7 @@ class Posterior:
         if (group, size) not in self._tiles:
             sites = self.model.process.sites
             integers = [name for name in self.rows.columns if sites[name].discrete]
-            self._tiles[group, size] = Tiles(self.group_rows(group), size, integers)
+            self._tiles[group, size] = Tiles.of(self.group_rows(group), size, integers)
         return self._tiles[group, size]
 
     def constrain(self, points: np.ndarray) -> np.ndarray:

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from biaslab.models.runtime import settings
-
 TILES_PER_SHELF = 64
 
 
@@ -84,32 +82,50 @@ class Shelf:
         return columns, lines[0].astype(dtype)
 
 
-class Tiles:
+class Tiles(NamedTuple):
     """Rows cut into equal tiles, on shelves of equal size, so that new data compile nothing.
 
-    Table t holds tiles bounds[t] to bounds[t + 1]. Its last tile is filled with copies of its
+    Table t holds tiles spans[t, 0] to spans[t, 1]. Its last tile is filled with copies of its
     last row at weight 0.
     """
 
-    def __init__(self, rows: Rows, size: int, integers: Sequence[str] = ()) -> None:
-        self.size = size
-        counts = -(-np.diff(rows.bounds) // size)
-        self.bounds = np.concatenate([[0], np.cumsum(counts)])
-        owner = np.repeat(np.arange(rows.tables), counts)
-        first_row = rows.bounds[owner] + size * (np.arange(len(owner)) - self.bounds[owner])
+    shelves: list[Shelf]
+    spans: np.ndarray
+    size: int
+
+    @classmethod
+    def of(cls, rows: Rows, size: int, integers: Sequence[str] = ()) -> "Tiles":
+        lengths = rows.bounds[1:] - rows.bounds[:-1]
+        spare = -lengths % size
+        stops = np.cumsum(lengths + spare) // size
+        spans = np.column_stack([stops - (lengths + spare) // size, stops])
         columns = sorted(rows.columns.items())
         layout = tuple((name, column.shape[1:], name in integers) for name, column in columns)
-        ends = np.cumsum([1, *(math.prod(shape) for _, shape, _ in layout)])
-        self.shelves = []
-        for start in range(0, max(len(owner), 1), TILES_PER_SHELF):
-            part = slice(start, start + TILES_PER_SHELF)
-            index = first_row[part, None] + np.arange(size)
-            end = rows.bounds[owner[part] + 1, None]
-            real, index = index < end, np.minimum(index, end - 1)
-            tiles = np.empty((TILES_PER_SHELF, ends[-1], size))
-            tiles[: len(index), 0] = rows.weights[index] * real
-            for (_, column), low, high in zip(columns, ends, ends[1:], strict=False):
-                values = column[index].reshape(*index.shape, high - low)
-                tiles[: len(index), low:high] = values.swapaxes(1, 2)
-            with settings(x64=True):
-                self.shelves.append(Shelf(jax.device_put(tiles), layout))
+        lines = [rows.weights[:, None], *(c if c.ndim > 1 else c[:, None] for _, c in columns)]
+        ends = np.cumsum([0, *(line.shape[1] for line in lines)]).tolist()
+        count = max(-(-stops[-1] // TILES_PER_SHELF), 1)
+        tiles = _aligned((count * TILES_PER_SHELF, ends[-1], size))
+
+        for (start, stop), first, length in zip(spans.tolist(), rows.bounds, lengths, strict=False):
+            full, rest = divmod(length, size)
+            for line, low, high in zip(lines, ends, ends[1:], strict=False):
+                own = line[first : first + length]
+                whole = own[: full * size].reshape(full, size, high - low)
+                tiles[start : start + full, low:high] = whole.swapaxes(1, 2)
+                if rest:
+                    tiles[stop - 1, low:high, :rest] = own[-rest:].T
+                    tiles[stop - 1, low:high, rest:] = own[-1:].T if low else 0
+        shelves = tiles.reshape(count, TILES_PER_SHELF, *tiles.shape[1:])
+        return cls([Shelf(shelf, layout) for shelf in shelves], spans, size)
+
+    def first(self, count: int) -> "Tiles":
+        """At most this many tiles of each table."""
+        return self._replace(spans=np.minimum(self.spans, self.spans[:, :1] + count))
+
+
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """An empty array that JAX can read in place, which needs an address divisible by 64."""
+    size = math.prod(shape)
+    memory = np.empty(size + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + size].reshape(shape)

@@ -122,7 +122,7 @@ def score(
     chunks = -(-count // kernel.points)
     batches = padded(points.swapaxes(0, 1), chunks * kernel.points).swapaxes(0, 1)
     batches = batches.reshape(len(tables) * chunks, kernel.points, width)
-    spans = tiles.bounds[tables[:, None] + (0, 1)].repeat(chunks, axis=0)
+    spans = tiles.spans[tables].repeat(chunks, axis=0)
     # A table is opened on the shelf where it starts, even if it has no rows.
     home = np.minimum(spans[:, 0] // TILES_PER_SHELF, len(tiles.shelves) - 1)
 

@@ -15,7 +15,12 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 def _noise_columns(key: Any, count: int, shape: tuple[int, ...]) -> Any:
     """Standard normals, one array a column. A column's noise does not depend on the count."""
-    return stored(lambda key: jax.random.normal(key, (count, *shape)), key)
+
+    def uniform(key: Any) -> Any:
+        return jax.random.uniform(key, (count, *shape), minval=-1 + 2**-24, maxval=1)
+
+    # This is jax.random.normal, in two stages that XLA runs faster apart.
+    return stored(lambda key: math.sqrt(2) * jax.lax.erf_inv(stored(uniform, key)), key)
 
 
 class ShiftedNormal(Distribution):

@@ -52,6 +52,9 @@ PROCESS = Process(
     columns=("A", "X", "Y"),
     options={"d": 5, "share": 0.5},
     first_feature_only=True,
-    blocks=(Block(("mu_gap",), ("X",), group=1), Block(("gamma",), ("Y",), group=1)),
+    blocks=(
+        Block(("mu_gap",), ("X",), group=1, unimodal=True),
+        Block(("gamma",), ("Y",), group=1, unimodal=True),
+    ),
     population=population,
 )

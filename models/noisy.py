@@ -55,8 +55,8 @@ PROCESS = Process(
     differences=(("q1", "q0"),),
     first_feature_only=True,
     blocks=(
-        Block(("mu_gap",), ("X",), group=1),
-        Block(("q0",), ("Y",), group=0),
+        linear.PROCESS.blocks[0],
+        Block(("q0",), ("Y",), group=0, unimodal=True),
         Block(("gamma", "q1"), ("Y",), group=1, smooth_in="X"),
     ),
     population=population,

@@ -45,9 +45,12 @@ def nonlinear_bias(
 
 
 def equations(A: Any, a_scale: Any, sigma_proxy: Any, xp: Any = jnp) -> list[Equation]:
+    def sin(x: Any) -> Any:
+        return x * xp.sinc(x / np.pi)  # XLA would redo a plain sine for every parameter value
+
     return [
         Equation(lambda: 1.5 * a_scale * A, loading=0.5),
-        Equation(lambda X1: xp.sin(X1) + 0.3 * a_scale * A),
+        Equation(lambda X1: sin(X1) + 0.3 * a_scale * A),
         Equation(lambda X1, X2: xp.log1p(xp.abs(X1)) * (2 * A - 1) * a_scale, loading=0.2),
         Equation(lambda X1, X2, X3: 0.4 * X1 - 0.2 * X2 + 0.6 * X3, sd=sigma_proxy),
     ]
@@ -102,6 +105,6 @@ PROCESS = Process(
     labels={"X": ("X1", "X2", "X3", "proxy")},
     options={"share": 0.5},
     positive=("a_scale", "sigma_proxy"),
-    blocks=(Block(("a_scale",)), Block(("sigma_proxy",), ("X",))),
+    blocks=(Block(("a_scale",), unimodal=True), Block(("sigma_proxy",), ("X",), unimodal=True)),
     population=population,
 )

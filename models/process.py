@@ -27,13 +27,15 @@ class Block(NamedTuple):
 
     `sites` are the row sites whose densities depend on them (by default all), and `group` is the
     value of A whose rows alone inform them. `smooth_in` names the only continuous column, where
-    the likelihood is smooth in it, so that a few weighted nodes can replace the rows.
+    the likelihood is smooth in it, so that a few weighted nodes can replace the rows. `unimodal`
+    promises that a lone parameter has one mode under its default prior, which shortens the search.
     """
 
     parameters: tuple[str, ...]
     sites: tuple[str, ...] = ()
     group: int | None = None
     smooth_in: str | None = None
+    unimodal: bool = False
 
 
 class Site(NamedTuple):

@@ -72,7 +72,7 @@ class Regression:
         rows, thetas = self.posterior.rows, self.thetas
         columns = {name: rows.columns[name] for name in ("group", "X")}
         columns["row"] = np.arange(len(rows.weights))
-        tiles = Tiles(Rows.of(columns, rows.weights), TILE_ROWS, ("group", "row"))
+        tiles = Tiles.of(Rows.of(columns, rows.weights), TILE_ROWS, ("group", "row"))
         generator = np.random.default_rng([self.seed, 1])
         pool = generator.permutation(-np.log((np.arange(POOL_SIZE) + 0.5) / POOL_SIZE))
         points = np.column_stack([generator.integers(2**24, size=(len(thetas), 2)), thetas])

@@ -6,7 +6,6 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import NullFormatter
 
 from ..models.errors import InputError, require_known
 from .performance import covers
@@ -64,9 +63,9 @@ def _legend(figure: Any) -> Any:
 
 
 def _log_axis_of_n(axis: Any, sizes: Sequence[int]) -> None:
-    axis.set(xscale="log", xlabel="n")
+    axis.set(xscale="log", xlabel="n", xlim=(min(sizes) / 1.3, max(sizes) * 1.3))
     axis.set_xticks(sizes, [f"{n:,}" for n in sizes])
-    axis.xaxis.set_minor_formatter(NullFormatter())
+    axis.minorticks_off()
 
 
 def estimates(study: Any, parameters: Sequence[str] | None) -> Any:
@@ -164,7 +163,10 @@ def rank_ecdf(calibration: Any) -> Any:
             "layout": "constrained",
         },
     )
-    return collection.viz["figure"].item()
+    figure = collection.viz["figure"].item()
+    for axis in figure.axes:
+        axis.set_xlabel("rank, from 0 to 1")
+    return figure
 
 
 def power_curve(plan: Any) -> Any:
@@ -176,5 +178,7 @@ def power_curve(plan: Any) -> Any:
         axis.axvline(plan.n, **GUIDE)
     found = f"n = {plan.n:,}" if plan.n else "out of reach"
     title = f"Power {plan.target:g} for {plan.detect}: {found}"
-    axis.set(xscale="log", xlabel="n", ylabel="power", ylim=(0, 1.02), title=title)
+    axis.set(ylabel="power", ylim=(0, 1.02), title=title)
+    ticks = np.geomspace(curve["n"].min(), curve["n"].max(), 4).round().astype(int)
+    _log_axis_of_n(axis, np.unique(ticks).tolist())
     return figure

@@ -34,6 +34,12 @@ def key(level: object) -> object:
     return number if np.isfinite(number) and not set(text) & set("e_") else text
 
 
+@functools.cache
+def _numeric_tokens(tokens: tuple[str, ...]) -> list[float]:
+    """Missing-value codes such as -99."""
+    return [code for code in map(key, tokens) if isinstance(code, float)]
+
+
 def decimal_marks(cells: pa.Array) -> dict[str, Any]:
     """For each decimal mark, which cells can be read as numbers with it."""
     return {
@@ -74,15 +80,19 @@ class Column:
     @functools.cached_property
     def missing(self) -> np.ndarray:
         tokens = [token.strip().lower() for token in ("", *self.missing_tokens)]
-        if self.typed:
-            absent = pc.is_null(self.cells, nan_is_null=True)
-        else:
+        if not self.typed:
             absent = pc.is_in(pc.utf8_lower(self._text).fill_null(""), pa.array(tokens))
-        found = absent.to_numpy(zero_copy_only=False)
-        codes = [code for code in map(key, tokens) if isinstance(code, float)]
-        if codes and self.typed:  # such as -99
-            found = found | np.isin(self.cells.to_numpy(zero_copy_only=False), codes)
+            return absent.to_numpy(zero_copy_only=False)
+        found = np.isnan(self._values)
+        for code in _numeric_tokens(tuple(tokens)):
+            found |= self._values == code
         return found
+
+    @functools.cached_property
+    def _values(self) -> np.ndarray:
+        """A typed column's cells, with NaN for nulls."""
+        values = self.cells.to_numpy(zero_copy_only=False)
+        return values if values.dtype == np.float32 else values.astype(float, copy=False)
 
     def tokens_in(self, rows: np.ndarray) -> dict[str, int]:
         """How often each missing-value token occurs in the chosen rows."""
@@ -108,9 +118,8 @@ class Column:
     def _parsed(self) -> np.ndarray:
         """The cells as numbers, NaN where missing or unreadable."""
         if self.typed:
-            values = self.cells.to_numpy(zero_copy_only=False)
-            values = values if values.dtype == np.float32 else values.astype(float)
-            return np.where(self.missing, np.nan, values)
+            values = self._values
+            return np.where(self.missing, np.nan, values) if self.missing.any() else values
         text = pc.if_else(self.missing, None, self._text) if self.missing.any() else self._text
         if self.mark in (None, "."):
             try:

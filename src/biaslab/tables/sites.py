@@ -26,7 +26,8 @@ def read_sites(process: Process, source: Any, sheet: str | None = None) -> dict[
     sites = {}
     for site, own in names.items():
         arrays = [_checked(columns.pop(name), process.sites[site], largest) for name in own]
-        sites[site] = np.stack(arrays).T if process.sites[site].shape[1:] else arrays[0]
+        copies = np.stack(arrays)  # so that later edits to the user's table cannot reach the fit
+        sites[site] = copies.T if process.sites[site].shape[1:] else copies[0]
     return sites
 
 
@@ -37,7 +38,8 @@ def _checked(column: Column, site: Site, largest: float) -> np.ndarray:
         column.require((values == 0) | (values == 1), "it must be 0 or 1")
         return values.astype(np.int8)
     low, high = max(site.low, -largest), min(site.high, largest)
-    column.require((low <= values) & (values <= high), f"it must lie from {low:g} to {high:g}")
+    if values.min() < low or values.max() > high:
+        column.require((low <= values) & (values <= high), f"it must lie from {low:g} to {high:g}")
     if site.discrete:
         column.require(values % 1 == 0, "it must be a whole number")
         return values.astype(int)

@@ -76,7 +76,7 @@ def open_table(source: Any, expected: Sequence[str], sheet: str | None = None) -
         except ValueError as error:
             raise InputError(f"Cannot make a table of these columns: {error}.") from None
     if isinstance(source, pd.DataFrame):
-        frame, labels = source, source.columns.tolist()
+        frame, labels = pd.DataFrame(source), source.columns.tolist()  # without attrs to copy
 
         def load(positions: list[int]) -> tuple[list[Any], Any]:
             # Looking a column up by its label is several times as fast, where that is unique.
