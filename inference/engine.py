@@ -9,7 +9,7 @@ import numpy as np
 
 from biaslab.models.errors import require_known, whole_number
 
-from . import blockwise, hamiltonian, laplace
+from . import blockwise, hamiltonian, laplace, mixture
 from .diagnostics import ess_and_r_hat
 from .posterior import Posterior
 
@@ -103,18 +103,19 @@ def _attempts(
     """Ever more costly runs, made only when asked for."""
     process, shape = posterior.model.process, (CHAINS, effort.draws)
     if effort.sampler == "auto" and blockwise.free_blocks(posterior.model):
-        yield from _longer_runs(
-            "grid",
-            lambda thin: blockwise.sample(posterior, [generator], *shape, thin)[0],
-            32,
-            2,
-            True,
-        )
+        run = partial(blockwise.sample, posterior, [generator], *shape)
+        yield from _longer_runs("grid", lambda thin: run(thin)[0], 32, 2, to_the_end=True)
         return  # NUTS could settle in one mode and report success, where the grid saw two
     if effort.sampler == "auto" and process.separable and process.start is not None:
-        around_mode = (posterior, laplace.find_mode(posterior), generator, *shape)
-        yield from _longer_runs("laplace", partial(laplace.sample, *around_mode), 8)
-        yield from _longer_runs("hmc", partial(hamiltonian.sample, *around_mode), 6)
+        mode = laplace.find_mode(posterior)
+        target = laplace.Whitened(posterior, mode, generator)
+        run = partial(target.sample, laplace.split_student_t(target), generator, *shape)
+        yield from _longer_runs("laplace", run, 4)
+        learnt = mixture.fitted(target.log_density, target.size, generator)
+        run = partial(target.sample, learnt.draw, generator, *shape)
+        yield from _longer_runs("mixture", run, 32, 4)
+        run = partial(hamiltonian.sample, posterior, mode, generator, *shape)
+        yield from _longer_runs("hmc", run, 6)
 
     from .nuts import Chains  # most fits never get here
 

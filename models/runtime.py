@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = min(CORES, 8)
+WIDEST_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the processor has them
 
 _tracing = threading.RLock()
 _this_thread = threading.local()
@@ -47,7 +48,7 @@ def unvalidated() -> Iterator[None]:
 
 def compiled(function: Callable[..., Any], x64: bool = True) -> Callable[..., Any]:
     """`jax.jit` under pinned settings, returning NumPy arrays."""
-    jitted = jax.jit(unvalidated()(function))
+    jitted = jax.jit(unvalidated()(function), compiler_options=WIDEST_VECTORS)
 
     def call(*arguments: Any) -> Any:
         with settings(x64):

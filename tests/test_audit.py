@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from scipy.special import ndtr
 
 import biaslab as bl
@@ -194,6 +195,19 @@ def test_labels_alone_say_how_far_the_prior_decides(kind):
     assert abs(own["false_negative"]["mean"] - 0.25) < 3 * own["false_negative"]["sd"]
     shift = abs(own["gamma"]["mean"] - own["gamma_sceptical"]["mean"])
     assert said(result, f"moves gamma by {shift:.3f}")
+
+
+@pytest.mark.slow
+def test_a_skewed_posterior_matches_stock_nuts(missed):
+    """At an ESS of 2,000 each, the distance has a standard error of at most 0.016."""
+    table = missed.head(1000).assign(some=missed.true.where(missed.index % 8 == 0))
+    ours, stock = (
+        bl.audit(table, **SIMULATED, verified="some", sampler=name).main.sample
+        for name in ("auto", "nuts")
+    )
+    assert (ours.sampler, ours.meets_aim, stock.meets_aim) == ("mixture", True, True)
+    pair = (np.vstack(sample.draws) for sample in (ours, stock))
+    assert stats.ks_2samp(*pair).statistic.max() < 0.06
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,13 @@ def test_one_wild_row(name, label):
     assert distance(name, table) < LIMIT
 
 
+@pytest.mark.parametrize("order", ["X1", "Y"])
+@pytest.mark.parametrize(("name", "n"), [("linear", 12_000), ("nonlinear", 600), ("noisy", 1200)])
+def test_sorted_tables_whose_first_rows_mislead(name, n, order):
+    table = oracle.TABLES[name](np.random.default_rng(8), n).sort_values([order, "X1"])
+    assert distance(name, table) < LIMIT
+
+
 @pytest.mark.parametrize("prior", [Normal(3.0, 0.05), Laplace(0.5, 0.02)])
 def test_priors_in_conflict_or_with_a_kink(prior):
     table = oracle.linear(np.random.default_rng(3), 300)

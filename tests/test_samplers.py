@@ -10,7 +10,7 @@ from scipy.special import log_ndtr
 
 import biaslab as bl
 from biaslab.fitting import informative_rows
-from biaslab.inference import engine, grid, hamiltonian, laplace
+from biaslab.inference import engine, grid, hamiltonian, laplace, mixture
 from biaslab.inference.compression import compress
 from biaslab.inference.diagnostics import ess_and_r_hat
 from biaslab.inference.metropolis import accepted_states
@@ -69,14 +69,19 @@ def test_the_grid_keeps_a_sharp_mode_beside_a_broad_one():
     assert abs(np.average(points[0, :, 0] > 0, weights=weights) - 0.5) < 4 * 0.5 / effective**0.5
 
 
-@pytest.mark.parametrize("sampler", [laplace, hamiltonian])
+@pytest.mark.parametrize("sampler", ["laplace", "mixture", "hmc"])
 def test_samplers_around_a_mode_are_exact_on_a_skewed_posterior(sampler):
     table = oracle.linear(np.random.default_rng(0), 60, mu_gap=1.5, gamma=3)
     model, fixed = checked_model(PROCESS, None, None)
     posterior = Posterior(model, fixed, informative_rows(PROCESS, read_sites(PROCESS, table)))
-    draws = sampler.sample(
-        posterior, laplace.find_mode(posterior), np.random.default_rng(0), 4, 1000, 2
-    )
+    mode, rng = laplace.find_mode(posterior), np.random.default_rng(0)
+    target = laplace.Whitened(posterior, mode, rng)
+    if sampler == "hmc":
+        draws = hamiltonian.sample(posterior, mode, rng, 4, 1000, 2)
+    elif sampler == "mixture":
+        draws = target.sample(mixture.fitted(target.log_density, 2, rng).draw, rng, 4, 1000, 2)
+    else:
+        draws = target.sample(laplace.split_student_t(target), rng, 4, 1000, 2)
     assert oracle.worst_distance(oracle.posterior("linear", table), model.split(draws)) < 0.06
 
 

@@ -98,7 +98,7 @@ class Fit:
 
     @property
     def sampler(self) -> str:
-        """The sampler that made the draws: "grid", "laplace", "hmc" or "nuts"."""
+        """The sampler that made the draws: "grid", "laplace", "mixture", "hmc" or "nuts"."""
         return self._sample.sampler
 
     @property

@@ -21,7 +21,6 @@ from .people import People
 DRAWS_PER_JOB = 40
 POOL_SIZE = 16_381 + TILE_ROWS  # of exponentials; a prime number of offsets
 MOST_ROWS_TO_MERGE = 200_000
-SUMS = ("people", "true", "without_direct", "false_positive", "false_negative", "as_member")
 
 
 def posterior_for(people: People, link: str, noise: Noise) -> Posterior:
@@ -70,16 +69,21 @@ class Regression:
         fixed the intervals would ignore how the people were sampled.
         """
         rows, thetas = self.posterior.rows, self.thetas
-        columns = {name: rows.columns[name] for name in ("group", "X")}
-        columns["row"] = np.arange(len(rows.weights))
-        tiles = Tiles.of(Rows.of(columns, rows.weights), TILE_ROWS, ("group", "row"))
         generator = np.random.default_rng([self.seed, 1])
         pool = generator.permutation(-np.log((np.arange(POOL_SIZE) + 0.5) / POOL_SIZE))
-        points = np.column_stack([generator.integers(2**24, size=(len(thetas), 2)), thetas])
         kernel = _kernel(self.posterior.model.process, self.link, self.noise.kind)
-        sums = scoring.score(kernel, tiles, ONLY_TABLE, points[None], pool)
-        sums = sums.reshape(engine.CHAINS, -1, *kernel.result_shape)
-        people, true, without_direct, raised, lowered, as_member = np.moveaxis(sums, 2, 0)
+        by_group, as_member = [], np.zeros(1)
+        for group in range(self.draws["gamma"].shape[-1] + 1):
+            (own,) = np.nonzero(rows.columns["group"] == group)
+            columns = {"X": rows.columns["X"][own], "row": np.arange(len(own))}
+            tiles = Tiles.of(Rows.of(columns, rows.weights[own]), TILE_ROWS, ["row"])
+            offsets = generator.integers(2**24, size=(len(thetas), 2))
+            points = np.column_stack([offsets, thetas])[None]
+            sums = scoring.score(kernel, tiles, ONLY_TABLE, points, np.append(group, pool))
+            sums = sums.reshape(engine.CHAINS, -1, *kernel.result_shape)
+            by_group.append(sums[..., [0, 1, 2, 3, 3 + group]])
+            as_member = as_member + sums[..., 3:]
+        people, raised, lowered, without_direct, true = np.moveaxis(np.stack(by_group, -1), 2, 0)
 
         def against_reference(rate: np.ndarray) -> np.ndarray:
             return rate - rate[..., :1]
@@ -98,26 +102,31 @@ class Regression:
 
 @functools.lru_cache(maxsize=32)
 def _kernel(process: Process, link: str, noise: str) -> scoring.Kernel:
+    """Sums over one group's people: their number, their false positives and false negatives, and
+    the true positives that they would have as members of each group."""
     cdf, groups = Link(link).cdf, process.sites["gamma"].shape[0] + 1
 
-    def opening(point: Any, pool: Any) -> tuple[Any, Any]:
-        return 0.0, (point[:2].astype(int), process.unpack(point[2:]), pool)
+    def opening(point: Any, held: Any) -> tuple[Any, Any]:
+        return 0.0, (
+            point[:2].astype(int),
+            process.unpack(point[2:]),
+            held[0].astype(int),
+            held[1:],
+        )
 
     def term(opened: Any, columns: dict[str, Any], counts: Any) -> Any:
-        ((start, stride), theta, pool), group, X = opened, columns["group"], columns["X"]
+        ((start, stride), theta, group, pool), X = opened, columns["X"]
         # Each draw and tile takes its own stretch of the pool, far cheaper than fresh numbers.
         offset = (start + stride * columns["row"][0]) % (len(pool) - len(counts))
         exponentials = jax.lax.dynamic_slice(pool, (offset,), counts.shape)
         # The Bayesian bootstrap's weight for one person, with its mean and variance for several.
         weights = counts + jnp.sqrt(counts) * (exponentials - 1)
-        members = (group[:, None] == jnp.arange(groups)).astype(X.dtype)
-        gammas = jnp.pad(theta["gamma"], (1, 0))
-        baseline = true_score(theta, jnp.zeros_like(group), X)
-        as_member = cdf(baseline + gammas[:, None]) * weights
-        true = cdf(baseline + members @ gammas) * weights
-        false_positive, false_negative = error_rates(theta, group, X, noise)
-        wrong = [(weights - true) * false_positive, true * false_negative]
-        by_group = [values @ members for values in (weights, true, as_member[0], *wrong)]
-        return jnp.stack([*by_group, as_member.sum(1)])
+        baseline = true_score(theta, jnp.zeros(len(X), int), X)
+        as_member = cdf(baseline + jnp.pad(theta["gamma"], (1, 0))[:, None]) * weights
+        wrong = jnp.zeros(2, X.dtype)
+        if noise != "none":
+            true, rates = as_member[group], error_rates(theta, jnp.full(len(X), group), X, noise)
+            wrong = jnp.stack([((weights - true) * rates[0]).sum(), (true * rates[1]).sum()])
+        return jnp.concatenate([weights.sum()[None], wrong, as_member.sum(1)])
 
-    return scoring.summing(opening, term, DRAWS_PER_JOB, (len(SUMS), groups), single=True)
+    return scoring.summing(opening, term, DRAWS_PER_JOB, (3 + groups,), single=True)

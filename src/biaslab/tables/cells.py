@@ -1,6 +1,7 @@
 """One column's cells, read as numbers or as levels however they were typed."""
 
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ NUMBER = {
     r"([eE][+-]?\d+)?$"
     for mark, other in (".,", ",.")
 }
-AMOUNT = r"^[(+\-<>~$€£¥ ]*\d[\d.,' ]*[$€£¥% )]*$"
+AMOUNT = re.compile(r"[(+\-<>~$€£¥ ]*\d[\d.,' ]*[$€£¥% )]*$")
 
 
 def key(level: object) -> object:
@@ -160,7 +161,7 @@ class Column:
         if 2 * np.isfinite(self._parsed).sum() > (~self.missing).sum():
             return True
         levels = self.levels.categories
-        amounts = int(levels.str.match(AMOUNT).sum())
+        amounts = sum(bool(AMOUNT.match(level)) for level in levels.tolist())
         return amounts >= 10 and 2 * amounts > len(levels)
 
     @property
