@@ -8,6 +8,7 @@ from ..inference.shape import UNINFORMED
 from ..models.errors import listing
 from ..models.regression import ERRORS
 from .covariates import separated_levels
+from .sensitivity import conclusion
 
 if TYPE_CHECKING:
     from .result import Audit
@@ -176,6 +177,9 @@ def tipping_points(audit: "Audit", level: str) -> list[str]:
     table = audit.sensitivity().tipping_points
     name, reference = group_name(audit, level), group_name(audit, audit.reference)
 
+    def worded(result: str) -> str:
+        return result if result == "inconclusive" else f"that the outcome is {result} for {name}"
+
     def sentence(point: Any) -> str:
         missed = "true cases were recorded as negative"
         error = (
@@ -183,13 +187,16 @@ def tipping_points(audit: "Audit", level: str) -> list[str]:
             if point["error"] == "false_negative"
             else "true non-cases were recorded as positive"
         )
-        result = point["becomes"]
-        result = result if result == "inconclusive" else f"that the outcome is {result} for {name}"
         return (
             f"If {point['rate']:.1%} of {error} in {name if point['in'] == 'group' else reference} "
-            f"alone, the finding would be {result}."
+            f"alone, the finding would be {worded(point['becomes'])}."
         )
 
     points = table[table["group"] == level].dropna(subset="rate").sort_values("rate")
     unmoved = f"No error rate that was tried in {name} or {reference} alone changes the finding."
-    return [sentence(point) for point in points.to_dict("records")] or [unmoved]
+    sentences = [sentence(point) for point in points.to_dict("records")] or [unmoved]
+    if not audit.corrected:
+        return sentences
+    naive = audit.groups[level]["gamma_naive"]
+    start = worded(conclusion(naive["lower"], naive["upper"]))
+    return [f"Before any correction, the finding is {start}.", *sentences]
