@@ -142,7 +142,7 @@ def audit():
         summarised, _ = ess_rate(partial(_audit_draws, table, arguments, True), repeats)
         people = bl.audit(table, **arguments, seed=0).people
         members = people.group[:, None] == np.arange(1, len(people.levels))
-        design = np.column_stack([people.weights, members, people.design.X])
+        design = np.column_stack([people.weights, members, people.design.regressors])
         rows, counts = np.unique(np.c_[design, people.outcome.values], axis=0, return_counts=True)
         compiled = peers.nutpie_probit(rows[:, :-1], rows[:, -1], counts)
         theirs, _ = ess_rate(partial(peers.nutpie_draws, compiled, ["beta"]), repeats, repeats > 1)

@@ -81,7 +81,7 @@ def error_rates(theta: dict[str, Any], group: Any, X: Any, noise: str) -> tuple[
         if f"{error}_slope" not in theta:
             return base
         # A shift in log odds, in a form that leaves a rate fixed at 0 well defined.
-        odds = base * jnp.exp(jnp.clip(X @ theta[f"{error}_slope"], -30, 30))
+        odds = base * jnp.exp(jnp.clip(X.clip(-4, 4) @ theta[f"{error}_slope"], -30, 30))
         return odds / (1 - base + odds)
 
     return rate("false_positive"), rate("false_negative")

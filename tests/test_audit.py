@@ -70,6 +70,78 @@ def test_units_and_spelling_change_nothing(table):
     assert gamma(result) == pytest.approx(gamma(expected), abs=1e-3)
 
 
+@pytest.mark.parametrize("kind", ["wild value", "long tail", "year squared"])
+def test_the_prior_stays_weak_whatever_the_covariates_look_like(kind):
+    """The groups differ in x alone, so a prior that held its coefficient back would invent bias."""
+    rng = np.random.default_rng(0)
+    A = rng.binomial(1, 0.5, 2000)
+    z, formula = rng.normal(A, 1), "x"
+    x = score = np.exp(3 * z) if kind == "long tail" else z.copy()
+    if kind == "wild value":
+        x[0] = 1e5
+    if kind == "year squared":
+        z = rng.normal(0, 1 + A)
+        x, score, formula = 2010 + z, z**2 / 2, "x + I(x**2)"
+    rows = pd.DataFrame(
+        {"A": A, "x": x, "z": z, "s": score, "Y": score + rng.normal(size=2000) > 1}
+    )
+    plain = rows[rows.s < 30].astype(float)  # the rest are certain, and tell nothing
+    reference = smf.probit("Y ~ A + s" + " + z" * (formula != "x"), plain).fit(disp=False)
+    result = bl.audit(rows, **SIMULATED | {"covariates": formula})
+    assert result.converged
+    assert abs(gamma(result, "1")["mean"] - reference.params.A) < reference.bse.A / 4
+    slope = result.to_arviz().posterior["beta"][..., -1].mean() * (1 + (formula != "x"))
+    assert abs(slope - reference.params.s) < reference.bse.s / 2
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "rank >= 'mid'",
+        "day > '2020-01-10'",
+        "day.dt.month == 2",
+        "single <= 0.1",
+        "code == 2",
+        "kids != '5+'",
+    ],
+)
+def test_conditions_agree_with_pandas(table, where):
+    turn = np.arange(len(table))
+    typed = table.assign(
+        rank=pd.Categorical.from_codes(turn % 3, ["low", "mid", "high"], ordered=True),
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta(turn % 50, "D"),
+        single=np.float32(turn % 3 / 10),
+        code=pd.Categorical(turn % 3),
+        kids=np.array(["1", "2", "3", "5+"])[turn % 4],
+    )
+    assert audit(typed, where=where).n == len(typed.query(where))
+
+
+def test_declared_and_coded_levels_are_levels(table):
+    turn = table.index % 3
+    coded = table.assign(a=pd.Categorical(turn), b=np.array(["1.1", "1.10", "2"])[turn])
+    assert [len(audit(coded, covariates=own).people.design.names) for own in ("a", "C(b)")] == [
+        2,
+        2,
+    ]
+    banded = table.assign(hired=np.where(table.y, "0", np.array(["1", "2", "3+"])[turn]))
+    assert gamma(audit(banded, positive=0, covariates="Q('x')")) == gamma(audit(table))
+    assert "0.1" in audit(table.assign(sex=np.float32(turn / 10)), reference=0).groups
+
+
+def test_what_only_the_prior_decides_is_said(table):
+    ruled = table.assign(hired=np.where(table.x > 0.5 * (table.sex == "man"), "yes", "no"))
+    assert said(audit(ruled), "together decide every outcome")
+    flag = (table.x > 0) & (table.sex == "man")
+    assert said(audit(table.assign(flag=flag), prediction="flag"), "positive in 'woman'")
+
+
+def test_a_rare_outcome_keeps_its_digits():
+    rows = pd.DataFrame({"A": [0, 0, 1, 1], "Y": [0, 1, 0, 1], "n": [10**7, 1000, 10**7, 2000]})
+    finding = bl.audit(rows, outcome="Y", group="A", reference=0, counts="n", seed=0).finding
+    assert "is 0.0100 percentage points more likely" in finding
+
+
 def test_counts_equal_repeated_rows(table):
     coarse = table.assign(x=table.x.round())
     counted = audit(coarse.value_counts(["hired", "sex", "x"]).reset_index(), counts="count")
@@ -178,6 +250,19 @@ def test_corrections_undo_one_sided_errors(missed, noise):
     assert result.finding.startswith("Inconclusive")
 
 
+def test_verifying_only_negatives_serves_where_positives_are_certain(missed):
+    table = missed.assign(some=missed.true.where((missed.index % 4 == 0) & (missed.Y == 0)))
+    result = bl.audit(table, **SIMULATED, prediction="flag", verified="some", false_positive=0)
+    precision, flagged = result.groups["1"]["precision"], missed.query("A == 1 and flag")
+    assert abs(precision["mean"] - flagged.true.mean()) < 3 * precision["sd"] < 0.1
+    assert not said(result, "contradict")
+
+
+def test_inverted_verified_labels_are_noticed(missed):
+    table = missed.assign(some=1 - missed.true.where(missed.index % 4 == 0))
+    assert said(bl.audit(table, **SIMULATED, verified="some"), "contradict the recorded")
+
+
 def test_the_sweep_finds_the_rate_that_a_full_fit_confirms(missed):
     points = bl.audit(missed, **SIMULATED).sensitivity().tipping_points.set_index(["error", "in"])
     rate = points.rate["false_negative", "group"]
@@ -253,6 +338,14 @@ def test_a_skewed_posterior_matches_stock_nuts(missed):
         ({}, {"where": "age = 3"}, "Compare with =="),
         ({}, {"where": "sex == 'man'"}, "every analysed row is in 'man'"),
         ({}, {"where": "y == 1"}, "Every analysed row has hired = yes"),
+        ({"x-rank": 1}, {"covariates": "x-rank"}, "`x-rank` in backticks"),
+        ({"day": "31/1/2020"}, {"where": "day < '1/2/2020'"}, "would go by spelling"),
+        ({"day": pd.Timestamp("2020")}, {"where": "day != '2020-01-01'"}, "Compare the dates"),
+        (
+            {"true": lambda t: t.hired.mask(t.index > 99, "not checked")},
+            {"verified": "true", "verified_positive": "yes"},
+            "'no', 'not checked'. List any",
+        ),
         ({"n": 0.5}, {"counts": "n"}, "whole numbers"),
         ({"true": np.nan}, {"verified": "true"}, "empty in every"),
         (

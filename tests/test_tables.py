@@ -33,6 +33,9 @@ SAVED = {
     "empty rows": (TEXT.replace("0\n", "0\n\n,,\n  \n") + "\n\n").encode(),
     "header again": (TEXT.replace("0\n", "0\n" + TEXT.partition("\n")[0] + "\n", 1)).encode(),
     "padded": GERMAN.replace("town", " TOWN ").replace(";", " ; ").encode(),
+    "rows end in a comma": TEXT.replace("0\n", "0,\n").replace("1\n", "1,\n").encode(),
+    "header ends in a comma": TEXT.replace("\n", ",\n", 1).encode(),
+    "decomposed accent": TEXT.replace("Zürich", "Zu\u0308rich", 1).encode(),
     "cased": TEXT.replace("Zürich", " ZÜRICH", 1).replace(",,", ",n/a,").encode(),
 }
 
@@ -61,6 +64,9 @@ def test_frames_parquet_and_workbooks(tmp_path):
         CLEAN.convert_dtypes(),
         CLEAN.astype("category"),
         polars.from_pandas(CLEAN),
+        polars.from_pandas(CLEAN).cast({"town": polars.Categorical}),
+        polars.from_pandas(CLEAN).cast({"town": polars.Enum(["Zürich", "Bern", "Besançon"])}),
+        CLEAN.iloc[:, [0, 1, 1, 2]],
     ]
     for source in (
         tmp_path / "t.parquet",
@@ -106,6 +112,10 @@ def test_numbers_survive_any_dialect(tmp_path_factory, values, dialect):
         (b'x,y\n"1,234",1\n"5,678",1\n', "'1,234'.*decimals or thousands"),
         (b"x;y\n1.234;1\n5.678;1\n", "'1.234'.*decimals or thousands"),
         (b"x;y\n1,5;1\n2,5;1\n3.5;1\n", "'3.5'"),
+        (b'x,y\n1,a\n2,"b\n3,c\n4,d\n', "Line 3 .* opens a quote"),
+        (b'x,y\n1,"a\n2,b\n3,"c\n4,d', "Line 2 .* opens a quote"),
+        (b'x,y\n1,a\n2, "b, c"\n', "Line 3.*Remove the space"),
+        (b"x,y\n1,2,3\n4,5,6\n", "Line 2.* 3 cells"),
         (b"x,x\n1,2\n", "Several different columns"),
     ],
 )
@@ -120,3 +130,29 @@ def test_damaged_files(suffix, tmp_path):
     (path := tmp_path / f"t.{suffix}").write_text("A,X1,Y\n")
     with pytest.raises(bl.InputError, match="Cannot read"):
         bl.fit("linear", path)
+
+
+def read(tmp_path, text, name, **options):
+    (path := tmp_path / "t.csv").write_text(text)
+    return open_table(path, [name]).read([name], **options)[name]
+
+
+def test_a_row_that_shares_some_cells_with_the_header_is_kept(tmp_path):
+    column = read(tmp_path, "id,female\n1,female\n2,male\nid,female\n3,female\n", "female")
+    assert list(column.levels) == ["female", "male", "female"]
+
+
+def test_a_closed_quote_may_span_lines(tmp_path):
+    column = read(tmp_path, 'x,note\n1,"one\n2,two"\n3,5\'10"\n4,"a" \n', "x")
+    assert column.numbers().tolist() == [1, 3, 4]
+
+
+@pytest.mark.parametrize("text", ["x;y\n-99,0;1\n1,5;1\n-99;1\n", "x\n-99.000\n1.5\n-99.0\n"])
+def test_a_missing_value_code_matches_by_value(text, tmp_path):
+    assert read(tmp_path, text, "x", missing=["-99"]).missing.tolist() == [True, False, True]
+
+
+def test_codes_that_look_like_equal_numbers_stay_apart(tmp_path):
+    column = read(tmp_path, 'x\n1\n1.0\n01\n"1,000"\n1.1\n1.10\n2.500\n10\n', "x")
+    assert list(column.levels.categories) == ["01", "1.0", "1,000", "1.1", "1.10", "2.500", "10"]
+    assert column.spelled(1, 2.5, 7) == ["1.0", "2.500"]

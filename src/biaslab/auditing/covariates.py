@@ -1,6 +1,7 @@
 """From a formula to a standardised design matrix that can tell the groups' effects apart."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -12,9 +13,11 @@ from formulaic.errors import FormulaicError
 from ..models.errors import InputError, listing
 from ..resources import require_memory
 from ..tables.cells import Column
-from .expressions import Expression, frame_for
+from .expressions import BACKTICKS, Expression, frame_for
+from .scaling import regressors
 from .separation import separating_terms
 
+PATSY_QUOTED = re.compile(r"""\bQ\((["'])(.*?)\1\)""")
 MOST_LEVELS = 200
 MOST_COLUMNS = 500
 REDUNDANT = 1e-9  # the share of a column's variance that earlier columns leave unexplained
@@ -22,12 +25,16 @@ FEWEST_TO_SEPARATE = 10  # a smaller group can lie apart from the rest by chance
 
 
 class Design(NamedTuple):
-    """X = (the formula's columns - centre) / scale. `terms` gives each column's term."""
+    """`X` holds the formula's columns, standardised, and `terms` gives each one's term.
+
+    The model is fitted to `regressors`, whose coefficients times `to_units` are the columns' own.
+    """
 
     X: np.ndarray
     names: np.ndarray
     terms: np.ndarray
-    scale: np.ndarray
+    regressors: np.ndarray
+    to_units: np.ndarray
     warnings: list[str]
 
 
@@ -36,10 +43,12 @@ class Covariates:
 
     def __init__(self, text: str | None) -> None:
         try:
-            parsed = Formula(text or "1")
+            parsed = Formula(PATSY_QUOTED.sub(r"`\2`", text or "1"))
         except (FormulaicError, SyntaxError) as error:
             reason = str(error).splitlines()[0].rstrip(".")
-            raise InputError(f"Cannot read the covariates {text!r}: {reason}.") from None
+            raise InputError(
+                f"Cannot read the covariates {text!r}: {reason}. {BACKTICKS}"
+            ) from None
         if not isinstance(parsed, SimpleFormula):
             raise InputError(f"Give the covariates alone, without ~ or |, instead of {text!r}.")
         self.terms = [term for term in parsed if term.degree]
@@ -87,9 +96,13 @@ class Covariates:
             if dropped
         ]
         X = X if kept.all() else X[:, kept]
-        return Design(X, names[kept], terms[kept], (span * spread)[kept], warnings)
+        scaled, mixing = regressors(X, weights, np.flatnonzero(~two_valued[kept]))
+        to_units = mixing.T / (span * spread)[kept]
+        return Design(X, names[kept], terms[kept], scaled, to_units, warnings)
 
     def _matrix(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        for name in frame.select_dtypes(np.float32):
+            frame[name] = frame[name].astype(float)
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].cat.remove_unused_categories()
         widths = {text: _width(factor, frame) for text, factor in self.factors.items()}
@@ -114,8 +127,9 @@ class Covariates:
 
 def _width(factor: Expression, frame: pd.DataFrame) -> int:
     """How many columns a factor makes."""
-    bare = [name for name in factor.columns if factor.text == f"`{name}`"]
-    names = factor.categorical or [name for name in bare if frame[name].dtype == "category"]
+    names = factor.categorical
+    if factor.bare and frame[factor.bare].dtype == "category":
+        names = [factor.bare]
     levels = frame[names[0]].nunique() if names else 1
     if levels > min(MOST_LEVELS, max(20, len(frame) // 2)):
         raise InputError(

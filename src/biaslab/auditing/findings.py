@@ -1,7 +1,10 @@
 """An audit's results and cautions, in sentences that the terminal and the page share."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ..estimates import convergence_warnings
 from ..inference.shape import UNINFORMED
@@ -9,6 +12,7 @@ from ..models.errors import listing
 from ..models.regression import ERRORS
 from .covariates import separated_levels
 from .sensitivity import conclusion
+from .separation import separable
 
 if TYPE_CHECKING:
     from .result import Audit
@@ -28,6 +32,13 @@ def group_name(audit: "Audit", level: str) -> str:
     return f"{grouping} = {level}" if grouping.isidentifier() else f"{level} ({grouping})"
 
 
+def _points(effect: dict[str, float], field: str) -> str:
+    """Signed percentage points, with more decimals for a rare outcome or an end close to zero."""
+    decimals = max(1, 1 - math.ceil(math.log10(100 * effect["sd"] + 1e-12)))
+    value = 100 * effect[field]
+    return f"{value:+.{decimals}f}" if round(value, decimals) else f"{value:+.1g}"
+
+
 def finding(audit: "Audit") -> str:
     if not audit.converged:
         return "No finding: the sampler did not converge, so the figures cannot be trusted."
@@ -42,7 +53,7 @@ def finding(audit: "Audit") -> str:
     }
 
     def span(effect: dict[str, float]) -> str:
-        return f"{level} interval {100 * effect['lower']:+.1f} to {100 * effect['upper']:+.1f}"
+        return f"{level} interval {_points(effect, 'lower')} to {_points(effect, 'upper')}"
 
     if not clear:
         name, own = next(iter(others.items()))
@@ -56,7 +67,7 @@ def finding(audit: "Audit") -> str:
             f"likely for {who} than for {reference}{detail}."
         )
     claims = [
-        f"{100 * abs(effect['mean']):.1f} percentage points "
+        f"{_points(effect, 'mean')[1:]} percentage points "
         f"{'more' if effect['mean'] > 0 else 'less'} likely for {name} ({span(effect)})"
         for name, effect in list(clear.items())[:MOST_NAMED]
     ]
@@ -108,6 +119,15 @@ def warnings(audit: "Audit") -> Iterator[str]:
             f"Everyone has the same outcome in the group {listing(uniform)}, so the prior, not "
             "the data, limits the size of gamma."
         )
+    members = people.group[:, None] == np.arange(1, len(people.levels))
+    if not uniform and separable(np.hstack([people.design.X, members]), people.outcome.values):
+        yield (
+            "The group and the covariates together decide every outcome, as a fixed rule would, so "
+            "the prior, not the data, limits the size of gamma. Read the average effect instead."
+        )
+    if people.prediction and not (flagged := people.count(people.prediction.values)).all():
+        none = listing(np.array(people.levels)[flagged == 0])
+        yield f"No prediction is positive in {none}, so the precision there is only its prior."
     if audit.n > SURVEY_WEIGHT * len(people.weights) > 100 * SURVEY_WEIGHT:
         yield (
             f"The counts make {audit.n:,} people. If they are survey weights, not frequencies, "
@@ -153,6 +173,16 @@ def _noise(audit: "Audit") -> Iterator[str]:
         ]
     ):
         yield f"The correction is rough where few labels are verified: {', '.join(few)}."
+    people = audit.people
+    if people.verified:
+        pairs = 2 * people.outcome.values + people.verified.values
+        (neither, missed, false, both) = np.bincount(pairs, people.weights * people.checked, 4)
+        if missed * false > neither * both:
+            yield (
+                f"The verified labels ({people.verified}) contradict the recorded ones more often "
+                "than chance would. If they are coded the other way round, or say whether the "
+                "record was wrong, every corrected figure is wrong too (--verified-positive)."
+            )
     fixed = audit.main.noise.fixed
     for index, (level, own) in enumerate(audit.groups.items()):
         room = (own["rate"]["upper"], 1 - own["rate"]["lower"])

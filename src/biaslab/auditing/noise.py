@@ -53,7 +53,7 @@ def assumed_noise(request: Request, people: People) -> Noise:
     if people.verified:
         guessed = [name for name in rest if not checked[int(name.rpartition("_")[2])]]
         statement = f"Label errors are estimated from {checked.sum():,.0f} verified labels"
-        statement += f" ({people.verified})."
+        statement += f" ({people.verified}; negative: {', '.join(people.verified.negative)})."
     elif request.noise:
         guessed, statement = rest, "Label errors are estimated from the recorded labels alone."
     else:

@@ -13,13 +13,14 @@ from ..models.errors import InputError, listing
 from ..tables.cells import MISSING, Column, find_level
 from ..tables.table import Table, open_table
 from .covariates import Covariates, Design
-from .expressions import Expression, holds
+from .expressions import Expression, holds, require_backticks
 from .request import Request
 
 MOST_GROUPS = 200
 MOST_LABEL_LEVELS = 20
 MOST_PEOPLE = 10**11
 JOINER = " & "
+BAND = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|- ?[\d.]+| or (more|less|fewer))")
 UNKNOWN_GROUP = "(group missing)"
 
 
@@ -70,6 +71,9 @@ def gather(source: Any, request: Request) -> People:
     hints = [*single, *map(str, _as_list(request.group)), *covariates.columns]
     table = open_table(source, hints, request.sheet)
     parts = _group_parts(request.group, table)
+    conditions = [part.text for part in (*parts, where) if isinstance(part, Expression)]
+    for text in (request.covariates or "", *conditions):
+        require_backticks(text, table.has)
     grouping = [n for part in parts for n in ([part] if isinstance(part, str) else part.columns)]
     _require_distinct_roles(table, request, grouping, covariates.columns)
 
@@ -237,7 +241,10 @@ def _label(column: Column, positive: Any, option: str, rows: np.ndarray) -> Labe
             f"yes-or-no label; the limit is {MOST_LABEL_LEVELS}."
         )
     if column.is_numeric and column.has_words:
-        column.numbers(". If it stands for a missing value, list it with --missing")
+        column.require(
+            ~column.words | column.among(filter(BAND.fullmatch, levels)),
+            "it is not a number. If it stands for a missing value, list it with --missing",
+        )
     if positive is not None:
         wanted = _as_list(positive, split=not column.spelled(str(positive)))
         chosen = list(dict.fromkeys(map(column.level, wanted)))
@@ -267,4 +274,11 @@ def _verified(column: Column, positive: Any, outcome: Label, rows: np.ndarray) -
                 f"Column {column.name!r} is coded unlike {outcome.column!r}, so say which of its "
                 "levels counts as positive (--verified-positive)."
             )
-    return _label(column, positive, "verified_positive", rows)
+    label = _label(column, positive, "verified_positive", rows)
+    if len(label.negative) > 1 and set(label.negative) - set(column.spelled(*outcome.negative)):
+        raise InputError(
+            f"Column {column.name!r} has several levels besides the positive: "
+            f"{listing(label.negative)}. List any that means unchecked with --missing, and merge "
+            "the rest."
+        )
+    return label

@@ -33,7 +33,7 @@ def classifier_measures(
     """Measures against the true label, and as `_naive` against the recorded one if they differ.
 
     With verified labels, each cell of group, prediction and recorded label is corrected by its
-    own verified rows. With error rates alone, errors are taken as unrelated to the prediction.
+    own verified rows. Where it has none, errors are taken as unrelated to the prediction.
     """
     assert people.prediction
     predicted, recorded = people.prediction.values, people.outcome.values
@@ -48,22 +48,20 @@ def classifier_measures(
     if error_rates is None:
         return naive
 
+    false_positive, false_negative = error_rates
+    positives = (cells[:, 1] - false_positive * predictions) / (1 - false_positive - false_negative)
+    positives = positives.clip(1e-9 * predictions, (1 - 1e-9) * predictions)
     if people.verified:
-        checked, true = people.checked, people.checked & people.verified.values
-        shares = [
-            [
-                _share(people.count(mask & true), people.count(mask & checked), generator, shape)
-                for mask in row
-            ]
-            for row in masks
-        ]
-        positives = (cells * np.array(shares)).sum(1)
-    else:
-        false_positive, false_negative = error_rates
-        positives = (cells[:, 1] - false_positive * predictions) / (
-            1 - false_positive - false_negative
-        )
-        positives = positives.clip(1e-9 * predictions, (1 - 1e-9) * predictions)
+        implied = np.stack([positives * false_negative, positives * (1 - false_negative)], axis=1)
+        true = np.minimum(implied, cells)
+        for p, y in np.ndindex(2, 2):
+            checked = masks[p][y] & people.checked
+            seen = people.count(checked)
+            share = _share(people.count(checked & people.verified.values), seen, generator, shape)
+            true[p, y] = np.where(seen > 0, share * cells[p, y], true[p, y])
+            never_wrong = (false_positive if y else false_negative) == 0
+            true[p, y] = np.where(never_wrong, y * cells[p, y], true[p, y])
+        positives = true.sum(1)
     return _measures(predictions, positives) | {f"{name}_naive": own for name, own in naive.items()}
 
 

@@ -26,7 +26,7 @@ MOST_ROWS_TO_MERGE = 200_000
 def posterior_for(people: People, link: str, noise: Noise) -> Posterior:
     shape = (len(people.levels), len(people.design.names))
     process = regression_process(*shape, link, noise.kind, noise.slopes)
-    columns = {"group": people.group, "X": people.design.X, "Y": people.outcome.values}
+    columns = {"group": people.group, "X": people.design.regressors, "Y": people.outcome.values}
     if people.verified and noise.kind == "verified":
         columns |= {"checked": people.checked, "verified": people.verified.values}
     rows = Rows.of(columns, people.weights)

@@ -213,7 +213,10 @@ class Audit:
         if not self.corrected:
             del posterior["gap_noise"], dims["gap_noise"]  # exactly 0, which has no diagnostics
         if len(design.names):
-            posterior["beta"], dims["beta"] = self.main.draws["beta"] / design.scale, ["covariate"]
+            posterior["beta"], dims["beta"] = (
+                self.main.draws["beta"] @ design.to_units,
+                ["covariate"],
+            )
         coords = {"group": levels, "contrast": levels[1:], "covariate": design.names.tolist()}
         return exchange.for_arviz(exchange.data_tree({"posterior": posterior}, dims, coords))
 

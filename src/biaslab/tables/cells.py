@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,23 +23,39 @@ NUMBER = {
     r"([eE][+-]?\d+)?$"
     for mark, other in (".,", ",.")
 }
+# 1 and 1.0 are one level, but 01, 1.10 and 1,000 may be codes or thousands, and stay as typed.
+WHOLE = re.compile(r"\+?(-?\d+)([.,]00?)?")
+DECIMAL = re.compile(r"[+-]?(\d{1,15}([.,]\d*)?|[.,]\d+)")
 AMOUNT = re.compile(r"[(+\-<>~$€£¥ ]*\d[\d.,' ]*[$€£¥% )]*$")
 
 
-def key(level: object) -> object:
+def key(level: object) -> str:
     """What two spellings of one name or level have in common."""
-    text = " ".join(str(level).split()).casefold()
-    try:
-        number = float(text.replace(",", ".")) if len(text) < 16 else np.nan
-    except ValueError:
-        return text
-    return number if np.isfinite(number) and not set(text) & set("e_") else text
+    text = unicodedata.normalize("NFC", " ".join(str(level).split()).casefold())
+    whole = WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def _as_number(level: object) -> float:
+    text = key(level)
+    return float(text.replace(",", ".")) if DECIMAL.fullmatch(text) else np.nan
+
+
+def _natural_order(text: str) -> tuple[float, str]:
+    return _as_number(text) if DECIMAL.fullmatch(text) else np.inf, text
+
+
+def matching(wanted: object, levels: Sequence[str]) -> list[str]:
+    """The level that is spelled like `wanted`, or else the only one of equal value, if any."""
+    found = [level for level in levels if key(level) == key(wanted)]
+    found = found or [level for level in levels if _as_number(level) == _as_number(wanted)]
+    return found if len(found) == 1 else []
 
 
 @functools.cache
 def _numeric_tokens(tokens: tuple[str, ...]) -> list[float]:
     """Missing-value codes such as -99."""
-    return [code for code in map(key, tokens) if isinstance(code, float)]
+    return [code for code in map(_as_number, tokens) if not np.isnan(code)]
 
 
 def decimal_marks(cells: pa.Array) -> dict[str, Any]:
@@ -74,26 +91,36 @@ class Column:
         tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
         return any(test(self.cells.type) for test in tests)
 
+    @property
+    def is_categorical(self) -> bool:
+        """Whether the source declares that the column holds levels."""
+        return pa.types.is_dictionary(self.cells.type)
+
+    @property
+    def is_date(self) -> bool:
+        return pa.types.is_timestamp(self.cells.type) or pa.types.is_date(self.cells.type)
+
     @functools.cached_property
     def _text(self) -> Any:
-        return pc.utf8_trim(pc.cast(self.cells, pa.large_string()), ' \t\r\n\u00a0\u200b"')
+        cells = self.cells
+        if self.is_categorical:  # Arrow cannot decode Polars's kind of strings in one step
+            cells = cells.cast(pa.dictionary(cells.type.index_type, pa.large_string()))
+        return pc.utf8_trim(cells.cast(pa.large_string()), ' \t\r\n\u00a0\u200b"')
+
+    @functools.cached_property
+    def _blank(self) -> np.ndarray:
+        """Nulls, and cells that are spelled like a missing-value token."""
+        if self.typed:
+            return np.isnan(self._values)
+        tokens = pa.array([token.strip().lower() for token in ("", *self.missing_tokens)])
+        return pc.is_in(pc.utf8_lower(self._text).fill_null(""), tokens).to_numpy(False)
 
     @functools.cached_property
     def missing(self) -> np.ndarray:
-        tokens = [token.strip().lower() for token in ("", *self.missing_tokens)]
-        if not self.typed:
-            absent = pc.is_in(pc.utf8_lower(self._text).fill_null(""), pa.array(tokens))
-            return absent.to_numpy(zero_copy_only=False)
-        found = np.isnan(self._values)
-        for code in _numeric_tokens(tuple(tokens)):
-            found |= self._values == code
+        found = self._blank
+        for code in _numeric_tokens(tuple(self.missing_tokens)):
+            found = found | (self._values == code)
         return found
-
-    @functools.cached_property
-    def _values(self) -> np.ndarray:
-        """A typed column's cells, with NaN for nulls."""
-        values = self.cells.to_numpy(zero_copy_only=False)
-        return values if values.dtype == np.float32 else values.astype(float, copy=False)
 
     def tokens_in(self, rows: np.ndarray) -> dict[str, int]:
         """How often each missing-value token occurs in the chosen rows."""
@@ -118,17 +145,22 @@ class Column:
     @functools.cached_property
     def _parsed(self) -> np.ndarray:
         """The cells as numbers, NaN where missing or unreadable."""
+        return np.where(self.missing, np.nan, self._values) if self.missing.any() else self._values
+
+    @functools.cached_property
+    def _values(self) -> np.ndarray:
+        """The same, with missing-value codes such as -99 still in place."""
         if self.typed:
-            values = self._values
-            return np.where(self.missing, np.nan, values) if self.missing.any() else values
-        text = pc.if_else(self.missing, None, self._text) if self.missing.any() else self._text
+            values = self.cells.to_numpy(zero_copy_only=False)
+            return values if values.dtype == np.float32 else values.astype(float, copy=False)
+        text = pc.if_else(self._blank, None, self._text) if self._blank.any() else self._text
         if self.mark in (None, "."):
             try:
                 pc.cast(text[:16], pa.float64())  # a cast that fails is slow, so fail on a few
                 return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
             except pa.ArrowInvalid:
                 pass
-        encoded = pa.chunked_array([text]).combine_chunks().dictionary_encode()
+        encoded = pa.chunked_array(text).combine_chunks().dictionary_encode()
         codes = encoded.indices.fill_null(-1).to_numpy()
         distinct = pc.replace_substring(encoded.dictionary, "\u2212", "-")
         readable = decimal_marks(distinct)
@@ -166,41 +198,49 @@ class Column:
 
     @property
     def has_words(self) -> bool:
-        return not self.typed and bool((np.isnan(self._parsed) & ~self.missing).any())
+        return not self.typed and bool(self.words.any())
+
+    @property
+    def words(self) -> np.ndarray:
+        """Which cells are neither numbers nor missing."""
+        return np.isnan(self._parsed) & ~self.missing
 
     @property
     def is_boolean(self) -> bool:
         if self.typed:
             return pa.types.is_boolean(self.cells.type)
-        return not self.is_numeric and set(self._level_by_key) <= {"true", "false"}
+        return not self.is_numeric and set(map(key, self.levels.categories)) <= {"true", "false"}
 
     @functools.cached_property
     def levels(self) -> pd.Categorical:
-        """The cells as levels, each under its commonest spelling, in natural order."""
+        """The cells as levels, each under its commonest spelling, in declared or natural order."""
         source = self.cells if self.typed else self._text
         codes, distinct = pd.factorize(pd.arrays.ArrowExtensionArray(source))
         codes[self.missing] = -1
         spellings = [
-            str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-            for value in distinct.tolist()
+            str(int(value)) if isinstance(value, np.floating) and value.is_integer() else str(value)
+            for value in distinct.to_numpy()
         ]
         counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
-        keys, commonest = list(map(key, spellings)), dict[object, str]()
+        keys, commonest = list(map(key, spellings)), dict[str, str]()
         for index in np.argsort(counts, kind="stable")[::-1][: np.count_nonzero(counts)]:
             commonest.setdefault(keys[index], " ".join(spellings[index].split()))
-        ordered = sorted(commonest, key=lambda item: (isinstance(item, str), item))
+        ranked = self.is_categorical and self.cells.type.ordered
+        if ranked:
+            chunks = getattr(self.cells, "chunks", [self.cells])
+            declared = [level for chunk in chunks for level in chunk.dictionary.to_pylist()]
+            ordered = [item for item in dict.fromkeys(map(key, declared)) if item in commonest]
+        else:
+            ordered = sorted(commonest, key=_natural_order)
         position = {item: index for index, item in enumerate(ordered)}
         recode = np.array([*(position.get(item, -1) for item in keys), -1])
         names = pd.Index([commonest[item] for item in ordered], dtype="str")
-        return pd.Categorical.from_codes(recode[codes], names)
-
-    @functools.cached_property
-    def _level_by_key(self) -> dict[object, str]:
-        return {key(level): level for level in self.levels.categories}
+        return pd.Categorical.from_codes(recode[codes], names, ranked)
 
     def spelled(self, *wanted: object) -> list[str]:
         """The column's own spellings of those wanted levels that occur in it."""
-        return [self._level_by_key[key(item)] for item in wanted if key(item) in self._level_by_key]
+        levels = self.levels.categories.tolist()
+        return [level for item in wanted for level in matching(item, levels)]
 
     def level(self, wanted: object) -> str:
         return find_level(wanted, self.levels.categories, f"column {self.name!r}")
@@ -210,9 +250,8 @@ class Column:
 
 
 def find_level(wanted: object, levels: Sequence[str], where: str) -> str:
-    for level in levels:
-        if key(level) == key(wanted):
-            return level
+    if found := matching(wanted, levels):
+        return found[0]
     hint = ""
     if str(wanted).strip() and key(wanted) in map(key, MISSING):
         hint = " It counts as a missing value, unless you give your own list of those (--missing)."

@@ -2,6 +2,8 @@
 
 import csv
 import functools
+import io
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +21,7 @@ from ..resources import require_memory
 from .cells import decimal_marks, evident_mark, find_level, key
 
 SEPARATORS = ",;\t|"
+PADDING = ' \t\r\n\u00a0\ufeff"'
 HEAD_LINES = 200
 HEAD_BYTES = 2**20
 
@@ -42,15 +45,14 @@ def _header_rank(cells: Sequence[str], expected: Sequence[str]) -> tuple[int, in
 def _without_blank_rows(cells: Any, positions: list[int], names: list[str]) -> tuple[Any, Any]:
     """The wanted columns, and which rows hold data: they are neither empty nor the header."""
 
-    def all_equal(columns: Sequence[int], texts: Sequence[str]) -> np.ndarray:
+    def all_equal(texts: Sequence[str]) -> np.ndarray:
         same = np.ones(cells.num_rows, bool)
-        for at in columns:
+        for column, text in zip(cells.columns, texts, strict=True):
             if same.any():
-                trimmed = pc.utf8_trim_whitespace(cells.column(at))
-                same &= pc.equal(trimmed, texts[at]).to_numpy(False)
+                same &= pc.equal(pc.utf8_trim(column, PADDING), text).to_numpy(False)
         return same
 
-    kept = ~(all_equal(range(len(names)), [""] * len(names)) | all_equal(positions, names))
+    kept = ~(all_equal([""] * len(names)) | all_equal(names))
     return cells.select(positions).filter(kept), kept
 
 
@@ -74,9 +76,11 @@ def delimited(path: Path, expected: Sequence[str]) -> tuple[Any, ...]:
     top = ranks.index(max(ranks)) if max(ranks)[0] else next(i for i, r in enumerate(ranks) if r[1])
     separator = _separator(lines[top:])
     reader = csv.reader((f"{line}\n" for line in lines[top:]), delimiter=separator)
-    names = [name.strip(' \t\u00a0"') for name in next(reader)]
-    skipped_lines = top + reader.line_num
-    sample = pa.array([cell.strip() for row in reader for cell in row], pa.string())
+    header = [name.strip(PADDING) for name in next(reader)]
+    skipped_lines, rows = top + reader.line_num, [row for row in reader if any(row)]
+    names = _as_wide_as(rows, header)
+    line_count = (data.count(b"\n") or data.count(b"\r")) + (data[-1] not in b"\r\n")
+    sample = pa.array([cell.strip() for row in rows for cell in row], pa.string())
     # Where semicolons part the columns, the decimal mark is often a comma.
     mark = evident_mark(decimal_marks(sample)) or ("" if separator == ";" else None)
 
@@ -108,10 +112,15 @@ def delimited(path: Path, expected: Sequence[str]) -> tuple[Any, ...]:
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
         )
         parts = [_without_blank_rows(batch, positions, names) for batch in batches]
+        if skipped_lines + len(blank) + sum(len(kept) for _, kept in parts) < line_count:
+            _require_closed_quotes(path, data.decode(encoding), separator, skipped_lines)
         if ragged:
+            padded = f'{separator} "' in ragged[0].text
             raise InputError(
                 f"Line {ragged[0].number} of {path} has {ragged[0].actual_columns} cells, where "
                 f"the header has {len(names)}: {ragged[0].text[:80]!r}."
+                + " Remove the space before each opening quote."
+                * padded
             )
         if not parts:
             return [], []
@@ -121,12 +130,32 @@ def delimited(path: Path, expected: Sequence[str]) -> tuple[Any, ...]:
         return pa.Table.from_batches([cells for cells, _ in parts]).columns, numbers[kept]
 
     has_rows = any(line.strip() for line in lines[skipped_lines:])
-    return (
-        names,
-        data.count(b"\n") or data.count(b"\r"),
-        load if has_rows else lambda _: ([], []),
-        mark,
-    )
+    return names, line_count, load if has_rows else lambda _: ([], []), mark
+
+
+def _as_wide_as(rows: list[list[str]], header: list[str]) -> list[str]:
+    """Allow for a separator that ends the header alone, or every row but not the header."""
+    width = len(rows[0]) if rows else len(header)
+    spare = header[width:] + [cell.strip() for row in rows for cell in row[len(header) :]]
+    alike = all(len(row) == width for row in rows[:-1])
+    return [*header, *[""] * width][:width] if alike and not any(spare) else header
+
+
+def _require_closed_quotes(path: Path, text: str, separator: str, skipped_lines: int) -> None:
+    """Some cell spans lines. Arrow would let a stray quote swallow the rows below it."""
+    lines = itertools.islice(io.StringIO(text, newline=""), skipped_lines, None)
+    reader, done = csv.reader(lines, delimiter=separator, strict=True), 0
+    while True:
+        try:
+            next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            if reader.line_num > done + 1:
+                raise InputError(
+                    f"Line {skipped_lines + done + 1} of {path} opens a quote that is not closed."
+                ) from None
+        done = reader.line_num
 
 
 def _separator(lines: list[str]) -> str:
@@ -174,7 +203,7 @@ def spreadsheet(path: Path, expected: Sequence[str], sheet: str | None) -> tuple
         raise InputError(f"Choose one of the sheets {listing([title, *others])} (--sheet).")
     top = ranks[title].index(max(ranks[title]))
     header, *rows = sheets[title][top:]
-    names = [_as_text(cell).strip() for cell in header]
+    names = [_as_text(cell).strip(PADDING) for cell in header]
 
     def load(positions: list[int]) -> tuple[list[Any], Any]:
         texts = [

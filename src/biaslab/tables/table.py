@@ -29,7 +29,7 @@ class Table:
     mark: str | None = None
 
     def __post_init__(self) -> None:
-        self._by_key: dict[object, list[int]] = {}
+        self._by_key: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             self._by_key.setdefault(key(name), []).append(position)
 
@@ -56,7 +56,7 @@ class Table:
             raise InputError("The table is empty: it has no rows.")
         cells = dict(zip(wanted, arrays, strict=True))
         for name, (first, *others) in places.items():
-            if not all(cells[other].equals(cells[first]) for other in others):
+            if not all(cells[at].to_pandas().equals(cells[first].to_pandas()) for at in others):
                 raise InputError(f"Several different columns are called {name!r}; rename one.")
             if pa.types.is_nested(cells[first].type) or pa.types.is_binary(cells[first].type):
                 raise InputError(f"Column {name!r} holds {cells[first].type}, not plain values.")
@@ -94,7 +94,12 @@ def open_table(source: Any, expected: Sequence[str], sheet: str | None = None) -
 
 
 def as_arrow(column: pd.Series) -> Any:
-    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, levels = column.cat.codes.to_numpy(), column.cat.categories.astype("str").tolist()
+        return pa.DictionaryArray.from_arrays(
+            codes, pa.array(levels, pa.string()), codes < 0, column.cat.ordered
+        )
+    if column.dtype == object:
         column = column.astype("str")  # such a column may mix numbers and words
     return pa.array(column.array if hasattr(column.array, "__arrow_array__") else column.to_numpy())
 
