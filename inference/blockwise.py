@@ -9,10 +9,12 @@ from biaslab.models.process import Block
 from . import compression, grid, metropolis
 from .density import Model
 from .interpolation import interpolated
+from .landmarks import first_nodes, spike_nodes
 from .posterior import LogDensity, Posterior, agree
 from .rows import Tiles
 
 LINE_NODES, FINE_NODES, PLANE_NODES = 18, 385, 33
+DEGREES = (16, 32, 64, 128)
 POINTS_PER_JOB = CHECKS = 9
 PLANE_POINTS_PER_JOB = 121  # nine jobs fill a plane exactly
 ROWS_A_SAMPLE = 10_000  # a first guess reads one tile, and one more for each of these
@@ -54,6 +56,14 @@ def _on_rows(posterior: Posterior, block: Block, tiles: Tiles) -> LogDensity:
     return _stretched(posterior.log_density(block, tiles, POINTS_PER_JOB))
 
 
+def _sum(first: LogDensity, second: LogDensity, sign: int = 1) -> LogDensity:
+    def both(tables: np.ndarray, t: np.ndarray) -> np.ndarray:
+        other = second(tables, t)
+        return first(tables, t) + sign * np.where(np.isfinite(other), other, -sign * np.inf)
+
+    return both
+
+
 def _line(posterior: Posterior, block: Block, finer: int) -> Iterator[Proposal]:
     """Find the posterior's span, and interpolate the exact density across it."""
     pending, tiles = np.arange(posterior.rows.tables), posterior.tiles(block.group)
@@ -64,8 +74,12 @@ def _line(posterior: Posterior, block: Block, finer: int) -> Iterator[Proposal]:
             yield pending[good], found.of(good), target
         pending = pending[~good]
     if len(pending):
-        nodes = grid.zoom(exact, pending, 1, LINE_NODES).nodes
-        target, _ = interpolated(exact, pending, nodes[:, 0, [0, -1]], (16, 32, 64, 128))
+        first = first_nodes(posterior, block, LINE_NODES)
+        nodes = grid.zoom(exact, pending, first, spike_nodes(posterior, block)).nodes
+        # A spike in the prior could slip between the interpolant's points, so leave the prior out.
+        prior = _on_rows(posterior, block, tiles.first(0))
+        smooth, _ = interpolated(_sum(exact, prior, -1), pending, nodes[:, 0, [0, -1]], DEGREES)
+        target = _sum(smooth, prior)
         yield pending, grid.evaluate(target, pending, grid.subdivide(nodes, 8 * finer)), target
 
 
@@ -104,13 +118,13 @@ def _plane(
     """Use the cheapest stand-in that agrees with the full likelihood, and the rows if none does."""
     pending = np.arange(posterior.rows.tables)
     exact = _on_rows(posterior, block, posterior.tiles(block.group))
-    size = (PLANE_NODES - 1) * finer + 1
-    rows = posterior.group_rows(block.group)
+    first = first_nodes(posterior, block, (PLANE_NODES - 1) * finer + 1)
+    rows, pinned = posterior.group_rows(block.group), spike_nodes(posterior, block)
     for panels, single in STAND_INS if block.smooth_in else ():
         nodes = posterior.with_rows(compression.compress(rows, str(block.smooth_in), panels))
         tiles = nodes.tiles(size=2 * compression.NODES)
         target = _stretched(nodes.log_density(block, tiles, PLANE_POINTS_PER_JOB, single))
-        found = grid.zoom(target, pending, 2, size)
+        found = grid.zoom(target, pending, first, pinned)
         # Flattening the density spreads the checks into the posterior's tails.
         wider = found._replace(log_density=found.log_density / 2)
         checks, _ = grid.propose(wider, [generators[table] for table in pending.tolist()], CHECKS)
@@ -120,7 +134,7 @@ def _plane(
             yield pending[good], found.of(good), target
         if not len(pending := pending[~good]):
             return
-    yield pending, grid.zoom(exact, pending, 2, size), exact
+    yield pending, grid.zoom(exact, pending, first, pinned), exact
 
 
 def sample(

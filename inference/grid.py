@@ -51,18 +51,28 @@ def live_span(line: Grid, drop: float = NEGLIGIBLE) -> np.ndarray:
     return line.nodes[np.arange(len(live)), 0, np.array(ends)].T
 
 
-def zoom(log_density: LogDensity, tables: np.ndarray, axes: int, size: int) -> Grid:
-    """Move each table's nodes to where its mass is, until no few cells hold most of it."""
-    nodes = np.tile(np.linspace(-FIRST_REACH, FIRST_REACH, size), (len(tables), axes, 1))
+def zoom(
+    log_density: LogDensity, tables: np.ndarray, first: np.ndarray, pinned: np.ndarray
+) -> Grid:
+    """Move each table's first nodes to where its mass is, until no few cells hold most of it.
+
+    The nodes `pinned`, of shape (axes, count), are always there as well.
+    """
+
+    def with_pinned(moving: np.ndarray) -> np.ndarray:
+        return np.sort(np.dstack([moving, np.broadcast_to(pinned, (len(moving), *pinned.shape))]))
+
+    nodes = with_pinned(first[tables])
+    _, axes, size = nodes.shape
     values = np.empty((len(tables), *(size,) * axes))
     active = np.arange(len(tables))
     for rounds_left in reversed(range(MOST_ROUNDS)):
         values[active] = evaluate(log_density, tables[active], nodes[active]).log_density
-        better, settled = _refine(Grid(nodes, values).of(active))
+        better, settled = _refine(Grid(nodes, values).of(active), first.shape[-1])
         active = active[~settled]
         if not (len(active) and rounds_left):
             break
-        nodes[active] = better[~settled]
+        nodes[active] = with_pinned(better[~settled])
     return Grid(nodes, values)
 
 
@@ -80,7 +90,7 @@ def _optimistic(values: np.ndarray) -> np.ndarray:
     return hope
 
 
-def _refine(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+def _refine(grid: Grid, moving: int) -> tuple[np.ndarray, np.ndarray]:
     """Better nodes for each table, and whether its present ones are good enough already."""
     count, axes, size = grid.nodes.shape
     top = grid.log_density.reshape(count, -1).max(1).reshape(count, *(1,) * axes)
@@ -110,13 +120,13 @@ def _refine(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     reach = np.maximum(nodes[..., -1] - nodes[..., 0], 1e-9) / 2
     nodes[..., 0] -= reach * cut_off[..., 0]
     nodes[..., -1] += reach * cut_off[..., 1]
-    return _quantiles(nodes.clip(-LONGEST_REACH, LONGEST_REACH), share), settled
+    return _quantiles(nodes.clip(-LONGEST_REACH, LONGEST_REACH), share, moving), settled
 
 
-def _quantiles(nodes: np.ndarray, share: np.ndarray) -> np.ndarray:
-    """As many nodes again, with equal shares between them."""
+def _quantiles(nodes: np.ndarray, share: np.ndarray, count: int) -> np.ndarray:
+    """New nodes, with equal shares between them."""
     upper = np.cumsum(share, -1)
-    wanted = upper[..., -1:] * np.linspace(1e-9, 1 - 1e-9, nodes.shape[-1])
+    wanted = upper[..., -1:] * np.linspace(1e-9, 1 - 1e-9, count)
     interval = (upper[..., None, :] < wanted[..., None]).sum(-1)
     right, width, above, held = (
         np.take_along_axis(part, interval, -1)

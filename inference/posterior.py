@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from biaslab.models.errors import InputError
+from biaslab.models.errors import InputError, by_name
 from biaslab.models.priors import checked_priors
 from biaslab.models.process import Block, Process
 
@@ -26,11 +26,11 @@ def checked_model(
     process: Process, priors: Mapping[str, Any] | None, fixed: Mapping[str, Any] | None
 ) -> tuple[Model, np.ndarray]:
     """The model for a user's priors and fixed values, and a parameter vector holding the latter."""
-    values = {name: process.checked_value(name, value) for name, value in (fixed or {}).items()}
+    priors, values = by_name("priors", priors), process.checked_values(fixed)
     free = tuple(name for name in process.parameters if name not in values)
     if not free:
         raise InputError("Every parameter is fixed, so there is nothing to fit.")
-    if both := sorted(values.keys() & (priors or {}).keys()):
+    if both := sorted(values.keys() & priors.keys()):
         raise InputError(f"{both[0]} is both fixed and given a prior; keep one of the two.")
     model = Model(process, checked_priors(process, priors), free)
     return model, process.pack({**process.parameters, **values})

@@ -20,15 +20,20 @@ def _trimmed_variance(draws: np.ndarray) -> np.ndarray:
 
 
 def prior_variance(model: Model, fixed: np.ndarray) -> np.ndarray:
-    return _prior_variance(model, tuple(fixed))
+    return _trimmed_variance(prior_draws(model, fixed))
 
 
-@functools.lru_cache(maxsize=64)
-def _prior_variance(model: Model, fixed: tuple[float, ...]) -> np.ndarray:
+def prior_draws(model: Model, fixed: np.ndarray) -> np.ndarray:
+    """Draws of the free parameters, the same at every call."""
+    return _prior_draws(model, tuple(fixed))
+
+
+@functools.lru_cache(maxsize=16)
+def _prior_draws(model: Model, fixed: tuple[float, ...]) -> np.ndarray:
     values = model.process.unpack(np.array(fixed))
     held = {name: value for name, value in values.items() if name not in model.free}
     draws = draw_parameters(model.process, model.priors, held, np.arange(PRIOR_DRAWS_PER_CALL))
-    return _trimmed_variance(draws[:, model.free_index])
+    return draws[:, model.free_index]
 
 
 def contraction(draws: np.ndarray, prior_variances: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -15,6 +15,17 @@ def listing(names: Iterable[object], most: int = 20) -> str:
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def fault(error: Exception) -> str:
+    """An exception from a user's own code, in a line."""
+    return f"{type(error).__name__}: {error}".splitlines()[0][:500]
+
+
+def by_name(what: str, given: Any) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"{what} must be a dictionary by name, but is {given!r:.200}.")
+    return dict(given or {})
 
 
 def require_known(names: Iterable[object], known: Iterable[str], what: str) -> None:

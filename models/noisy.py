@@ -57,7 +57,7 @@ PROCESS = Process(
     blocks=(
         linear.PROCESS.blocks[0],
         Block(("q0",), ("Y",), group=0, unimodal=True),
-        Block(("gamma", "q1"), ("Y",), group=1, smooth_in="X"),
+        Block(("gamma", "q1"), ("Y",), group=1, smooth_in="X", added="gamma"),
     ),
     population=population,
 )

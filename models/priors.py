@@ -11,7 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.primitives import Messenger
 
-from .errors import InputError, listing, require_known
+from .errors import InputError, by_name, listing, require_known
 from .process import Process, bounds
 from .runtime import settings
 
@@ -123,6 +123,8 @@ def checked_prior(name: str, given: Any, low: float, high: float) -> Prior:
     text = given.strip() if isinstance(given, str) else describe(given)
     if distribution.support.is_discrete or distribution.shape() or isinstance(given, dist.Delta):
         raise InputError(f"The prior for {name} must be one continuous distribution, not {text}.")
+    if isinstance(distribution, dist.ImproperUniform):
+        raise InputError(f"The prior for {name} must be proper; use a wide Normal or Uniform.")
     lowest, highest = bounds(distribution)
     if not lowest < highest:
         raise InputError(f"The prior {text} for {name} has no room between its two ends.")
@@ -132,12 +134,17 @@ def checked_prior(name: str, given: Any, low: float, high: float) -> Prior:
             f"The prior {text} reaches outside the range of {name}, {low:g} to {high:g}. "
             f"Use one inside it, such as TruncatedNormal(0.1, 0.5, {limits})."
         )
+    if isinstance(distribution, TRUNCATED):
+        with settings(x64=True):
+            if not lowest < distribution.icdf(0.5) < highest:
+                raise InputError(f"The prior {text} for {name} has no mass between its ends.")
     return Prior(text, distribution)
 
 
 def checked_priors(process: Process, priors: Mapping[str, Any] | None) -> PriorSet:
-    require_known(priors or {}, process.parameters, f"parameter of the {process.name} process:")
+    priors = by_name("priors", priors)
+    require_known(priors, process.parameters, f"parameter of the {process.name} process:")
     return tuple(
         (name, checked_prior(name, prior, process.sites[name].low, process.sites[name].high))
-        for name, prior in sorted((priors or {}).items())
+        for name, prior in sorted(priors.items())
     )

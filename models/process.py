@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -13,7 +14,7 @@ from numpyro import handlers
 from numpyro.distributions import Distribution, constraints
 
 from .catalogue import DEFAULTS
-from .errors import InputError, listing, real_number, require_known, whole_number
+from .errors import InputError, by_name, fault, listing, real_number, require_known, whole_number
 from .population import Population
 from .runtime import settings, unvalidated
 
@@ -27,25 +28,28 @@ class Block(NamedTuple):
 
     `sites` are the row sites whose densities depend on them (by default all), and `group` is the
     value of A whose rows alone inform them. `smooth_in` names the only continuous column, where
-    the likelihood is smooth in it, so that a few weighted nodes can replace the rows. `unimodal`
-    promises that a lone parameter has one mode under its default prior, which shortens the search.
+    the likelihood is smooth in it, so that a few weighted nodes can replace the rows, and `added`
+    a parameter that is added to that column. `unimodal` promises that a lone parameter has one
+    mode under its default prior, which shortens the search.
     """
 
     parameters: tuple[str, ...]
     sites: tuple[str, ...] = ()
     group: int | None = None
     smooth_in: str | None = None
+    added: str | None = None
     unimodal: bool = False
 
 
 class Site(NamedTuple):
-    """What a trace of the model shows about one sample site."""
+    """What a trace of the model shows about one sample site. `joint` constrains a whole vector."""
 
     shape: tuple[int, ...]
     low: float
     high: float
     discrete: bool
     observed: bool
+    joint: Any = None
 
     @property
     def binary(self) -> bool:
@@ -154,12 +158,18 @@ class Process:
             if np.shape(value) != site.shape:
                 raise InputError(f"{name} must have shape {site.shape}, not {np.shape(value)}.")
             entries = [real_number(name, entry, low, high) for entry in np.ravel(value)]
-            return np.reshape(entries, site.shape)
+            value = np.reshape(entries, site.shape)
+            if site.joint is not None and not np.all(site.joint(value)):
+                raise InputError(f"{name} = {entries} lies outside its support, {site.joint}.")
+            return value
         if hasattr(value, "item") and np.ndim(value) == 0:
             value = value.item()
         if real_number(name, value, low, high) == 0 and name in self.positive:
             raise InputError(f"{name} must be greater than 0, but is {value}.")
         return float(value)
+
+    def checked_values(self, fixed: Mapping[str, Any] | None) -> dict[str, Any]:
+        return {name: self.checked_value(name, v) for name, v in by_name("fixed", fixed).items()}
 
     def setting(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every parameter and option, checked, with defaults for those not given."""
@@ -200,14 +210,22 @@ def _probe(process: Process) -> dict[str, Site]:
         for name, site in handlers.trace(model).get_trace(n=PROBE_ROWS, **process.options).items():
             if site["type"] == "sample":
                 observed = site["is_observed"] or name in process.columns
-                discrete = site["fn"].support.is_discrete
-                sites[name] = Site(np.shape(site["value"]), *bounds(site["fn"]), discrete, observed)
-
-    with settings(x64=False), unvalidated():
-        jax.eval_shape(lambda: record(jax.random.key(0)))
+                support, shape = site["fn"].support, np.shape(site["value"])
+                joint = support if support.event_dim and not jax.tree.leaves(support) else None
+                sites[name] = Site(shape, *bounds(site["fn"]), support.is_discrete, observed, joint)
 
     where = f"the model of the {process.name} process"
-    for name in (*process.parameters, *process.columns):
+    try:
+        with settings(x64=False), unvalidated():
+            jax.eval_shape(lambda: record(jax.random.key(0)))
+    except Exception as error:
+        raise InputError(
+            f"Cannot draw from {where}, which must take the number of rows as `n` and have proper "
+            f"priors. {fault(error)}"
+        ) from error
+
+    revealed = "latent" in inspect.signature(process.model).parameters
+    for name in (*process.parameters, *process.columns, *(() if revealed else process.hidden)):
         if name not in sites:
             raise InputError(f"{name!r} is no sample site of {where}, which has {listing(sites)}.")
     for name in process.columns:

@@ -26,4 +26,15 @@ def rows(n: int, A: Any, X: Any, Y: Any) -> numpyro.plate:
     # NumPyro would broadcast a Y of shape (n, 1) into n * n observations without a word.
     if len(lengths) > 1 or any(len(shape) != given[name][1] for name, shape in shapes.items()):
         raise InputError(f"A, X and Y must have shapes (n,), (n, d) and (n,), but have {shapes}.")
-    return numpyro.plate("rows", lengths.pop()[0] if lengths else n)
+    return _Rows("rows", lengths.pop()[0] if lengths else n)
+
+
+class _Rows(numpyro.plate):
+    """Checks the data that arrive through `handlers.condition` too."""
+
+    def postprocess_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == "sample" and msg["is_observed"]:
+            shape = np.shape(msg["value"])
+            if shape[: len(shape) - msg["fn"].event_dim][-1:] not in ((), (self.size,)):
+                raise InputError(f"{msg['name']} has shape {shape}, but n is {self.size}.")
+        super().postprocess_message(msg)

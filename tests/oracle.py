@@ -89,7 +89,7 @@ def posterior(process, table, gammas=(-12, 12), q1s=(0, 1), gamma_prior=lambda g
         (own.X1.to_numpy(float), 2.0 * own.Y.to_numpy() - 1)
         for own in (table[table.A == 0], table[table.A == 1])
     )
-    found = {"mu_gap": line(lambda m: -((x1 - m) ** 2).sum() / 2 - m**2 / 8, 0, 20)}
+    found = {"mu_gap": line(lambda m: -((x1 - m) ** 2).sum() / 2 - m**2 / 8, 0, 40)}
     if process == "linear":
         return found | {
             "gamma": line(lambda g: log_ndtr(s1 * (x1 + g)).sum() + gamma_prior(g), -60, 60)

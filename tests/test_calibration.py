@@ -3,14 +3,16 @@ import pytest
 
 import biaslab as bl
 from biaslab.models import regression_process
-from biaslab.studies.calibration import RANKS, uniformity_p_value
+from biaslab.studies.calibration import RANKS
 
 from .conftest import PROCESSES, invoke
 
 
 def test_the_false_alarm_rate_is_as_stated():
     rng = np.random.default_rng(1)
-    p = np.array([uniformity_p_value(rng.integers(RANKS, size=300)) for _ in range(1000)])
+    p = np.array(
+        [uniformity.uniformity_p_value(rng.integers(RANKS, size=300)) for _ in range(1000)]
+    )
     assert abs((p < 0.05).mean() - 0.05) < 3 * (0.05 * 0.95 / 1000) ** 0.5
 
 
@@ -76,3 +78,13 @@ def test_the_regression_is_calibrated(options, replicates):
     check = bl.sbc(regression_process(**options), 250, replicates=replicates, seed=0)
     print(check)
     assert check.passed
+
+
+def test_the_plotted_band_is_the_verdicts():
+    rng, (lowest, highest), verdicts = np.random.default_rng(0), uniformity.band(200, 0.05), []
+    for _ in range(100):
+        ranks = (100 * rng.beta(1.15, 1, 200)).astype(int)
+        counts = uniformity.cumulative(ranks)
+        verdicts.append(uniformity.uniformity_p_value(ranks) >= 0.05)
+        assert ((lowest <= counts) & (counts <= highest)).all() == verdicts[-1]
+    assert 10 < sum(verdicts) < 90

@@ -169,3 +169,31 @@ def test_the_cache_is_reused_and_survives_corruption(here):
         entry.write_bytes(b"corrupt")
     assert fit() == first
     assert not any(entry.exists() for entry in entries)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("simulate linear --set n=5", "Unknown parameter"),
+        ("simulate linear --gamma 1 --set gamma=2", "given both"),
+        ("simulate broken.py:P", "Cannot run broken.py. ModuleNotFoundError"),
+        ("solve linear gamma --target parameter=1", "Unknown target"),
+        ("solve linear gamma --target gap=0.5", "only approaches"),
+        ("fit noisy t.csv -o broken.py", "must end in .nc"),
+        ("fit noisy t.csv --prior q0=TruncatedNormal(50,0.1,low=0,high=1)", "no mass"),
+        ("audit t.csv --outcome Y --group A --report broken.py", "must end in .html"),
+        ("recover linear --out=", "folder is empty"),
+        ("recover linear --batch-size 0", "batch_size must lie"),
+    ],
+)
+def test_slips_are_named_and_cost_no_file(here, words, message):
+    (file := here / "broken.py").write_text("import nowhere")
+    result = invoke(*words.split())
+    assert (result.exit_code, file.read_text()) == (2, "import nowhere")
+    assert message in result.stderr
+
+
+def test_a_plot_that_fails_does_not_cost_the_results(here):
+    words = "recover nonlinear --fit-as linear --replicates 2 --seed 0 --plot p.png"
+    result = invoke(*words.split())
+    assert ("gamma" in result.stdout, "nothing to plot" in result.stderr) == (True, True)

@@ -6,7 +6,8 @@ At an ESS of 2,000, a distribution function's Monte Carlo error is at most 0.011
 
 import numpy as np
 import pytest
-from numpyro.distributions import Laplace, Normal
+from numpyro.distributions import Categorical, Laplace, MixtureSameFamily, Normal
+from scipy import stats
 
 import biaslab as bl
 
@@ -130,3 +131,29 @@ def stock_nuts(table, seed):
     model, fixed = checked_model(PROCESS, None, None)
     posterior = Posterior(model, fixed, informative_rows(PROCESS, read_sites(PROCESS, table)))
     return model.split(Chains(posterior, np.random.default_rng(seed), 4).sample(1000))
+
+
+@pytest.mark.parametrize(("mu_gap", "gamma"), [(20, -20), (20, -18.5), (12, -12.7), (30, -29)])
+def test_a_narrow_mode_far_out_on_a_flat_likelihood(mu_gap, gamma):
+    table = oracle.noisy(np.random.default_rng(9), 3000, mu_gap=mu_gap, gamma=gamma, q1=0.1, d=1)
+    window = {"gammas": (gamma - 2, gamma + 3), "q1s": (0, 0.3)}
+    assert distance("noisy", table, **window) < LIMIT
+    known = bl.fit("noisy", table, fixed={"q1": 0.1}, seed=0).draws["gamma"]
+    assert abs(known.mean() - gamma) < 0.5
+
+
+@pytest.mark.parametrize("name", ["linear", "noisy"])
+@pytest.mark.parametrize("width", [0.01, 1e-5])
+def test_a_spike_and_slab_prior_keeps_its_spike(name, width):
+    table = oracle.TABLES[name](np.random.default_rng(10), 400, gamma=0.25)
+    parts = Normal(np.full(2, 0.02), np.array([width, 2]))
+    prior = MixtureSameFamily(Categorical(np.full(2, 0.5)), parts)
+    fit = bl.fit(name, table, priors={"gamma": prior}, seed=0)
+    # By Savage and Dickey, the odds of the spike are the slab's posterior over its prior there.
+    slab = oracle.posterior(name, table, gamma_prior=lambda g: -((g - 0.02) ** 2) / 8)["gamma"]
+    density = np.diff(np.interp([0, 0.04], slab.edges, slab.cdf))[0] / 0.04
+    odds = density / stats.norm.pdf(0, scale=2)
+    near = (odds + min(8 * width * density, 1)) / (1 + odds)
+    assert fit.converged
+    assert near > 0.2
+    assert abs((abs(fit.draws["gamma"] - 0.02) < 4 * width).mean() - near) < LIMIT

@@ -160,3 +160,10 @@ def test_stock_predictive_agrees_too(name):
 def test_one_altered_coefficient_is_caught(name, altered):
     theirs = oracle.TABLES[name](np.random.default_rng(0), ROWS, **altered)
     assert disagreement(bl.simulate(name, ROWS, seed=0), theirs) > LIMIT
+
+
+@pytest.mark.parametrize("site", ["A", "Y"])
+def test_a_conditioned_column_vector_is_not_broadcast(site):
+    model = handlers.condition(linear_bias, {site: np.ones((20, 1), int)})
+    with pytest.raises(bl.InputError, match=rf"{site} has shape \(20, 1\)"):
+        handlers.seed(model, 0)(n=20)

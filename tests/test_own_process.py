@@ -81,3 +81,22 @@ def test_a_vector_parameter_gets_nuts():
 def test_mistakes_in_the_record_are_named(parameters, columns, message):
     with pytest.raises(bl.InputError, match=message):
         bl.simulate(bl.Process("mine", visits, parameters, columns))
+
+
+def shares(n):
+    share = numpyro.sample("p", dist.Dirichlet(np.ones(3)))
+    with numpyro.plate("rows", n):
+        numpyro.sample("count", dist.Categorical(share))
+
+
+@pytest.mark.parametrize(
+    ("process", "message"),
+    [
+        (bl.Process("mine", shares, {"p": [0.5, 0.5, 0.5]}, ["count"]), "outside its support"),
+        (bl.Process("mine", lambda: visits(5), {"rate": 1}, ["count"]), "as `n`.*TypeError"),
+        (bl.Process("mine", visits, {"rate": 1}, ["count"], hidden=["U"]), "'U' is no sample"),
+    ],
+)
+def test_mistakes_in_the_model_are_named(process, message):
+    with pytest.raises(bl.InputError, match=message):
+        bl.simulate(process)

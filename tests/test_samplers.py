@@ -61,7 +61,11 @@ def test_the_grid_keeps_a_sharp_mode_beside_a_broad_one():
         return np.logaddexp(sharp, -(((points + 2) / 0.02) ** 2).sum(-1) / 2 - 2 * np.log(0.02))
 
     points, log_proposal = grid.propose(
-        grid.zoom(density, ONLY_TABLE, 2, 33), [np.random.default_rng(0)], 40_000
+        grid.zoom(
+            density, ONLY_TABLE, np.tile(np.linspace(-5, 5, 33), (1, 2, 1)), np.empty((2, 0))
+        ),
+        [np.random.default_rng(0)],
+        40_000,
     )
     weights = np.exp(density(None, points) - log_proposal)[0]
     effective = weights.sum() ** 2 / (weights**2).sum()

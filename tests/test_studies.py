@@ -62,7 +62,7 @@ def test_boundaries_and_signs():
     study = bl.recover("noisy", 100, mu_gap=0, q0=0, quantities=quantities, replicates=10, seed=0)
     summary = study.summary().set_index("parameter")
     assert list(summary.index[summary.coverage.isna()]) == ["mu_gap", "q0", "gap_features"]
-    assert list(summary.index[summary.excludes_zero.notna()]) == ["gamma", "q1-q0", *quantities]
+    assert list(summary.index[summary.excludes_zero.notna()]) == ["gamma", "q1-q0", "gap"]
     assert summary.upper_limit["q0"] > 0
 
 
@@ -279,3 +279,31 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_study(tmp_path):
         assert (
             invoke(*words, "--scheduler", cluster.scheduler_address).stdout == invoke(*words).stdout
         )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"priors": {"gamma": "HalfNormal(1)"}},
+        {"detect": "q1-q0", "fixed": {"q0": 0}, "q0": 0, "q1": 0},
+        {"detect": "gap_features", "mu_gap": 0},
+    ],
+)
+def test_power_that_needs_no_data_is_refused(arguments):
+    with pytest.raises(bl.InputError, match="without any data"):
+        bl.plan("noisy", **arguments)
+
+
+def test_estimators_may_return_array_scalars_or_give_up():
+    def sometimes(table):
+        return {"gamma": np.array(0.5)} if table.A[0] else None
+
+    study = bl.recover("linear", 50, replicates=10, estimators={"mine": sometimes}, seed=0)
+    mine = study.summary().query("estimator == 'mine'").iloc[0]
+    assert (mine.bias, mine.failed) == (0, sum(1 - study.table(0, r).A[0] for r in range(10)))
+
+
+def test_calibration_takes_settings_that_only_the_fitted_model_has():
+    assert bl.sbc(
+        "linear", 50, fit_as="noisy", fixed={"q0": 0, "q1": 0}, replicates=200, seed=0
+    ).passed

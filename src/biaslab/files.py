@@ -3,19 +3,24 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .models.errors import InputError
 
 PathLike = str | os.PathLike[str]
+NETCDF, HTML = (".nc", ".netcdf", ".h5", ""), (".html", ".htm", "")
 UNFINISHED: set[Path] = set()  # for a signal handler to remove
 
 
-def require_writable(path: PathLike) -> Path:
+def require_writable(path: PathLike, endings: Sequence[str] = ()) -> Path:
     """The file that a write to `path` would replace. Call it before long work, to fail early."""
     target = Path(path).expanduser().resolve()
+    if endings and Path(path).suffix.lower() not in endings:  # it may be somebody's table
+        raise InputError(
+            f"Cannot write {path}: the name must end in {' or '.join(filter(None, endings))}."
+        )
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
     if not target.parent.is_dir():

@@ -10,7 +10,7 @@ import pandas as pd
 
 from . import exchange
 from .estimates import PROB, convergence_warnings, estimate_table, plain
-from .files import PathLike
+from .files import NETCDF, PathLike, require_writable
 from .inference import engine, misfit, pointwise, shape
 from .inference.density import Model
 from .inference.engine import Effort, Sample
@@ -59,7 +59,7 @@ def fit(
         process=process.name,
         seed=seed,
         priors={name: prior.text for name, prior in model.priors},
-        fixed={name: plain(process.checked_value(name, v)) for name, v in (fixed or {}).items()},
+        fixed=plain(process.checked_values(fixed)),
         versions=dict(versions()),
         draws={name: own.copy() for name, own in model.split(sample.draws).items()},
         data=data,
@@ -175,6 +175,9 @@ class Fit:
         groups = {"posterior": self.draws, "observed_data": self.data}
         if log_likelihood:
             groups["log_likelihood"] = self._over_rows(pointwise.log_likelihood)
+            # ArviZ 1.x refuses a row that no parameter affects, as in the linear process's group 0.
+            for values in groups["log_likelihood"].values():
+                values *= 1 + 1e-10 * np.random.default_rng(0).random((*values.shape[:2], 1))
         if posterior_predictive:
             groups["posterior_predictive"] = self._over_rows(pointwise.replica)
         if log_prior:
@@ -184,6 +187,7 @@ class Fit:
 
     def save(self, path: PathLike) -> None:
         """Write the draws, the fitted columns, the diagnostics and the settings as netCDF."""
+        require_writable(path, NETCDF)
         sample = {name: v for name, v in self._sample._asdict().items() if name != "draws"}
         record = {
             **self._record,

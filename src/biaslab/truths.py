@@ -69,13 +69,17 @@ def solve(process: str | Process, parameter: str, **target_and_setting: Any) -> 
         raise InputError(
             f"{quantity} does not depend on {parameter} here: it is {misses[0] + wanted:.4g}."
         )
-    crossings = np.flatnonzero(misses[:-1] * misses[1:] < 0)
+    # Far out on an endless range, a quantity lies within rounding of a limit that it never reaches.
+    hits = abs(misses) < REACHED
+    in_limit = np.minimum.accumulate(hits) & np.isinf(site.low)
+    in_limit |= np.minimum.accumulate(hits[::-1])[::-1] & np.isinf(site.high)
+    crossings = np.flatnonzero((misses[:-1] * misses[1:] < 0) & ~in_limit[:-1] & ~in_limit[1:])
     solutions = [brentq(lambda x: miss(x)[0], *grid[at : at + 2]) for at in crossings]
-    solutions += grid[abs(misses) < REACHED].tolist()
+    solutions += grid[hits & ~in_limit].tolist()
     if not solutions:
         raise InputError(
             f"No {parameter} gives {quantity} = {wanted:g}. With the other parameters as they "
             f"are, {quantity} ranges from {misses.min() + wanted:.4f} to "
-            f"{misses.max() + wanted:.4f}."
+            f"{misses.max() + wanted:.4f}{', which it only approaches' * bool(in_limit.any())}."
         )
     return float(min(solutions, key=abs))

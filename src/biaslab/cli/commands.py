@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,14 @@ import click
 
 import biaslab
 
-from ..files import replacing, require_writable
+from ..files import HTML, NETCDF, replacing, require_writable
 from ..models.errors import InputError, require_known
 from . import options
 from .cache import compilation_cache
 from .options import given, number, numbers
 
 UNTRUSTED, BAD_INPUT = 1, 2
+PICTURES = (".png", ".svg", ".pdf")
 
 
 class Command(click.Command):
@@ -48,7 +49,7 @@ def cli() -> None:
 cli.command_class = Command
 
 
-def _finish(result: dict[str, Any], as_json: bool, view: str, trusted: bool = True) -> None:
+def _show(result: dict[str, Any], as_json: bool, view: str) -> None:
     from . import display
 
     if as_json:
@@ -57,38 +58,28 @@ def _finish(result: dict[str, Any], as_json: bool, view: str, trusted: bool = Tr
         getattr(display, view)(result)
     for warning in result.get("warnings", ()):
         display.warn(warning)
+
+
+def _exit_unless(trusted: bool) -> None:
     if not trusted:
         click.get_current_context().exit(UNTRUSTED)
 
 
-def _check_output(output: str | None, source: str | None = None) -> None:
+def _check_output(output: str | None, endings: Sequence[str], source: str = "") -> None:
     if output is not None:
-        target = require_writable(output)
-        if (
-            source
-            and target.exists()
-            and Path(source).exists()
-            and os.path.samefile(target, source)
-        ):
+        if all(map(os.path.exists, (output, source))) and os.path.samefile(output, source):
             raise InputError(f"Writing {output} would overwrite the table that is being read.")
+        require_writable(output, endings)
 
 
-def _plotter(path: str | None) -> Callable[[Callable[[], Any]], None]:
-    """Check the path now, and return a function that saves a figure there later."""
-    suffix = Path(path or ".").suffix.lower()
+def _save_plot(path: str | None, draw: Callable[[], Any]) -> None:
+    """Call it after showing the results, so that a plot that fails cannot cost a long run."""
     if path is not None:
-        require_known([suffix], (".png", ".svg", ".pdf"), f"ending of the plot {path}:")
-        _check_output(path)
+        import matplotlib
 
-    def save(draw: Callable[[], Any]) -> None:
-        if path is not None:
-            import matplotlib
-
-            matplotlib.use("agg")
-            with replacing(path) as temporary:
-                draw().savefig(temporary, format=suffix[1:], dpi=150)
-
-    return save
+        matplotlib.use("agg")
+        with replacing(path) as temporary:
+            draw().savefig(temporary, format=Path(path).suffix[1:].lower(), dpi=150)
 
 
 @cli.command()
@@ -99,9 +90,10 @@ def demo(report: str | None, seed: int | None, as_json: bool) -> None:
     """Recover each process's parameters, then audit real diabetes records."""
     from .demo import run, unused_name
 
-    _check_output(report := report or unused_name())
+    _check_output(report := report or unused_name(), HTML)
     result = run(0 if seed is None else seed, report)
-    _finish(result, as_json, "demo", result["converged"])
+    _show(result, as_json, "demo")
+    _exit_unless(result["converged"])
 
 
 @cli.command()
@@ -127,9 +119,7 @@ def simulate(output: str | None, as_json: bool, **arguments: Any) -> None:
             click.echo(f"Seed: {simulation.seed}", err=True)
         simulation.write(sys.stdout.buffer, ".csv", progress=not sys.stdout.isatty())
     else:
-        _finish(
-            biaslab.simulate_to_file(path=output, **typed) | {"file": output}, as_json, "written"
-        )
+        _show(biaslab.simulate_to_file(path=output, **typed) | {"file": output}, as_json, "written")
 
 
 @cli.command()
@@ -144,14 +134,15 @@ def simulate(output: str | None, as_json: bool, **arguments: Any) -> None:
 @options.as_json
 def fit(output: str | None, prob: float, as_json: bool, **arguments: Any) -> None:
     """Infer a process's parameters from a table."""
-    _check_output(output, arguments["table"])
+    _check_output(output, NETCDF, arguments["table"])
     result = biaslab.fit(**given(arguments))
     summary = result.to_dict(prob)
     if output is not None and not result.converged and Path(output).exists():
         summary["warnings"].append(f"{output} was left as it was, because this fit failed.")
     elif output is not None:
         result.save(output)
-    _finish(summary, as_json, "fit", result.converged)
+    _show(summary, as_json, "fit")
+    _exit_unless(result.converged)
 
 
 @cli.command()
@@ -162,7 +153,7 @@ def truth(as_json: bool, **arguments: Any) -> None:
     """Show a process's population rates, gaps and best classifier."""
     from ..estimates import plain
 
-    _finish(plain(biaslab.truth(**given(arguments))), as_json, "values")
+    _show(plain(biaslab.truth(**given(arguments))), as_json, "values")
 
 
 @cli.command()
@@ -176,8 +167,10 @@ def truth(as_json: bool, **arguments: Any) -> None:
 def solve(parameter: str, target: dict[str, Any], as_json: bool, **arguments: Any) -> None:
     """Find the value of PARAMETER that gives a target."""
     parameter = parameter.replace("-", "_")
-    value = biaslab.solve(parameter=parameter, **(given(arguments) | target))
-    _finish({parameter: value}, as_json, "values")
+    typed = given(arguments)
+    require_known(target, biaslab.truth(typed["process"]), "target")
+    value = biaslab.solve(parameter=parameter, **typed, **target)
+    _show({parameter: value}, as_json, "values")
 
 
 @cli.command()
@@ -191,10 +184,11 @@ def solve(parameter: str, target: dict[str, Any], as_json: bool, **arguments: An
 @options.study
 def recover(plot: str | None, as_json: bool, **arguments: Any) -> None:
     """Run a recovery study over lists of settings, such as --n 500,2000."""
-    save = _plotter(plot)
+    _check_output(plot, PICTURES)
     study = biaslab.recover(**given(arguments))
-    save(study.plot_performance)
-    _finish(study.to_dict(), as_json, "study", study.converged)
+    _show(study.to_dict(), as_json, "study")
+    _save_plot(plot, study.plot_performance)
+    _exit_unless(study.converged)
 
 
 @cli.command()
@@ -205,10 +199,11 @@ def recover(plot: str | None, as_json: bool, **arguments: Any) -> None:
 @options.study
 def sbc(plot: str | None, as_json: bool, **arguments: Any) -> None:
     """Check the posteriors by simulation-based calibration."""
-    save = _plotter(plot)
+    _check_output(plot, PICTURES)
     check = biaslab.sbc(**given(arguments))
-    save(check.plot)
-    _finish(check.to_dict(), as_json, "calibration", check.passed)
+    _show(check.to_dict(), as_json, "calibration")
+    _save_plot(plot, check.plot)
+    _exit_unless(check.passed)
 
 
 @cli.command()
@@ -222,10 +217,11 @@ def sbc(plot: str | None, as_json: bool, **arguments: Any) -> None:
 @options.as_json
 def plan(plot: str | None, as_json: bool, **arguments: Any) -> None:
     """Find the smallest n that detects an effect."""
-    save = _plotter(plot)
+    _check_output(plot, PICTURES)
     result = biaslab.plan(**given(arguments))
-    save(result.plot)
-    _finish(result.to_dict(), as_json, "plan", result.converged)
+    _show(result.to_dict(), as_json, "plan")
+    _save_plot(plot, result.plot)
+    _exit_unless(result.converged)
 
 
 @cli.command()
@@ -262,8 +258,9 @@ def plan(plot: str | None, as_json: bool, **arguments: Any) -> None:
 @options.together(options.sheet, options.prob, options.effort, options.seed, options.as_json)
 def audit(report: str | None, sensitivity: bool, as_json: bool, **arguments: Any) -> None:
     """Estimate the gap between groups in your own table."""
-    _check_output(report, arguments["table"])
+    _check_output(report, HTML, arguments["table"])
     result = biaslab.audit(**given(arguments))
     if report is not None:
         result.report(report)
-    _finish(result.to_dict(sensitivity), as_json, "audit", result.converged)
+    _show(result.to_dict(sensitivity), as_json, "audit")
+    _exit_unless(result.converged)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ..models.catalogue import DEFAULTS
-from ..models.errors import InputError, require_known
+from ..models.errors import InputError, fault, require_known
 
 Decorator = Callable[[Any], Any]
 
@@ -81,7 +81,10 @@ def load_process(text: str) -> Any:
     file, _, name = text.rpartition(":")
     if not Path(file).is_file():
         raise InputError(f"Cannot read {file}: there is no such file.")
-    found = {k: own for k, own in runpy.run_path(file).items() if isinstance(own, Process)}
+    try:
+        found = {k: own for k, own in runpy.run_path(file).items() if isinstance(own, Process)}
+    except Exception as error:
+        raise InputError(f"Cannot run {file}. {fault(error)}") from error
     require_known([name], found, f"Process in {file}:")
     return found[name]
 
@@ -114,6 +117,13 @@ def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
     for name in {"process", "fit_as"} & typed.keys():
         typed[name] = load_process(typed[name])
     extra = typed.pop("extra", {})
+    if extra:
+        from ..models.process import resolve
+
+        own = resolve(typed["process"])
+        require_known(extra, {**own.parameters, **own.options}, f"parameter of {own.name}:")
+        if twice := extra.keys() & typed.keys():
+            raise InputError(f"{twice.pop()} is given both by --set and by its own option.")
     return typed | extra
 
 

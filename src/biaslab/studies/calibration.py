@@ -1,6 +1,5 @@
 """Simulation-based calibration: whether posteriors are right on average over the prior."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import bdtr, bdtrc
 
 from ..estimates import plain
 from ..files import PathLike
 from ..inference.engine import Effort
-from ..models.errors import InputError, open_probability, real_number
+from ..models.errors import InputError, by_name, open_probability, real_number, require_known
 from ..models.forward import draw_parameters
 from ..models.priors import PriorSet, checked_priors
 from ..models.process import Process, resolve
+from .fingerprint import fingerprint
 from .folder import Batch
 from .replicates import (
     DRAWS,
@@ -24,14 +23,12 @@ from .replicates import (
     Fitter,
     Scenario,
     failure_warning,
-    fingerprint,
     replicate_seeds,
 )
 from .running import Execution, run
+from .uniformity import RANKS, uniformity_p_value
 
-RANKS = 100  # so 99 draws, which at an ESS of 400 or more are as good as independent
 LOG_LIKELIHOOD = "log_likelihood"
-NULL_SAMPLES = 20_000
 Sampler = Callable[[pd.DataFrame, int], Mapping[str, Any]]
 
 
@@ -48,11 +45,12 @@ class Ranking:
 
     @property
     def settings(self) -> dict[str, Any]:
+        fitting = self.fitter.settings
         return {
             "kind": "sbc",
-            **self.fitter.settings,
-            "priors": {name: prior.text for name, prior in self.priors},
-            "fixed": plain(self.fixed),
+            **fitting,
+            "priors": fitting["priors"] | {name: prior.text for name, prior in self.priors},
+            "fixed": fitting["fixed"] | plain(self.fixed),
             "scenarios": plain(self.scenarios),
             "posterior": self.posterior and fingerprint(self.posterior),
             "seed": self.seed,
@@ -113,7 +111,7 @@ class Ranking:
         found = self.posterior(self.fitter.simulation(scenario, seed).frame(0, scenario["n"]), seed)
         sizes = {name: np.size(model.process.parameters[name]) for name in model.free}
         for name, size in sizes.items():
-            if name not in found or np.size(found[name]) < size * (RANKS - 1):
+            if found is None or name not in found or np.size(found[name]) < size * (RANKS - 1):
                 raise InputError(f"`posterior` must return at least {RANKS - 1} draws of {name}.")
         return np.hstack([_spaced(np.reshape(found[name], (-1, k))) for name, k in sizes.items()])
 
@@ -152,13 +150,17 @@ def sbc(
     if given := [name for name in options if name in source.parameters]:
         raise InputError(f"sbc draws {given[0]} from its prior. To hold it still, use `fixed`.")
     fitted = resolve(fit_as or source)
-    held = {name: source.checked_value(name, value) for name, value in (fixed or {}).items()}
-    source_priors = checked_priors(source, priors)
-    shared = (
-        {k: v for k, v in own.items() if k in fitted.parameters} for own in (priors or {}, held)
-    )
+    priors, fixed = by_name("priors", priors), by_name("fixed", fixed)
+    require_known([*priors, *fixed], {**source.parameters, **fitted.parameters}, "parameter")
+
+    def known_to(process: Process, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in given.items() if name in process.parameters}
+
+    held = source.checked_values(known_to(source, fixed))
+    source_priors = checked_priors(source, known_to(source, priors))
+    effort = Effort.checked(draws, sampler)
     fitter = Fitter.checked(
-        source, fitted, next(shared), next(shared), Effort.checked(draws, sampler)
+        source, fitted, known_to(fitted, priors), known_to(fitted, fixed), effort
     )
     if not set(fitter.model.free_names) & set(source.scalar_names):
         raise InputError(f"The {source.name} and {fitted.name} processes share no parameter.")
@@ -168,32 +170,6 @@ def sbc(
     alpha = open_probability("alpha", real_number("alpha", alpha, 0.001, 1))
     job = Ranking(fitter, [scenario], how.seed(seed), source_priors, held, posterior)
     return Calibration(*run(job, replicates, how), alpha)
-
-
-def _extremeness(counts: np.ndarray) -> np.ndarray:
-    """The smallest binomial tail probability along the ranks' ECDF (Säilynoja et al., 2022)."""
-    total, share = int(counts.sum(-1).max()), np.arange(1, RANKS) / RANKS
-    cumulative = counts.cumsum(-1)[..., :-1]
-    # The tails are monotone in the count, and many counts repeat, so tabulate the ones that occur.
-    smallest = np.ones(counts.shape[:-1])
-    for column, p in zip(np.moveaxis(cumulative, -1, 0), share, strict=True):
-        seen = np.arange(column.min(), column.max() + 1)
-        tails = np.minimum(bdtr(seen, total, p), bdtrc(seen - 1, total, p))
-        smallest = np.minimum(smallest, tails[column - seen[0]])
-    return smallest
-
-
-@functools.lru_cache(maxsize=8)
-def _null_extremeness(total: int) -> np.ndarray:
-    generator = np.random.default_rng(0)
-    return _extremeness(generator.multinomial(total, np.full(RANKS, 1 / RANKS), NULL_SAMPLES))
-
-
-def uniformity_p_value(ranks: np.ndarray) -> float:
-    observed = float(_extremeness(np.bincount(ranks, minlength=RANKS)))
-    simulated = (1 + (_null_extremeness(len(ranks)) <= observed).sum()) / (1 + NULL_SAMPLES)
-    # The union bound over both tails of every point is sharper where the simulation runs out.
-    return float(min(simulated, 2 * (RANKS - 1) * observed))
 
 
 @dataclass(repr=False, eq=False)

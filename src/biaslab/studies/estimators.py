@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..models.errors import InputError, require_known
+from ..models.errors import InputError, fault, require_known
 
 Estimator = Callable[[pd.DataFrame], Any]
 FIELDS = ("mean", "lower", "upper", "sd")
@@ -20,7 +20,9 @@ def estimator_rows(
     try:
         result = estimator(table)
     except Exception as error:
-        return [{"parameter": "", "error": f"{type(error).__name__}: {error}"[:500]}]
+        return [{"parameter": "", "error": fault(error)}]
+    if result is None:
+        return [{"parameter": "", "error": "The estimator returned None."}]
     if isinstance(result, pd.DataFrame):
         result = result.to_dict("index")
     try:
@@ -33,12 +35,12 @@ def estimator_rows(
             f"but returned {result!r:.200}."
         )
     require_known(estimates, known, f"quantity from the estimator {label!r}:")
-    return [{"parameter": name, **own, "error": _fault(own)} for name, own in estimates.items()]
+    return [{"parameter": name, **own, "error": _flaw(own)} for name, own in estimates.items()]
 
 
 def _fields(value: Any) -> dict[str, float]:
-    if isinstance(value, numbers.Real):
-        value = {"mean": value}
+    if value is None or isinstance(value, numbers.Real) or getattr(value, "ndim", 1) == 0:
+        value = {"mean": np.nan if value is None else value}
     elif isinstance(value, Mapping | pd.Series):
         value = {**value, "mean": value["estimate" if "estimate" in value else "mean"]}
     else:
@@ -46,7 +48,7 @@ def _fields(value: Any) -> dict[str, float]:
     return {field: float(value[field]) for field in FIELDS if field in value}
 
 
-def _fault(fields: dict[str, float]) -> str:
+def _flaw(fields: dict[str, float]) -> str:
     if not np.isfinite(fields["mean"]) or np.isnan(list(fields.values())).any():
         return "The estimate is not a finite number."
     return (

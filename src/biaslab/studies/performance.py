@@ -25,6 +25,7 @@ def proportion(hits: pd.Series) -> tuple[float, float]:
 def measures(rows: pd.DataFrame, truth: float, signed: bool, boundary: bool) -> dict[str, float]:
     """For the successful replicates of one estimator, quantity and scenario."""
     absent = (np.nan, np.nan)
+    on_zero = boundary and abs(truth) < SLACK  # where every interval excludes zero
     error, spread = rows["mean"] - truth, rows["mean"].std()
     mse, mse_error = _average(error**2)
     found = {
@@ -35,7 +36,7 @@ def measures(rows: pd.DataFrame, truth: float, signed: bool, boundary: bool) -> 
         "width": _average(rows["upper"] - rows["lower"]),
         "coverage": absent if boundary or np.isnan(truth) else proportion(covers(rows, truth)),
         "contraction": _average(rows["contraction"]),
-        "excludes_zero": proportion(1 - covers(rows, 0.0)) if signed else absent,
+        "excludes_zero": proportion(1 - covers(rows, 0.0)) if signed and not on_zero else absent,
         "lower_limit": _average(rows["lower"]),
         "upper_limit": _average(rows["upper"]),
     }

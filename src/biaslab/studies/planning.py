@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtri
 
-from ..estimates import PROB, plain
+from ..estimates import PROB, estimate, plain
+from ..inference import shape
 from ..inference.engine import Effort
 from ..models.errors import InputError, open_probability, require_known, whole_number
 from ..models.process import Process, resolve
@@ -105,14 +106,15 @@ def plan(
     target, prob = open_probability("power", power), open_probability("prob", prob)
     replicates = whole_number("replicates", replicates, 20, MOST_REPLICATES)
     max_n = fitter.checked_size(whole_number("max_n", max_n, SMALLEST_N, 10**7))
-    setting, detect = source.setting(setting), detect.replace(" ", "")
+    setting, detect = source.setting(setting), str(detect).replace(" ", "")
     truths = quantities.truths(source, setting)
     signed = [name for name, own in truths.items() if own["signed"] and name not in (fixed or {})]
     require_known([detect], signed, "signed quantity to detect:")
     population = [] if detect in quantities.reported(fitter.model, []) else [detect]
     if population and detect in quantities.differences(source):
         raise InputError(f"Both terms of {detect} are fixed, so there is nothing to detect.")
-    tried: dict[int, dict[str, Any]] = {}
+    _require_open_sign(detect, fitter, setting, prob)
+    truth, tried = truths[detect]["truth"], dict[int, dict[str, Any]]()
 
     def power_at(n: int, count: int) -> float:
         if tried.get(n, {}).get("replicates", 0) < count:
@@ -120,9 +122,8 @@ def plan(
             job = Recovery(fitter, [{"n": n, **setting}], seed, prob, population, {}, True)
             rows, _ = run(job, count, how)
             rows = rows[rows["parameter"] == detect]
-            share, mcse = performance.proportion(
-                (1 - performance.covers(rows, 0.0)).where(~rows["failed"], 0)
-            )
+            counts = ~rows["failed"] & (rows["mean"] * truth >= 0)  # the wrong sign is a miss
+            share, mcse = performance.proportion((1 - performance.covers(rows, 0.0)) * counts)
             failed = int(rows["failed"].sum())
             tried[n] = {
                 "n": n,
@@ -133,7 +134,8 @@ def plan(
             }
         return tried[n]["power"]
 
-    n = _search(power_at, target, replicates, max_n)
+    n = _search(power_at, target, replicates, max_n) if abs(truth) > performance.SLACK else None
+    power_at(n or max_n, min(PILOT_REPLICATES, replicates))
     found = tried[n or max_n]
     curve = pd.DataFrame(tried.values()).sort_values("n")
     full = curve["n"][curve["replicates"] == replicates]
@@ -142,6 +144,21 @@ def plan(
     curve = curve.reset_index(drop=True)
     n_mcse = n and _error_of_n(n, target, replicates, prob)
     return Plan(detect, target, n, n_mcse, found["power"], found["power_mcse"], curve, seed)
+
+
+def _require_open_sign(
+    detect: str, fitter: Fitter, setting: Mapping[str, Any], prob: float
+) -> None:
+    model, fixed = fitter.model, fitter.fixed
+    draws = shape.prior_draws(model, fixed)[None]
+    prior = estimate(
+        quantities.draws_of([detect], model, fixed, draws, setting.get("share", 0.5)), prob
+    )
+    if prior["lower"] > 0 or prior["upper"] < 0:
+        raise InputError(
+            f"Under these priors and fixed values, the interval of {detect} excludes zero without "
+            f"any data ({prior['lower']:.3g} to {prior['upper']:.3g}), so power means nothing."
+        )
 
 
 def _search(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..models.errors import InputError, require_known
+from . import uniformity
 from .performance import covers
 
 MOST_PANELS = 36
@@ -32,6 +33,8 @@ def _panels(count: int, columns: int, **shared: Any) -> tuple[Any, np.ndarray]:
 
 def _chosen(rows: pd.DataFrame, parameters: Sequence[str] | None) -> list[str]:
     known = rows.dropna(subset="truth")["parameter"].unique().tolist()
+    if not known:
+        raise InputError("There is nothing to plot: no fitted quantity has a known truth.")
     parameters = [parameters] if isinstance(parameters, str) else parameters
     require_known(parameters or (), known, "parameter")
     return list(parameters or known)
@@ -138,35 +141,19 @@ def zipper(study: Any, parameter: str) -> Any:
 
 
 def rank_ecdf(calibration: Any) -> Any:
-    import arviz_base
-    import arviz_plots
-
-    from .calibration import RANKS
-
+    """Drawn here because ArviZ is dropping its bands, and so that the band is the verdict's."""
     groups = calibration.ranks.groupby("parameter", sort=False)["rank"]
-    generator = np.random.default_rng(0)
-    # ArviZ wants continuous values, so spread each rank evenly over its own step.
-    spread = {
-        name: (own.to_numpy() + generator.random(len(own)))[None] / RANKS for name, own in groups
-    }
-    columns = min(len(spread), 3)
-    prob = 1 - calibration.alpha / len(spread)
-    older = arviz_plots.__version__.startswith("0.")  # which is what Python 3.11 resolves
-    band = {"ci_prob": prob} if older else {"method": "envelope", "envelope_prob": prob}
-    collection = arviz_plots.plot_ecdf_pit(
-        arviz_base.from_dict({"prior_sbc": spread}),
-        backend="matplotlib",
-        **band,
-        col_wrap=columns,
-        figure_kwargs={
-            "figsize": (3.4 * columns, 2.8 * -(-len(spread) // columns)),
-            "layout": "constrained",
-        },
-    )
-    figure = collection.viz["figure"].item()
-    for axis in figure.axes:
-        axis.set_xlabel("rank, from 0 to 1")
-    return figure
+    figure, axes = _panels(groups.ngroups, min(groups.ngroups, 3), sharey=True)
+    for (name, ranks), axis in zip(groups, axes.flat, strict=False):
+        total = len(ranks)
+        ends = np.array(uniformity.band(total, calibration.alpha / groups.ngroups)) / total
+        ecdf, shares = uniformity.cumulative(ranks.to_numpy()) / total, uniformity.SHARES
+        axis.fill_between(shares, *(ends - shares), color="0.85", label="passes")
+        axis.plot(shares, ecdf - shares)
+        axis.axhline(0, **GUIDE)
+        axis.set(title=name, xlabel="rank, from 0 to 1")
+    figure.supylabel("ECDF minus uniform", fontsize=10)
+    return _legend(figure)
 
 
 def power_curve(plan: Any) -> Any:

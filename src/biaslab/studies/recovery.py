@@ -16,12 +16,13 @@ from ..files import PathLike
 from ..fitting import Fit, fit
 from ..inference import shape
 from ..inference.engine import Effort, Sample
-from ..models.errors import InputError, open_probability, require_known, whole_number
+from ..models.errors import InputError, by_name, open_probability, require_known, whole_number
 from ..models.population import RATES_AND_GAPS
 from ..models.process import Process, resolve
 from ..truths import truth
 from . import performance, quantities
 from .estimators import Estimator, estimator_rows
+from .fingerprint import fingerprint
 from .folder import Batch
 from .replicates import (
     DRAWS,
@@ -29,7 +30,6 @@ from .replicates import (
     Fitter,
     Scenario,
     failure_warning,
-    fingerprint,
     replicate_seeds,
 )
 from .running import Execution, run
@@ -161,7 +161,7 @@ def recover(
     """
     source, how = resolve(process), Execution(out, client, batch_size, progress)
     fitter = Fitter.checked(source, fit_as, priors, fixed, Effort.checked(draws, sampler))
-    estimators = dict(estimators or {})
+    estimators = by_name("estimators", estimators)
     for name, estimator in estimators.items():
         if name == OURS or not callable(estimator):
             raise InputError(f"The estimator {name!r} must be a function, and not called {OURS}.")

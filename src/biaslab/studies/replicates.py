@@ -1,7 +1,6 @@
 """Simulating and fitting one batch of replicates, which every kind of study does."""
 
 import hashlib
-import inspect
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from ..models.forward import Extras, draw_rows
 from ..models.process import Process, resolve
 from ..resources import require_memory
 from ..simulation import Simulation
+from .fingerprint import fingerprint
 
 DRAWS = 200  # in each chain, which aims at 400 effective draws a fit
 MOST_ROWS = 10**8
@@ -36,21 +36,6 @@ def replicate_seeds(seed: int, stream: Any, replicates: range) -> list[int]:
     prefix = f"{seed}|{json.dumps(plain(stream), sort_keys=True)}|"
     digests = (hashlib.sha256(f"{prefix}{number}".encode()).digest() for number in replicates)
     return [int.from_bytes(digest[:8]) >> 11 for digest in digests]
-
-
-def fingerprint(function: Any) -> str:
-    """Identifies a user's function, so that a study is not resumed with other code."""
-    if hasattr(function, "func"):  # functools.partial
-        return f"{fingerprint(function.func)}{function.args}{function.keywords}"
-    try:
-        source = inspect.getsource(function)
-    except (OSError, TypeError):  # typed at a prompt, or an object that is called
-        code = getattr(function, "__code__", None)
-        constants = [c for c in code.co_consts if not inspect.iscode(c)] if code else []
-        source = repr((type(function).__name__, code and code.co_code, constants))
-    closed = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
-    source += repr([value for value in closed if isinstance(value, int | float | str)])
-    return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
 def identity(process: Process) -> str:

@@ -51,7 +51,9 @@ class Execution(NamedTuple):
 def run(job: Job, replicates: int, how: Execution) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The rows of every replicate, and the manifest."""
     replicates = whole_number("replicates", replicates, 1, MOST_REPLICATES // len(job.scenarios))
-    size = how.batch_size and whole_number("batch_size", how.batch_size, 1, 4096)
+    size = None if how.batch_size is None else whole_number("batch_size", how.batch_size, 1, 4096)
+    if how.out == "":
+        raise InputError("The name of the study's folder is empty.")
     manifest, folder = manifest_for(job.settings, replicates), Folder(how.out) if how.out else None
     with ExitStack() as stack:
         client = stack.enter_context(_connected(how.client))
