@@ -3,7 +3,7 @@ import pytest
 
 import biaslab as bl
 from biaslab.models import regression_process
-from biaslab.studies.calibration import RANKS
+from biaslab.studies import uniformity
 
 from .conftest import PROCESSES, invoke
 
@@ -11,7 +11,10 @@ from .conftest import PROCESSES, invoke
 def test_the_false_alarm_rate_is_as_stated():
     rng = np.random.default_rng(1)
     p = np.array(
-        [uniformity.uniformity_p_value(rng.integers(RANKS, size=300)) for _ in range(1000)]
+        [
+            uniformity.uniformity_p_value(rng.integers(uniformity.RANKS, size=300))
+            for _ in range(1000)
+        ]
     )
     assert abs((p < 0.05).mean() - 0.05) < 3 * (0.05 * 0.95 / 1000) ** 0.5
 
