@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import arviz  # noqa: F401  0.23 writes a daily stamp on import, which workers would race to do
 import hypothesis
 import jax
 import matplotlib
