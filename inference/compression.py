@@ -12,7 +12,7 @@ from .rows import Rows
 NODES = 24
 POINTS = chebyshev.chebpts1(NODES)
 MOMENTS_TO_WEIGHTS = np.linalg.inv(chebyshev.chebvander(POINTS, NODES - 1))
-ROWS_AT_A_TIME = 2**15
+ROWS_AT_A_TIME = 2**14
 
 
 def compress(rows: Rows, smooth: str, panels: int) -> Rows:
@@ -38,17 +38,29 @@ def compress(rows: Rows, smooth: str, panels: int) -> Rows:
     x, weights = x[order].astype(float), rows.weights[order]
     low, high = np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)
     centre, radius = (low + high) / 2, (high - low) / 2
-    x = (x - np.repeat(centre, counts)) / np.repeat(np.maximum(radius, 1e-300), counts)
+    x -= np.repeat(centre, counts)
+    x /= np.repeat(np.maximum(radius, 1e-300), counts)
+    x.clip(-1, 1, out=x)
 
     moments = np.zeros((len(counts), NODES))
     for at in range(0, len(x), ROWS_AT_A_TIME):
         part = slice(at, at + ROWS_AT_A_TIME)
         cells = slice(np.searchsorted(starts, at, "right") - 1, np.searchsorted(starts, part.stop))
-        terms = chebyshev.chebvander(x[part].clip(-1, 1), NODES - 1).T * weights[part]
-        moments[cells] += np.add.reduceat(terms, np.maximum(starts[cells] - at, 0), axis=1).T
+        moments[cells] += _moments(x[part], weights[part], np.maximum(starts[cells] - at, 0))
 
     example = np.repeat(order[starts], NODES)
     columns = {name: column[example] for name, column in rows.columns.items()}
     columns[smooth] = (centre[:, None] + radius[:, None] * POINTS).reshape(columns[smooth].shape)
     bounds = np.searchsorted(table[example], np.arange(rows.tables + 1))
     return Rows(columns, (moments @ MOMENTS_TO_WEIGHTS).ravel(), bounds)
+
+
+def _moments(x: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Each cell's weighted sum of each Chebyshev polynomial. `chebvander` would leave the cache."""
+    sums, twice = np.empty((NODES, len(starts))), 2 * x
+    before, term, spare = weights * x, weights.copy(), np.empty_like(x)
+    for degree in range(NODES):
+        sums[degree] = np.add.reduceat(term, starts)
+        np.subtract(np.multiply(twice, term, out=spare), before, out=before)
+        before, term = term, before
+    return sums.T

@@ -13,6 +13,7 @@ GAPS = ("gap", "gap_features", "gap_direct", "gap_noise")
 RATES_AND_GAPS = ("rate_0", "rate_1", *GAPS)
 FINE, COARSE = 256, 24  # quadrature nodes, for one setting and for thousands of posterior draws
 LINK_REACH = {"probit": 9.0, "logit": 18.0}  # past this, a link's tail is below 1e-7
+TERMS_AT_A_TIME = 15_000
 
 
 class Group(NamedTuple):
@@ -48,10 +49,14 @@ def _confusion(group: Group, nodes: int) -> np.ndarray:
     mistaken = weights * group.link.tail(distances, np) / np.sqrt(2 * np.pi)
 
     def side(mean: np.ndarray) -> list[np.ndarray]:
-        wrong = sum(
-            share * np.exp(-0.5 * ((distance - mean) / group.sd) ** 2)
-            for distance, share in zip(distances, mistaken, strict=True)
-        )
+        centre, sd = (own.reshape(-1, 1) for own in np.broadcast_arrays(mean, group.sd))
+        step = TERMS_AT_A_TIME // nodes
+        wrong = np.concatenate(
+            [
+                np.exp(-0.5 * ((distances - centre[part]) / sd[part]) ** 2) @ mistaken
+                for part in (slice(at, at + step) for at in range(0, len(centre), step))
+            ]
+        ).reshape(mean.shape)
         parts = (ndtr(mean / group.sd) - wrong / group.sd, wrong / group.sd)
         return [(group.weight * part).sum(-1) for part in parts]
 

@@ -57,13 +57,12 @@ def solve(process: str | Process, parameter: str, **target_and_setting: Any) -> 
     low = 1e-9 if parameter in process.positive else max(site.low, -LARGEST_VALUE)
     high = min(site.high, LARGEST_VALUE)
     grid = np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), 129)).clip(low, high)
-    coarse = miss(grid)
+    misses, turns = miss(grid), []
     for sign in (1, -1):  # a turning point between two nodes may be what reaches the target
-        around = (np.argmin(sign * coarse) + np.array([-1, 1])).clip(0, len(coarse) - 1)
-        turn = minimize_scalar(lambda x, s=sign: s * miss(x)[0], bounds=grid[around])
-        grid = np.append(grid, turn.x)
-    grid = np.sort(grid)
-    misses = miss(grid)
+        around = (np.argmin(sign * misses) + np.array([-1, 1])).clip(0, len(grid) - 1)
+        turns.append(minimize_scalar(lambda x, s=sign: s * miss(x)[0], bounds=grid[around]).x)
+    order = np.argsort(np.append(grid, turns))
+    grid, misses = np.append(grid, turns)[order], np.append(misses, miss(turns))[order]
 
     if np.ptp(misses) < REACHED:
         raise InputError(
