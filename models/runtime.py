@@ -18,7 +18,11 @@ Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = min(CORES, 8)
-WIDEST_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the processor has them
+COMPILER_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # where the processor has them
+    # `in_threads` shares out whole calls, so splitting each step as well only costs time.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
 
 _tracing = threading.RLock()
 _this_thread = threading.local()
@@ -48,7 +52,7 @@ def unvalidated() -> Iterator[None]:
 
 def compiled(function: Callable[..., Any], x64: bool = True) -> Callable[..., Any]:
     """`jax.jit` under pinned settings, returning NumPy arrays."""
-    jitted = jax.jit(unvalidated()(function), compiler_options=WIDEST_VECTORS)
+    jitted = jax.jit(unvalidated()(function), compiler_options=COMPILER_OPTIONS)
 
     def call(*arguments: Any) -> Any:
         with settings(x64):
