@@ -3,12 +3,12 @@
 import statistics
 import time
 
-# Away from the defaults, on which the library was profiled.
-SEED = 20270
+# Away from the values on which the library was profiled.
+SEED = 31417
 SETTINGS = {
-    "linear": {"mu_gap": 0.9, "gamma": -0.7},
-    "nonlinear": {"a_scale": 0.6, "sigma_proxy": 0.9},
-    "noisy": {"mu_gap": 0.9, "gamma": -0.7, "q0": 0.05, "q1": 0.2},
+    "linear": {"mu_gap": 0.7, "gamma": -0.4},
+    "nonlinear": {"a_scale": 0.8, "sigma_proxy": 0.7},
+    "noisy": {"mu_gap": 0.7, "gamma": -0.4, "q0": 0.08, "q1": 0.18},
 }
 
 

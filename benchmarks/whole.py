@@ -11,10 +11,12 @@ from pathlib import Path
 
 from tests.real_tables import CASES, FOLDER
 
-from .common import SEED, figure, ratio
+from .common import SEED, SETTINGS, figure, ratio
 
 BIASLAB = shlex.quote(str(Path(sys.executable).with_name("biaslab")))
-NOISY = f"noisy --mu-gap 0.9 --gamma -0.7 --q0 0.05 --q1 0.2 --seed {SEED}"
+NOISY = f"noisy --seed {SEED}" + "".join(
+    f" --{name.replace('_', '-')}={value}" for name, value in SETTINGS["noisy"].items()
+)
 
 
 def _run(command, folder, cache="off", status=0):

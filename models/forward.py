@@ -20,12 +20,13 @@ from numpyro.primitives import Messenger
 
 from .priors import PriorSet, replace_priors
 from .process import Process
-from .runtime import compiled, in_threads, padded, stack_first, stored
+from .runtime import THREADS, compiled, in_threads, padded, stack_first, stored
 
 STREAM_VERSION = 1
 BLOCK_ROWS = 1024
 MOST_ROWS = 10**12  # block numbers must fit in 31 bits
-VALUES_PER_CALL = 2**18
+VALUES_PER_CALL = 2**19
+FEW_BLOCKS = 8  # fewer are not worth a call of their own
 PRIOR_DRAWS_PER_CALL = 4096
 
 
@@ -143,8 +144,8 @@ def draw_rows(
     first, last = start // BLOCK_ROWS, -(-stop // BLOCK_ROWS)
     table: dict[str, np.ndarray] = {}
 
-    def fill(block: int) -> None:
-        count = min(capacity, last - block)
+    def fill(block: int, most: int) -> None:
+        count = min(most, last - block)
         drawn = kernel(np.array([*key_words(seed), block, count], np.uint32), vector, traced)
         for name in order:
             blocks = np.moveaxis(drawn[name][:count], 0, -2)
@@ -153,8 +154,10 @@ def draw_rows(
                 table[name] = np.empty(shape, blocks.dtype)
             table[name][..., block - first : block - first + count, :] = blocks
 
-    fill(first)  # alone, as it allocates the table
-    for _ in in_threads(fill, range(first + capacity, last, capacity)):
+    few = min(FEW_BLOCKS, capacity)
+    fill(first, few)  # alone, as it allocates the table
+    step = min(max(-(-(last - first - few) // THREADS), few), capacity)
+    for _ in in_threads(functools.partial(fill, most=step), range(first + few, last, step)):
         pass
     wanted = slice(start - first * BLOCK_ROWS, stop - first * BLOCK_ROWS)
     return {name: rows.reshape(*rows.shape[:-2], -1)[..., wanted] for name, rows in table.items()}
