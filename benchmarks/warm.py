@@ -31,19 +31,25 @@ def fit():
         "nutpie",
         "NumPyro NUTS",
         "against nutpie",
+        "worst table, faster peer",
     )
     for process, setting in SETTINGS.items():
         nuts, compiled = peers.numpyro_sampler(process, setting), None
-        for n, repeats, target in ((100, 7, None), (1000, 7, 25), (100_000, 1, 500)):
-            table = bl.simulate(process, n, seed=SEED, **setting)
-            data = peers.statistics(process, table)
-            compiled = compiled or peers.nutpie_model(process, setting, data)
-            draw = partial(peers.nutpie_draws, compiled.with_data(**data), setting)
-            theirs, _ = ess_rate(draw, repeats, warm_up=repeats > 1)
-            ours, seconds = ess_rate(partial(_our_draws, process, table), 5 * repeats)
-            stock = figure(ess_rate(partial(nuts, data=data), 3)[0]) if repeats > 1 else "not run"
-            rates = (figure(ours), figure(theirs), stock, ratio(ours / theirs, target))
-            yield process, f"{n:,}", figure(1000 * seconds), *rates
+        for n, tables, target in ((100, 7, None), (1000, 7, 25), (100_000, 1, 500)):
+            runs = []  # NUTS's speed varies severalfold from one table to the next
+            for seed in range(SEED, SEED + tables):
+                table = bl.simulate(process, n, seed=seed, **setting)
+                data = peers.statistics(process, table)
+                compiled = compiled or peers.nutpie_model(process, setting, data)
+                draw = partial(peers.nutpie_draws, compiled.with_data(**data), setting)
+                theirs, _ = ess_rate(draw, 3) if tables > 1 else ess_rate(draw, warm_up=False)
+                ours, seconds = ess_rate(partial(_our_draws, process, table), 15)
+                stock = ess_rate(partial(nuts, data=data))[0] if tables > 1 else 0
+                runs.append((1000 * seconds, ours, theirs, stock, ours / theirs))
+            *rates, against = np.median(runs, axis=0)
+            shown = (figure(rate) if rate else "not run" for rate in rates)
+            worst = min(ours / max(theirs, stock) for _, ours, theirs, stock, _ in runs)
+            yield process, f"{n:,}", *shown, ratio(against, target), ratio(worst)
 
 
 def simulate():

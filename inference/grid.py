@@ -12,6 +12,7 @@ LONGEST_REACH = 30.0
 NEGLIGIBLE = 15.0  # a log density this far below the top holds no mass worth drawing
 MOST_ROUNDS = 30
 FLOOR = 0.01  # the share of proposals that is spread evenly over all cells, as a defence
+STEEPEST = 0.9  # under 1, so that no edge of a cell has density 0
 LOWEST = -1e250  # stands for log 0, and survives subtraction
 
 
@@ -143,15 +144,21 @@ def subdivide(nodes: np.ndarray, parts: int) -> np.ndarray:
 def propose(
     grid: Grid, generators: Sequence[np.random.Generator], count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points (tables, count, axes) that are uniform within each cell, and their log density."""
+    """Points (tables, count, axes) from the grid's cells, and their log density.
+
+    A line's cells are fine enough to be flat. A plane's are coarse, so they follow its slope.
+    """
     tables, axes, size = grid.nodes.shape
     flat = grid.log_density.reshape(tables, -1)
     density = np.exp(flat - flat.max(1, keepdims=True)).reshape(grid.log_density.shape)
     widths = np.diff(grid.nodes)
-    density, volume = density[:, 1:] + density[:, :-1], widths[:, 0]
+    volume, rises = widths[:, 0], []
     if axes == 2:
-        density = density[..., 1:] + density[..., :-1]
         volume = volume[..., None] * widths[:, 1, None]
+        edges = density[:, 1:] + density[:, :-1]
+        density = density[..., 1:] + density[..., :-1]
+        rises = [np.diff(density, axis=1), np.diff(edges, axis=2)]
+    density = density[:, 1:] + density[:, :-1]
     volume = np.maximum(volume.reshape(tables, -1), 1e-300)
     mass = density.reshape(tables, -1) * volume
     mass = (1 - FLOOR) * mass / mass.sum(1, keepdims=True) + FLOOR / mass.shape[1]
@@ -164,9 +171,16 @@ def propose(
         ]
     )
     table = np.arange(tables)[:, None]
-    points = np.empty((tables, count, axes))
+    points, chosen = np.empty((tables, count, axes)), cells + table * mass.shape[1]
+    height = (mass / volume).take(chosen)
+    for axis, rise in enumerate(rises):
+        # Invert the distribution function of the density 1 + slope * (2u - 1) on the unit interval.
+        slope = (STEEPEST * rise / (density + 1e-300)).take(chosen)
+        there = np.sqrt((1 - slope) ** 2 + 4 * slope * uniforms[:, axis])
+        uniforms[:, axis] *= 2 / (1 - slope + there)
+        height *= there
     for axis, cell in enumerate([cells] if axes == 1 else np.divmod(cells, size - 1)):
         where = cell + table * (size - 1)
         left, width = grid.nodes[:, axis, :-1].take(where), widths[:, axis].take(where)
         points[..., axis] = left + width * uniforms[:, axis]
-    return points, np.log(mass / volume).take(cells + table * mass.shape[1])
+    return points, np.log(height)

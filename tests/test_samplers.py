@@ -55,6 +55,17 @@ def test_nodes_stand_in_for_each_tables_rows(seed, sizes, panels):
         assert total(nodes.table(index)) == pytest.approx(total(rows.table(index)), abs=1e-3)
 
 
+def test_sloping_cells_report_the_density_that_they_draw_from():
+    def density(_, points):
+        return points @ [3.0, -2.0]
+
+    coarse = grid.evaluate(density, ONLY_TABLE, np.tile([0, 0.3, 1], (1, 2, 1)))
+    points, log_proposal = grid.propose(coarse, [np.random.default_rng(0)], 40_000)
+    weights = np.exp(density(None, points) - log_proposal)
+    integral = np.expm1(3) / 3 * np.expm1(-2) / -2
+    assert abs(weights.mean() - integral) < 4 * weights.std() / 200 < 0.01 * integral
+
+
 def test_the_grid_keeps_a_sharp_mode_beside_a_broad_one():
     def density(_, points):
         sharp = -(((points - [1.13, 0.41]) / 0.003) ** 2).sum(-1) / 2 - 2 * np.log(0.003)
