@@ -3,7 +3,7 @@
 import statistics
 import time
 
-# Away from the values on which the library was profiled.
+# Away from the defaults. No constant in the library is tuned to these.
 SEED = 31417
 SETTINGS = {
     "linear": {"mu_gap": 0.7, "gamma": -0.4},

@@ -36,7 +36,7 @@ def fit():
     for process, setting in SETTINGS.items():
         nuts, compiled = peers.numpyro_sampler(process, setting), None
         for n, tables, target in ((100, 7, None), (1000, 7, 25), (100_000, 1, 500)):
-            runs = []  # NUTS's speed varies severalfold from one table to the next
+            runs = []  # NUTS's speed depends on the table
             for seed in range(SEED, SEED + tables):
                 table = bl.simulate(process, n, seed=seed, **setting)
                 data = peers.statistics(process, table)

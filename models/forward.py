@@ -6,7 +6,6 @@ neither n, the batch size, the parameter values nor which sites are fixed.
 """
 
 import functools
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -81,7 +80,7 @@ def _draw_block(
 ) -> dict[str, Any]:
     arguments = {"n": BLOCK_ROWS, **options}
     # The hidden variables are drawn whether shown or not, so that showing them changes no row.
-    reveal = {"latent": True} if "latent" in inspect.signature(process.model).parameters else {}
+    reveal = {"latent": True} if process.takes_latent else {}
     shown = [*process.columns, *(process.hidden if extras.latent else ())]
 
     def draw(**given: Any) -> dict[str, Any]:

@@ -121,6 +121,11 @@ class Process:
             for index in np.ndindex(self.sites[name].shape)
         ]
 
+    @property
+    def takes_latent(self) -> bool:
+        """Whether the model makes its hidden variables sites only when asked to."""
+        return "latent" in inspect.signature(self.model).parameters
+
     @functools.cached_property
     def separable(self) -> bool:
         """Whether the log likelihood is a sum over rows, with nothing hidden left to sample."""
@@ -224,8 +229,8 @@ def _probe(process: Process) -> dict[str, Site]:
             f"priors. {fault(error)}"
         ) from error
 
-    revealed = "latent" in inspect.signature(process.model).parameters
-    for name in (*process.parameters, *process.columns, *(() if revealed else process.hidden)):
+    hidden = () if process.takes_latent else process.hidden
+    for name in (*process.parameters, *process.columns, *hidden):
         if name not in sites:
             raise InputError(f"{name!r} is no sample site of {where}, which has {listing(sites)}.")
     for name in process.columns:

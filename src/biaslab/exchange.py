@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .files import PathLike, replacing
+from .files import NETCDF, PathLike, replacing
 from .models.errors import InputError
 
 FORMAT_VERSION = 1
@@ -30,7 +30,7 @@ def for_arviz(tree: Any) -> Any:
 def save(path: PathLike, tree: Any, record: Mapping[str, Any]) -> None:
     # netCDF attributes cannot hold mappings, None or booleans, hence the JSON.
     tree.attrs = {"biaslab_format": FORMAT_VERSION, "biaslab_fit": json.dumps(record)}
-    with replacing(path) as temporary:
+    with replacing(path, NETCDF) as temporary:
         tree.to_netcdf(temporary, engine="h5netcdf")
 
 

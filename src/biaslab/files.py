@@ -33,9 +33,9 @@ def require_writable(path: PathLike, endings: Sequence[str] = ()) -> Path:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, endings: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a temporary file that replaces `path` if the block succeeds."""
-    target = require_writable(path)
+    target = require_writable(path, endings)
     temporary = target.with_name(f".biaslab-{secrets.token_hex(6)}.tmp")
     UNFINISHED.add(temporary)
     try:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from . import exchange
 from .estimates import PROB, convergence_warnings, estimate_table, plain
-from .files import NETCDF, PathLike, require_writable
+from .files import PathLike
 from .inference import engine, misfit, pointwise, shape
 from .inference.density import Model
 from .inference.engine import Effort, Sample
@@ -187,7 +187,6 @@ class Fit:
 
     def save(self, path: PathLike) -> None:
         """Write the draws, the fitted columns, the diagnostics and the settings as netCDF."""
-        require_writable(path, NETCDF)
         sample = {name: v for name, v in self._sample._asdict().items() if name != "draws"}
         record = {
             **self._record,

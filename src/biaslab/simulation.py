@@ -14,7 +14,7 @@ import pyarrow as pa
 from pandas.api.internals import create_dataframe_from_blocks
 
 from .files import PathLike, replacing, require_writable
-from .models.errors import InputError, listing, require_known, whole_number
+from .models.errors import InputError, listing, whole_number
 from .models.forward import BLOCK_ROWS, MOST_ROWS, STREAM_VERSION, Extras, draw_rows
 from .models.process import Process, resolve
 from .provenance import __version__, seed_or_new
@@ -163,10 +163,10 @@ def simulate_to_file(
 ) -> dict[str, Any]:
     """Stream the rows of `simulate` to a .csv or .parquet file, and return their settings."""
     simulation = Simulation.checked(process, n, seed, **setting)
+    folder = require_writable(path, (".csv", ".parquet")).parent
     suffix = Path(path).suffix.lower()
-    require_known([suffix], (".csv", ".parquet"), f"ending of the output file {path}:")
     needed = simulation.n * simulation.width * (9 if suffix == ".csv" else 3)
-    if needed > (free := shutil.disk_usage(require_writable(path).parent).free):
+    if needed > (free := shutil.disk_usage(folder).free):
         raise InputError(
             f"{path} would take about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free."
         )

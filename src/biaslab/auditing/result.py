@@ -9,7 +9,7 @@ import pandas as pd
 
 from .. import exchange
 from ..estimates import estimate, plain
-from ..files import HTML, PathLike, replacing, require_writable
+from ..files import HTML, PathLike, replacing
 from ..inference import shape
 from ..models.regression import ERRORS
 from ..provenance import versions
@@ -224,8 +224,7 @@ class Audit:
         """Write one self-contained HTML page for a reader who is no statistician."""
         from .report import page
 
-        require_writable(path, HTML)
-        with replacing(path) as temporary:
+        with replacing(path, HTML) as temporary:
             temporary.write_text(page(self), encoding="utf-8")
 
     def __repr__(self) -> str:

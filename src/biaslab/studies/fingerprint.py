@@ -83,7 +83,7 @@ def _function(function: Any, depth: int) -> Any:
     }
     used = {k: v for k, v in (used | dict(around.nonlocals)).items() if v is not function}
     defaults = [code, function.__defaults__, function.__kwdefaults__]
-    return _outline(defaults, depth), _outline(used, depth - 1, _changed(function))
+    return _outline(defaults, depth), _outline(used, depth - 1, CHANGED.findall(source))
 
 
 def _names(code: Any) -> set[str]:

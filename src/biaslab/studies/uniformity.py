@@ -14,7 +14,7 @@ def cumulative(ranks: np.ndarray) -> np.ndarray:
     return np.bincount(ranks, minlength=RANKS).cumsum()[:-1]
 
 
-def _tail(count: np.ndarray, total: int, share: float) -> np.ndarray:
+def _tail(count: np.ndarray, total: int, share: np.ndarray | float) -> np.ndarray:
     return np.minimum(bdtr(count, total, share), bdtrc(count - 1, total, share))
 
 
@@ -36,15 +36,13 @@ def _p_value(tail: np.ndarray, total: int) -> np.ndarray:
 
 
 def uniformity_p_value(ranks: np.ndarray) -> float:
-    tails = [_tail(n, len(ranks), p) for n, p in zip(cumulative(ranks), SHARES, strict=True)]
-    return float(_p_value(np.min(tails), len(ranks)))
+    return float(_p_value(_tail(cumulative(ranks), len(ranks), SHARES).min(), len(ranks)))
 
 
 def band(total: int, level: float) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest cumulative counts whose p-value is at least `level`."""
-    ends = []
+    ends, reach = [], 3 + 4 * total**0.5
     for share in SHARES:
-        reach = 3 + 4 * total**0.5
         counts = np.arange(
             max(int(total * share - reach), 0), min(int(total * share + reach), total) + 1
         )
