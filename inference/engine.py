@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.models.errors import require_known, whole_number
+from biaslab._core.checks import require_known, whole_number
 
-from . import blockwise, hamiltonian, laplace, mixture
-from .diagnostics import ess_and_r_hat
-from .posterior import Posterior
+from .diagnostics.convergence import ess_and_r_hat
+from .samplers import hamiltonian, laplace, mixture
+from .samplers.grid import blockwise
+from .target.posterior import Posterior
 
 SAMPLERS = ("auto", "nuts")
 CHAINS = 4
@@ -117,7 +118,7 @@ def _attempts(
         run = partial(hamiltonian.sample, posterior, mode, generator, *shape)
         yield from _longer_runs("hmc", run, 6)
 
-    from .nuts import Chains  # most fits never get here
+    from .samplers.nuts import Chains
 
     chains = Chains(posterior, generator, CHAINS)
     for attempt in _longer_runs("nuts", partial(chains.sample, effort.draws), 12, to_the_end=True):

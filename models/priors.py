@@ -11,9 +11,11 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.primitives import Messenger
 
-from .errors import InputError, by_name, listing, require_known
+from biaslab._core.checks import by_name, require_known
+from biaslab._core.errors import InputError, listing
+from biaslab._core.runtime import settings
+
 from .process import Process, bounds
-from .runtime import settings
 
 FAMILIES = [
     "Beta",

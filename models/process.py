@@ -13,10 +13,12 @@ import numpy as np
 from numpyro import handlers
 from numpyro.distributions import Distribution, constraints
 
-from .catalogue import DEFAULTS
-from .errors import InputError, by_name, fault, listing, real_number, require_known, whole_number
+from biaslab._core.checks import by_name, real_number, require_known, whole_number
+from biaslab._core.errors import InputError, fault, listing
+from biaslab._core.runtime import settings, unvalidated
+
 from .population import Population
-from .runtime import settings, unvalidated
+from .processes.catalogue import DEFAULTS
 
 LARGEST_VALUE = 1e4  # beyond this, single precision would round away a row's unit noise
 MOST_FEATURES = 2000
@@ -248,4 +250,4 @@ def resolve(process: str | Process) -> Process:
     if isinstance(process, Process):
         return process
     require_known([process], DEFAULTS, "process")
-    return importlib.import_module(f"{__package__}.{process}").PROCESS
+    return importlib.import_module(f"{__package__}.processes.{process}").PROCESS

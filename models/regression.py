@@ -8,7 +8,7 @@ import numpy as np
 import numpyro
 from numpyro.distributions import Bernoulli, Categorical, Normal, Uniform
 
-from .label import Label, Link, certain
+from .distributions.label import Label, Link, certain
 from .process import Process
 
 ERRORS = ("false_positive", "false_negative")

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import arviz  # noqa: F401  0.23 writes a daily stamp on import, which workers would race to do
 import hypothesis
@@ -22,6 +23,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+STORED = Path(__file__).with_name("stored")
 PROCESSES = ("linear", "nonlinear", "noisy")
 COMMAND = [sys.executable, "-m", "biaslab"]
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..estimates import PROB
-from ..inference.engine import Effort
-from ..models.errors import open_probability, require_known
-from ..models.regression import LINK_SCALE
-from ..provenance import seed_or_new
+from biaslab._core.checks import open_probability, require_known
+from biaslab._core.provenance import seed_or_new
+from biaslab.estimands.summaries import PROB
+from biaslab.inference.engine import Effort
+from biaslab.models.regression import LINK_SCALE
+
 from .covariates import require_overlap, require_uncertain_outcome
 from .noise import Noise, assumed_noise
 from .people import gather

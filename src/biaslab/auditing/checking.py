@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc
 
-from ..inference import pointwise
-from ..inference.misfit import FALSE_ALARM_RATE
+from biaslab.inference.diagnostics.misfit import FALSE_ALARM_RATE
+from biaslab.inference.target import pointwise
+
 from .regression import Regression
 
 BANDS = 4

@@ -10,9 +10,10 @@ import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 
-from ..models.errors import InputError, listing
-from ..resources import require_memory
-from ..tables.cells import Column
+from biaslab._core.errors import InputError, listing
+from biaslab._core.resources import require_memory
+from biaslab.io.tables.cells import Column
+
 from .expressions import BACKTICKS, Expression, frame_for
 from .scaling import regressors
 from .separation import separating_terms

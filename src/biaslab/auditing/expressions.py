@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..models.errors import InputError
-from ..tables.cells import Column
+from biaslab._core.errors import InputError
+from biaslab.io.tables.cells import Column
 
 QUOTED_OR_LOGICAL = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[&|]""")
 BACKTICKS = "Column names that hold spaces or dashes go in `backticks`."

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..estimates import convergence_warnings
-from ..inference.shape import UNINFORMED
-from ..models.errors import listing
-from ..models.regression import ERRORS
+from biaslab._core.errors import listing
+from biaslab.estimands.summaries import convergence_warnings
+from biaslab.inference.diagnostics.shape import UNINFORMED
+from biaslab.models.regression import ERRORS
+
 from .covariates import separated_levels
 from .sensitivity import conclusion
 from .separation import separable

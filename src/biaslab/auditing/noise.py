@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..models.errors import InputError, real_number, require_known
-from ..models.priors import checked_prior
-from ..models.regression import ERRORS, rate_names
-from ..tables.cells import find_level
+from biaslab._core.checks import real_number, require_known
+from biaslab._core.errors import InputError
+from biaslab.io.tables.cells import find_level
+from biaslab.models.priors import checked_prior
+from biaslab.models.regression import ERRORS, rate_names
+
 from .people import People
 from .request import Request
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..models.errors import InputError, listing
-from ..tables.cells import MISSING, Column, find_level
-from ..tables.table import Table, open_table
+from biaslab._core.errors import InputError, listing
+from biaslab.io.tables.cells import MISSING, Column, find_level
+from biaslab.io.tables.table import Table, open_table
+
 from .covariates import Covariates, Design
 from .expressions import Expression, holds, require_backticks
 from .request import Request

@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..inference import engine, scoring
-from ..inference.engine import Effort, Sample
-from ..inference.posterior import ONLY_TABLE, TILE_ROWS, Posterior, checked_model
-from ..inference.rows import Rows, Tiles
-from ..models.label import Link
-from ..models.process import Process
-from ..models.regression import error_rates, regression_process, true_score
+from biaslab.inference import engine
+from biaslab.inference.engine import Effort, Sample
+from biaslab.inference.target import scoring
+from biaslab.inference.target.posterior import ONLY_TABLE, TILE_ROWS, Posterior, checked_model
+from biaslab.inference.target.rows import Rows, Tiles
+from biaslab.models.distributions.label import Link
+from biaslab.models.process import Process
+from biaslab.models.regression import error_rates, regression_process, true_score
+
 from .noise import Noise
 from .people import People
 

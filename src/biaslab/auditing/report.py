@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 
-from ..provenance import versions
+from biaslab._core.provenance import versions
+
 from . import findings
 
 if TYPE_CHECKING:

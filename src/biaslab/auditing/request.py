@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpyro.distributions import Distribution
 
-from ..models.priors import describe
+from biaslab.models.priors import describe
 
 
 class Request(NamedTuple):

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import exchange
-from ..estimates import estimate, plain
-from ..files import HTML, PathLike, replacing
-from ..inference import shape
-from ..models.regression import ERRORS
-from ..provenance import versions
+from biaslab._core.provenance import versions
+from biaslab.estimands.summaries import estimate, plain
+from biaslab.inference.diagnostics import shape
+from biaslab.io import netcdf
+from biaslab.io.files import HTML, PathLike, replacing
+from biaslab.models.regression import ERRORS
+
 from . import findings, rates
 from .checking import predictive_check
 from .noise import OPEN_PRIOR, SCEPTICAL_PRIOR
@@ -218,7 +219,7 @@ class Audit:
                 ["covariate"],
             )
         coords = {"group": levels, "contrast": levels[1:], "covariate": design.names.tolist()}
-        return exchange.for_arviz(exchange.data_tree({"posterior": posterior}, dims, coords))
+        return netcdf.for_arviz(netcdf.data_tree({"posterior": posterior}, dims, coords))
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page for a reader who is no statistician."""

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from ..inference.laplace import find_mode
-from ..inference.rows import Rows
-from ..models.regression import ERRORS, rate_names
+from biaslab.inference.samplers.laplace import find_mode
+from biaslab.inference.target.rows import Rows
+from biaslab.models.regression import ERRORS, rate_names
+
 from .noise import Noise
 from .people import People
 from .regression import Regression, posterior_for

@@ -6,7 +6,8 @@ import sys
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from .. import files
+from biaslab.io import files
+
 from .commands import cli
 
 SHOW_CURSOR = "\x1b[?25h\n"

@@ -10,9 +10,10 @@ from typing import Any
 import click
 
 import biaslab
+from biaslab._core.checks import require_known
+from biaslab._core.errors import InputError
+from biaslab.io.files import HTML, NETCDF, replacing, require_writable
 
-from ..files import HTML, NETCDF, replacing, require_writable
-from ..models.errors import InputError, require_known
 from . import options
 from .cache import compilation_cache
 from .options import given, number, numbers
@@ -110,7 +111,7 @@ def simulate(output: str | None, as_json: bool, **arguments: Any) -> None:
     """Draw a table of any size."""
     if as_json and output is None:
         raise InputError("--json prints the settings, so give -o for the table itself.")
-    from ..simulation import Simulation
+    from biaslab.simulation.tables import Simulation
 
     typed = given(arguments)
     if output is None:
@@ -151,7 +152,7 @@ def fit(output: str | None, prob: float, as_json: bool, **arguments: Any) -> Non
 @options.as_json
 def truth(as_json: bool, **arguments: Any) -> None:
     """Show a process's population rates, gaps and best classifier."""
-    from ..estimates import plain
+    from biaslab.estimands.summaries import plain
 
     _show(plain(biaslab.truth(**given(arguments))), as_json, "values")
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 import biaslab
-
-from ..models.catalogue import DEFAULTS
+from biaslab.models.processes.catalogue import DEFAULTS
 
 ROWS = 2000
 VERIFIED_SHARE = 0.15

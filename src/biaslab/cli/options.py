@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from ..models.catalogue import DEFAULTS
-from ..models.errors import InputError, fault, require_known
+from biaslab._core.checks import require_known
+from biaslab._core.errors import InputError, fault
+from biaslab.models.processes.catalogue import DEFAULTS
 
 Decorator = Callable[[Any], Any]
 
@@ -76,7 +77,7 @@ def load_process(text: str) -> Any:
     """A built-in name as it is, or the `Process` that FILE.py:NAME names in the user's own code."""
     if text in DEFAULTS:
         return text
-    from ..models.process import Process
+    from biaslab.models.process import Process
 
     file, _, name = text.rpartition(":")
     if not Path(file).is_file():
@@ -118,7 +119,7 @@ def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
         typed[name] = load_process(typed[name])
     extra = typed.pop("extra", {})
     if extra:
-        from ..models.process import resolve
+        from biaslab.models.process import resolve
 
         own = resolve(typed["process"])
         require_known(extra, {**own.parameters, **own.options}, f"parameter of {own.name}:")

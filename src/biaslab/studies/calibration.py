@@ -8,23 +8,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..estimates import plain
-from ..files import PathLike
-from ..inference.engine import Effort
-from ..models.errors import InputError, by_name, open_probability, real_number, require_known
-from ..models.forward import draw_parameters
-from ..models.priors import PriorSet, checked_priors
-from ..models.process import Process, resolve
-from .fingerprint import fingerprint
+from biaslab._core.checks import by_name, open_probability, real_number, require_known
+from biaslab._core.errors import InputError
+from biaslab._core.fingerprint import fingerprint
+from biaslab.estimands.summaries import plain
+from biaslab.inference.engine import Effort
+from biaslab.inference.target.prior import draw_parameters
+from biaslab.io.files import PathLike
+from biaslab.models.priors import PriorSet, checked_priors
+from biaslab.models.process import Process, resolve
+
 from .folder import Batch
-from .replicates import (
-    DRAWS,
-    MOST_FAILED_SHARE,
-    Fitter,
-    Scenario,
-    failure_warning,
-    replicate_seeds,
-)
+from .replicates import DRAWS, MOST_FAILED_SHARE, Fitter, Scenario, failure_warning, replicate_seeds
 from .running import Execution, run
 from .uniformity import RANKS, uniformity_p_value
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..models.errors import InputError, fault, require_known
+from biaslab._core.checks import require_known
+from biaslab._core.errors import InputError, fault
 
 Estimator = Callable[[pd.DataFrame], Any]
 FIELDS = ("mean", "lower", "upper", "sd")

@@ -12,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from ..files import PathLike, replacing
-from ..models.errors import InputError
-from ..models.forward import STREAM_VERSION
-from ..provenance import versions
+from biaslab._core.errors import InputError
+from biaslab._core.provenance import versions
+from biaslab.io.files import PathLike, replacing
+from biaslab.simulation.stream import STREAM_VERSION
 
 FORMAT_VERSION = 1
 MANIFEST, LOCK, PARTS, LEFTOVERS = "manifest.json", ".lock", "replicates", ".biaslab-*.tmp"

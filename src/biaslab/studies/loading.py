@@ -1,7 +1,8 @@
 """Opening a study's folder without running anything."""
 
-from ..files import PathLike
-from ..models.errors import InputError
+from biaslab._core.errors import InputError
+from biaslab.io.files import PathLike
+
 from .calibration import Calibration
 from .folder import Folder, joined
 from .recovery import Study

@@ -8,13 +8,16 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtri
 
-from ..estimates import PROB, estimate, plain
-from ..inference import shape
-from ..inference.engine import Effort
-from ..models.errors import InputError, open_probability, require_known, whole_number
-from ..models.process import Process, resolve
-from ..provenance import seed_or_new
-from . import performance, quantities
+from biaslab._core.checks import open_probability, require_known, whole_number
+from biaslab._core.errors import InputError
+from biaslab._core.provenance import seed_or_new
+from biaslab.estimands import quantities
+from biaslab.estimands.summaries import PROB, estimate, plain
+from biaslab.inference.engine import Effort
+from biaslab.inference.target.prior import prior_draws
+from biaslab.models.process import Process, resolve
+
+from . import performance
 from .recovery import Recovery
 from .replicates import DRAWS, MOST_FAILED_SHARE, MOST_REPLICATES, Fitter, failure_warning
 from .running import Execution, run
@@ -150,7 +153,7 @@ def _require_open_sign(
     detect: str, fitter: Fitter, setting: Mapping[str, Any], prob: float
 ) -> None:
     model, fixed = fitter.model, fitter.fixed
-    draws = shape.prior_draws(model, fixed)[None]
+    draws = prior_draws(model, fixed)[None]
     prior = estimate(
         quantities.draws_of([detect], model, fixed, draws, setting.get("share", 0.5)), prob
     )

@@ -7,7 +7,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from ..models.errors import InputError, require_known
+from biaslab._core.checks import require_known
+from biaslab._core.errors import InputError
+
 from . import uniformity
 from .performance import covers
 

@@ -11,27 +11,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..estimates import PROB, estimate, plain
-from ..files import PathLike
-from ..fitting import Fit, fit
-from ..inference import shape
-from ..inference.engine import Effort, Sample
-from ..models.errors import InputError, by_name, open_probability, require_known, whole_number
-from ..models.population import RATES_AND_GAPS
-from ..models.process import Process, resolve
-from ..truths import truth
-from . import performance, quantities
+from biaslab._core.checks import by_name, open_probability, require_known, whole_number
+from biaslab._core.errors import InputError
+from biaslab._core.fingerprint import fingerprint
+from biaslab.estimands import quantities
+from biaslab.estimands.population import RATES_AND_GAPS
+from biaslab.estimands.summaries import PROB, estimate, plain
+from biaslab.estimands.truths import truth
+from biaslab.fitting.result import Fit, fit
+from biaslab.inference.diagnostics import shape
+from biaslab.inference.engine import Effort, Sample
+from biaslab.io.files import PathLike
+from biaslab.models.process import Process, resolve
+
+from . import performance
 from .estimators import Estimator, estimator_rows
-from .fingerprint import fingerprint
 from .folder import Batch
-from .replicates import (
-    DRAWS,
-    MOST_FAILED_SHARE,
-    Fitter,
-    Scenario,
-    failure_warning,
-    replicate_seeds,
-)
+from .replicates import DRAWS, MOST_FAILED_SHARE, Fitter, Scenario, failure_warning, replicate_seeds
 from .running import Execution, run
 
 OURS = "biaslab"

@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from ..estimates import plain
-from ..fitting import informative_rows
-from ..inference import blockwise, engine
-from ..inference.density import Model
-from ..inference.engine import Effort, Sample
-from ..inference.posterior import Posterior, checked_model
-from ..inference.rows import Rows
-from ..models.errors import InputError, listing, whole_number
-from ..models.forward import Extras, draw_rows
-from ..models.process import Process, resolve
-from ..resources import require_memory
-from ..simulation import Simulation
-from .fingerprint import fingerprint
+from biaslab._core.checks import whole_number
+from biaslab._core.errors import InputError, listing
+from biaslab._core.fingerprint import fingerprint
+from biaslab._core.resources import require_memory
+from biaslab.estimands.summaries import plain
+from biaslab.fitting.result import informative_rows
+from biaslab.inference import engine
+from biaslab.inference.engine import Effort, Sample
+from biaslab.inference.samplers.grid import blockwise
+from biaslab.inference.target.density import Model
+from biaslab.inference.target.posterior import Posterior, checked_model
+from biaslab.inference.target.rows import Rows
+from biaslab.models.process import Process, resolve
+from biaslab.simulation.stream import Extras, draw_rows
+from biaslab.simulation.tables import Simulation
 
 DRAWS = 200  # in each chain, which aims at 400 effective draws a fit
 MOST_ROWS = 10**8

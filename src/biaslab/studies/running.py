@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..files import PathLike
-from ..models.errors import InputError, whole_number
-from ..models.runtime import in_threads
-from ..provenance import seed_or_new
-from ..resources import progress_bar
+from biaslab._core.checks import whole_number
+from biaslab._core.errors import InputError
+from biaslab._core.provenance import seed_or_new
+from biaslab._core.resources import progress_bar
+from biaslab._core.threads import in_threads
+from biaslab.io.files import PathLike
+
 from .folder import Batch, Folder, joined, manifest_for
 from .replicates import MOST_REPLICATES, Fitter, Scenario
 

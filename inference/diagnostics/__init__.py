@@ -1,0 +1,1 @@
+"""Whether draws can be trusted, and whether the model suits the table."""

@@ -1,0 +1,1 @@
+"""The samplers, one algorithm to a file or folder."""

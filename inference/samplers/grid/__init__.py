@@ -1,0 +1,1 @@
+"""The grid sampler, for posteriors that factor into blocks of one or two parameters."""

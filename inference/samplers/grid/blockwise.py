@@ -1,0 +1,163 @@
+"""The grid sampler: independence Metropolis-Hastings on each block, proposed from a zoomed grid."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from biaslab.inference.samplers import metropolis
+from biaslab.inference.target.density import Model
+from biaslab.inference.target.posterior import LogDensity, Posterior, agree
+from biaslab.inference.target.rows import Tiles
+from biaslab.models.process import Block
+
+from . import compression, mesh
+from .interpolation import interpolated
+from .landmarks import first_nodes, spike_nodes
+
+LINE_NODES, FINE_NODES, PLANE_NODES = 18, 385, 33
+DEGREES = (16, 32, 64, 128)
+POINTS_PER_JOB = CHECKS = 9
+PLANE_POINTS_PER_JOB = 121  # nine jobs fill a plane exactly
+ROWS_A_SAMPLE = 10_000  # a first guess reads one tile, and one more for each of these
+# Panels of Chebyshev nodes, and whether single precision is used, from cheapest to dearest.
+STAND_INS = ((1, True), (2, False), (8, False), (32, False), (256, False))
+
+Generators = Sequence[np.random.Generator]
+Proposal = tuple[np.ndarray, mesh.Grid, LogDensity]  # some tables, their grids, their target
+
+
+def free_blocks(model: Model) -> list[Block]:
+    """The blocks of the free parameters, or none if the grid sampler does not apply."""
+    process = model.process
+    blocks = [
+        block._replace(
+            parameters=tuple(name for name in model.free if name in block.parameters),
+            unimodal=block.unimodal and not dict(model.priors).keys() & block.parameters,
+        )
+        for block in process.blocks or [Block(model.free)]
+    ]
+    small = all(len(block.parameters) <= 2 for block in blocks)
+    scalar = not any(process.sites[name].shape for name in model.free)
+    covered = sorted(name for block in blocks for name in block.parameters) == sorted(model.free)
+    if not (process.separable and small and scalar and covered):
+        return []
+    return [block for block in blocks if block.parameters]
+
+
+def _stretched(log_density: LogDensity) -> LogDensity:
+    """The density of t where the parameter is sinh(t): fine near 0, yet reaching any scale."""
+
+    def in_t(tables: np.ndarray, t: np.ndarray) -> np.ndarray:
+        return log_density(tables, np.sinh(t)) + np.log(np.cosh(t)).sum(-1)
+
+    return in_t
+
+
+def _on_rows(posterior: Posterior, block: Block, tiles: Tiles) -> LogDensity:
+    return _stretched(posterior.log_density(block, tiles, POINTS_PER_JOB))
+
+
+def _sum(first: LogDensity, second: LogDensity, sign: int = 1) -> LogDensity:
+    def both(tables: np.ndarray, t: np.ndarray) -> np.ndarray:
+        other = second(tables, t)
+        return first(tables, t) + sign * np.where(np.isfinite(other), other, -sign * np.inf)
+
+    return both
+
+
+def _line(posterior: Posterior, block: Block, finer: int) -> Iterator[Proposal]:
+    """Find the posterior's span, and interpolate the exact density across it."""
+    pending, tiles = np.arange(posterior.rows.tables), posterior.tiles(block.group)
+    exact = _on_rows(posterior, block, tiles)
+    if block.unimodal and finer == 1:
+        found, target, good = _shortcut(posterior, block, tiles)
+        if good.any():
+            yield pending[good], found.of(good), target
+        pending = pending[~good]
+    if len(pending):
+        first = first_nodes(posterior, block, LINE_NODES)
+        nodes = mesh.zoom(exact, pending, first, spike_nodes(posterior, block)).nodes
+        # A spike in the prior could slip between the interpolant's points, so leave the prior out.
+        prior = _on_rows(posterior, block, tiles.first(0))
+        smooth, _ = interpolated(_sum(exact, prior, -1), pending, nodes[:, 0, [0, -1]], DEGREES)
+        target = _sum(smooth, prior)
+        yield pending, mesh.evaluate(target, pending, mesh.subdivide(nodes, 8 * finer)), target
+
+
+def _shortcut(
+    posterior: Posterior, block: Block, tiles: Tiles
+) -> tuple[mesh.Grid, LogDensity, np.ndarray]:
+    """Guess the span from each table's first rows, and say where the guess holds all the mass.
+
+    With one mode, it does if the density on all rows is negligible at both ends.
+    """
+    tables, sampled = np.arange(posterior.rows.tables), posterior.rows.bounds[1] // ROWS_A_SAMPLE
+    head = _on_rows(posterior, block, tiles.first(sampled + 1))
+    span = mesh.live_span(mesh.scan(head, tables, mesh.whole_line(len(tables)), LINE_NODES))
+    if sampled:
+        rough, _ = interpolated(head, tables, span, (16, 32))
+        span = mesh.live_span(mesh.scan(rough, tables, span, 4 * LINE_NODES), 8.0)
+    exact = _on_rows(posterior, block, tiles)
+    target, good = interpolated(exact, tables, span, (8, 16, 32) if sampled else (16, 32, 64))
+    found = mesh.Grid(np.empty((len(tables), 1, FINE_NODES)), np.empty((len(tables), FINE_NODES)))
+    # A coarse scan can miss a narrow peak's height, but not its place.
+    active = tables[good]
+    while len(active):
+        scanned = mesh.scan(target, active, span[active], FINE_NODES)
+        found.nodes[active], found.log_density[active] = scanned
+        narrower = mesh.live_span(scanned)
+        again = np.diff(narrower)[:, 0] < np.diff(span[active])[:, 0] / 4
+        span[active], active = narrower, active[again]
+    values = found.log_density[good]
+    good[good] = values[:, [0, -1]].max(1) < values.max(1) + 1 - mesh.NEGLIGIBLE
+    return found, target, good
+
+
+def _plane(
+    posterior: Posterior, block: Block, finer: int, generators: Generators
+) -> Iterator[Proposal]:
+    """Use the cheapest stand-in that agrees with the full likelihood, and the rows if none does."""
+    pending = np.arange(posterior.rows.tables)
+    exact = _on_rows(posterior, block, posterior.tiles(block.group))
+    first = first_nodes(posterior, block, (PLANE_NODES - 1) * finer + 1)
+    rows, pinned = posterior.group_rows(block.group), spike_nodes(posterior, block)
+    for panels, single in STAND_INS if block.smooth_in else ():
+        nodes = posterior.with_rows(compression.compress(rows, str(block.smooth_in), panels))
+        tiles = nodes.tiles(size=2 * compression.NODES)
+        target = _stretched(nodes.log_density(block, tiles, PLANE_POINTS_PER_JOB, single))
+        found = mesh.zoom(target, pending, first, pinned)
+        # Flattening the density spreads the checks into the posterior's tails.
+        wider = found._replace(log_density=found.log_density / 2)
+        checks, _ = mesh.propose(wider, [generators[table] for table in pending.tolist()], CHECKS)
+        floor = found.log_density.max((1, 2))[:, None] - mesh.NEGLIGIBLE
+        good = agree(target(pending, checks), exact(pending, checks), floor)
+        if good.any():
+            yield pending[good], found.of(good), target
+        if not len(pending := pending[~good]):
+            return
+    yield pending, mesh.zoom(exact, pending, first, pinned), exact
+
+
+def sample(
+    posterior: Posterior, generators: Generators, chains: int, draws: int, thin: int = 1
+) -> np.ndarray:
+    """Draws of shape (tables, chains, draws, free parameters). A longer run gets a finer grid."""
+    model, finer = posterior.model, min(thin, 4)
+    count = metropolis.proposals_needed(chains, draws, thin)
+    points = np.empty((posterior.rows.tables, chains, draws, len(model.free)))
+    for block in free_blocks(model):
+        proposals = (
+            _line(posterior, block, finer)
+            if len(block.parameters) == 1
+            else _plane(posterior, block, finer, generators)
+        )
+        for tables, found, target in proposals:
+            own = [generators[table] for table in tables]
+            t, log_proposal = mesh.propose(found, own, count)
+            uniforms = np.array([generator.random(count) for generator in own])
+            log_target = target(tables, t)
+            kept = metropolis.run_chains(t, log_target - log_proposal, uniforms, chains, thin)
+            kept[np.isneginf(log_target).all(1)] = np.nan  # the model rules this table out
+            for axis, name in enumerate(block.parameters):
+                points[tables, ..., model.free.index(name)] = np.sinh(kept[..., axis])
+    return posterior.constrain(points)

@@ -1,0 +1,60 @@
+"""A stand-in for a one-dimensional log density: a Chebyshev interpolant, checked as it grows."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from biaslab.inference.target.posterior import STAND_IN_TOLERANCE, LogDensity
+
+
+@functools.cache
+def _rule(degree: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes, and the map from values there to coefficients."""
+    nodes = chebyshev.chebpts2(degree + 1)
+    return nodes, np.linalg.inv(chebyshev.chebvander(nodes, degree)).T
+
+
+def interpolated(
+    exact: LogDensity, among: np.ndarray, span: np.ndarray, degrees: Sequence[int]
+) -> tuple[LogDensity, np.ndarray]:
+    """Stand in for `exact` across the span of each table in `among`, and say where that worked.
+
+    Each degree doubles the one before. An interpolant is accepted once it would match every
+    exact value even without the last quarter of its terms. Other tables keep `exact`.
+    """
+    centre, radius = (span[:, 1:] + span[:, :1]) / 2, (span[:, 1:] - span[:, :1]) / 2
+    coefficients = np.zeros((len(span), degrees[-1] + 1))
+    reached, pending = np.zeros(len(span), int), np.arange(len(span))
+
+    def exact_at(nodes: np.ndarray) -> np.ndarray:
+        return exact(among[pending], (centre[pending] + radius[pending] * nodes)[..., None])
+
+    values = exact_at(_rule(degrees[0])[0])
+    for degree in degrees:
+        nodes, to_coefficients = _rule(degree)
+        if degree > degrees[0]:
+            values = np.insert(values, range(1, values.shape[1]), exact_at(nodes[1::2]), axis=1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            series = (values - values.max(1, keepdims=True)) @ to_coefficients
+            good = abs(series[:, -degree // 4 :]).sum(1) < STAND_IN_TOLERANCE / 8
+        coefficients[pending[good], : degree + 1], reached[pending[good]] = series[good], degree
+        pending, values = pending[~good], values[~good]
+        if not len(pending):
+            break
+
+    def stand_in(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
+        result, tables = np.empty(points.shape[:2]), np.searchsorted(among, tables)
+        for degree in set(reached[tables].tolist()):
+            at = reached[tables] == degree
+            own = tables[at]
+            if degree:
+                scaled = (points[at, :, 0] - centre[own]) / radius[own]
+                series = coefficients[own, : degree + 1].T[..., None]
+                result[at] = chebyshev.chebval(scaled, series, tensor=False)
+            else:
+                result[at] = exact(among[own], points[at])
+        return result
+
+    return stand_in, reached > 0

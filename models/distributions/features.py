@@ -1,0 +1,118 @@
+"""Feature distributions. Each samples by its structural equations and can recover their noise."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from numpyro.distributions import Distribution, constraints
+
+from biaslab._core.runtime import stored
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def _noise_columns(key: Any, count: int, shape: tuple[int, ...]) -> Any:
+    """Standard normals, one array a column. A column's noise does not depend on the count."""
+
+    def uniform(key: Any) -> Any:
+        return jax.random.uniform(key, (count, *shape), minval=-1 + 2**-24, maxval=1)
+
+    # This is jax.random.normal, in two stages that XLA runs faster apart.
+    return stored(lambda key: math.sqrt(2) * jax.lax.erf_inv(stored(uniform, key)), key)
+
+
+class ShiftedNormal(Distribution):
+    """d independent unit normals, of which the first has mean `shift`."""
+
+    support = constraints.real_vector
+    pytree_data_fields = ("shift",)
+
+    def __init__(self, shift: Any, d: int) -> None:
+        self.shift = shift
+        super().__init__(jnp.shape(shift), (d,))
+
+    def _offset(self, d: int) -> Any:
+        return jnp.where(jnp.arange(d) == 0, jnp.expand_dims(self.shift, -1), 0.0)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
+        (d,) = self.event_shape
+        noise = _noise_columns(key, d, sample_shape + self.batch_shape)
+        return jnp.moveaxis(noise, 0, -1) + self._offset(d)
+
+    def residuals(self, value: Any) -> Any:
+        return value - self._offset(value.shape[-1])
+
+    def log_prob(self, value: Any) -> Any:
+        return (-0.5 * self.residuals(value) ** 2 - LOG_ROOT_TWO_PI).sum(-1)
+
+
+class Belief(NamedTuple):
+    """What is known of a hidden normal variable. Variance 0 means that its value is known."""
+
+    mean: Any
+    variance: float
+
+
+class Equation(NamedTuple):
+    """feature = mean(*earlier features) + loading * U + sd * noise"""
+
+    mean: Callable[..., Any]
+    loading: float = 0.0
+    sd: Any = 1.0
+
+
+class ConfoundedNormal(Distribution):
+    """Features that follow one another by normal equations and share a hidden normal cause U."""
+
+    support = constraints.real_vector
+    pytree_data_fields = ("inputs", "U_mean")
+    pytree_aux_fields = ("equations", "U_variance")
+
+    def __init__(
+        self, equations: Callable[..., Sequence[Equation]], inputs: tuple[Any, ...], U: Belief
+    ) -> None:
+        self.equations, self.inputs = equations, inputs
+        self.U_mean, self.U_variance = U
+        batch_shape = jnp.broadcast_shapes(*map(jnp.shape, (*inputs, U.mean)))
+        super().__init__(batch_shape, (len(equations(*inputs)),))
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
+        shape = sample_shape + self.batch_shape
+        U = self.U_mean
+        if self.U_variance:
+            U += self.U_variance**0.5 * jax.random.normal(jax.random.fold_in(key, 1), shape)
+        features: list[Any] = []
+        noise = _noise_columns(key, self.event_shape[0], shape)
+        for (mean, loading, sd), error in zip(self.equations(*self.inputs), noise, strict=True):
+            features.append(mean(*features) + loading * U + sd * error)
+        return jnp.moveaxis(jnp.stack(features), 0, -1)
+
+    def _filter(self, value: Any) -> tuple[list[Any], list[Any], Belief]:
+        """Standardise each feature given the earlier ones, learning about U on the way."""
+        features = list(jnp.moveaxis(value, -1, 0))
+        U = Belief(self.U_mean, self.U_variance)
+        residuals, scales = [], []
+        for index, (mean, loading, sd) in enumerate(self.equations(*self.inputs)):
+            surprise, scale = features[index] - mean(*features[:index]), sd
+            if loading:
+                surprise -= loading * U.mean
+                scale = (sd**2 + loading**2 * U.variance) ** 0.5
+                gain = loading * U.variance / scale**2
+                U = Belief(U.mean + gain * surprise, U.variance * (1 - gain * loading))
+            residuals.append(surprise * (1 / scale))
+            scales.append(scale)
+        return residuals, scales, U
+
+    def confounder(self, value: Any) -> Belief:
+        """What the features reveal about U."""
+        return self._filter(value)[2]
+
+    def residuals(self, value: Any) -> Any:
+        return jnp.stack(self._filter(value)[0], axis=-1)
+
+    def log_prob(self, value: Any) -> Any:
+        residuals, scales, _ = self._filter(value)
+        constant = sum(jnp.log(scale) + LOG_ROOT_TWO_PI for scale in scales)
+        return -0.5 * sum(residual**2 for residual in residuals) - constant

@@ -1,0 +1,1 @@
+"""The built-in processes, one module each."""

@@ -1,0 +1,61 @@
+"""Linear bias: the group shifts the first feature, and acts on the outcome directly."""
+
+from typing import Any
+
+import numpy as np
+import numpyro
+from numpyro.distributions import Bernoulli, HalfNormal, Normal
+
+from biaslab.models.distributions.features import ShiftedNormal
+from biaslab.models.distributions.label import PROBIT, Label
+from biaslab.models.population import Group
+from biaslab.models.process import Block, Process
+
+from .catalogue import DEFAULTS
+from .statements import Priors, parameters, rows
+
+PRIORS = {"mu_gap": HalfNormal(2.0), "gamma": Normal(0.0, 2.0)}
+
+
+def linear_bias(
+    A: Any = None,
+    X: Any = None,
+    Y: Any = None,
+    *,
+    n: int = 1000,
+    d: int = 5,
+    share: float = 0.5,
+    priors: Priors | None = None,
+    latent: bool = False,
+) -> None:
+    """X1 ~ N(mu_gap A, 1) and P(Y = 1) = Phi(X1 + gamma A). Nothing is hidden."""
+    mu_gap, gamma = parameters(PRIORS, priors)
+    with rows(n, A, X, Y):
+        _, score = group_and_score(mu_gap, gamma, A, X, d, share)
+        numpyro.sample("Y", Label(score), obs=Y)
+
+
+def group_and_score(mu_gap: Any, gamma: Any, A: Any, X: Any, d: int, share: float) -> Any:
+    """Everything up to the outcome, which the noisy process shares."""
+    A = numpyro.sample("A", Bernoulli(share), obs=A)
+    X = numpyro.sample("X", ShiftedNormal(mu_gap * A, d), obs=X)
+    return A, X[..., 0] + gamma * A
+
+
+def population(A: int, nodes: int, mu_gap: np.ndarray, gamma: np.ndarray) -> Group:
+    return Group(weight=1.0, mean=(mu_gap + gamma) * A, sd=1.0, direct=gamma * A, link=PROBIT)
+
+
+PROCESS = Process(
+    "linear",
+    linear_bias,
+    parameters=DEFAULTS["linear"],
+    columns=("A", "X", "Y"),
+    options={"d": 5, "share": 0.5},
+    first_feature_only=True,
+    blocks=(
+        Block(("mu_gap",), ("X",), group=1, unimodal=True),
+        Block(("gamma",), ("Y",), group=1, unimodal=True),
+    ),
+    population=population,
+)

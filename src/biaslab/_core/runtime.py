@@ -1,0 +1,101 @@
+"""Running JAX without depending on, or changing, the caller's settings."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+
+COMPILER_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # where the processor has them
+    # `in_threads` shares out whole calls, so splitting each step as well only costs time.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+
+_tracing = threading.RLock()
+
+
+@contextmanager
+def settings(x64: bool) -> Iterator[None]:
+    """Pin, for this thread only, the JAX settings that could change a result."""
+    with (
+        jax.enable_x64(x64),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.default_prng_impl("threefry2x32"),
+        jax.threefry_partitionable(True),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+    ):
+        yield
+
+
+@contextmanager
+def unvalidated() -> Iterator[None]:
+    """Skip NumPyro's argument checks, which compile many tiny programs while a model is traced."""
+    with _tracing, numpyro.validation_enabled(False):  # the switch is global, hence the lock
+        yield
+
+
+def compiled(function: Callable[..., Any], x64: bool = True) -> Callable[..., Any]:
+    """`jax.jit` under pinned settings, returning NumPy arrays."""
+    jitted = jax.jit(unvalidated()(function), compiler_options=COMPILER_OPTIONS)
+
+    def call(*arguments: Any) -> Any:
+        with settings(x64):
+            return jax.tree.map(np.asarray, jitted(*arguments))
+
+    return call
+
+
+def stack_first(count: Any, capacity: int, step: Callable[[Any], Any]) -> Any:
+    """Stack step(0) .. step(count - 1) in arrays of `capacity` slots, inside compiled code.
+
+    Shapes are fixed and the count is not, so one compilation serves every size of job, and
+    unused slots cost nothing.
+    """
+    traced = jax.jit(step)  # shares one trace between the shape query and the loop
+    slots = jax.tree.map(
+        lambda leaf: jnp.empty((capacity, *leaf.shape), leaf.dtype),
+        jax.eval_shape(traced, np.int32(0)),
+    )
+
+    def store(index: Any, stacks: Any) -> Any:
+        return jax.tree.map(
+            lambda stack, leaf: jax.lax.dynamic_update_index_in_dim(stack, leaf, index, 0),
+            stacks,
+            traced(index),
+        )
+
+    return jax.lax.fori_loop(np.int32(0), jnp.asarray(count, jnp.int32), store, slots)
+
+
+def stored(compute: Callable[[Any], Any], argument: Any) -> Any:
+    """compute(argument) for a key or an integer, written to memory before it is used.
+
+    XLA would rather inline the work into every use of the result, which repeats it and stops
+    vectorisation, at up to ten times the cost. It cannot inline across a branch, even one that
+    is always taken.
+    """
+    compute = jax.jit(compute)
+    is_key = jnp.issubdtype(argument.dtype, jax.dtypes.prng_key)
+    always = (jax.random.key_data(argument) if is_key else argument).ravel()[0] | 1 != 0
+
+    def nothing(argument: Any) -> Any:
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(compute, argument))
+
+    return jax.lax.cond(always, compute, nothing, argument)
+
+
+def padded(array: np.ndarray, length: int) -> np.ndarray:
+    """Repeat the last row up to `length`, so that padding is valid input too."""
+    if len(array) == length:
+        return array
+    result = np.empty((length, *array.shape[1:]), array.dtype)
+    result[: len(array)] = array
+    result[len(array) :] = array[-1]
+    return result

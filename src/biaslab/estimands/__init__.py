@@ -1,0 +1,1 @@
+"""Each quantity defined once: its true value, its draws and their summary."""

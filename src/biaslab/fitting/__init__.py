@@ -1,0 +1,1 @@
+"""Fitting a process to a table, and what can be done with the result."""

@@ -1,0 +1,1 @@
+"""Tables in; netCDF and atomic files out."""
