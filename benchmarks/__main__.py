@@ -14,7 +14,9 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SECTIONS = {
-    **dict.fromkeys(["fit", "simulate", "studies", "audit", "scaling", "other_calls"], "warm"),
+    **dict.fromkeys(
+        ["fit", "own_processes", "simulate", "studies", "audit", "scaling", "other_calls"], "warm"
+    ),
     **dict.fromkeys(["start_up", "commands"], "whole"),
 }
 LIBRARIES = "biaslab jax numpyro numpy pandas nutpie pymc bambi simuk"

@@ -11,7 +11,7 @@ import biaslab as bl
 from biaslab.models.process import resolve
 from tests.real_tables import CASES, FOLDER
 
-from . import peers
+from . import hand_written, peers
 from .common import SEED, SETTINGS, ess_rate, figure, ratio, smallest_ess, timed
 
 warnings.simplefilter("ignore")
@@ -50,6 +50,55 @@ def fit():
             shown = (figure(rate) if rate else "not run" for rate in rates)
             worst = min(ours / max(theirs, stock) for _, ours, theirs, stock, _ in runs)
             yield process, f"{n:,}", *shown, ratio(against, target), ratio(worst)
+
+
+def _hand_written_fit(case, compiled, names, n, tables):
+    """Medians over the tables of our milliseconds, our ESS a second, nutpie's, and the ratio."""
+    runs = []
+    for seed in range(SEED, SEED + tables):
+        table = bl.simulate(case.process, n, seed=seed)
+        draw = partial(peers.nutpie_draws, compiled.with_data(**case.statistics(table)), names)
+        theirs, _ = ess_rate(draw, 3) if tables > 1 else ess_rate(draw, warm_up=False)
+        ours, seconds = ess_rate(partial(_our_draws, case.process, table), 5)
+        runs.append((1000 * seconds, ours, theirs, ours / theirs))
+    return np.median(runs, axis=0)
+
+
+def _hand_written_study(case, compiled, names):
+    """Our replicates a second, the loop's, and the ratio. The loop's tables are made beforehand."""
+    data = [case.statistics(bl.simulate(case.process, 1000, seed=seed)) for seed in range(30)]
+
+    def replicate(draws, seed):
+        options = {"chains": 2, "tune": 200, "draws": draws}
+        return peers.nutpie_draws(compiled.with_data(**data[seed]), names, seed, **options)
+
+    pilot = np.mean([smallest_ess(replicate(500, seed)) for seed in range(6)])
+    loop, _ = timed(partial(replicate, round(500 * 400 / pilot)), 30)
+    study = partial(bl.recover, case.process, 1000, replicates=320, progress=False)
+    ours = timed(lambda seed: study(seed=seed), 1, True)[0] / 320
+    return 1 / ours, 1 / loop, loop / ours
+
+
+def own_processes():
+    yield (
+        "process",
+        "parameters",
+        "job",
+        "biaslab, ms",
+        "biaslab, a second",
+        "nutpie",
+        "against nutpie",
+    )
+    for case in hand_written.CASES:
+        name, size = case.process.name, len(case.process.scalar_names)
+        peer = hand_written.nutpie_model(
+            case, case.statistics(bl.simulate(case.process, seed=SEED))
+        )
+        for n, tables, target in ((1000, 5, 3), (100_000, 1, 20)):
+            *rates, against = _hand_written_fit(case, *peer, n, tables)
+            yield name, size, f"`fit`, n = {n:,}", *map(figure, rates), ratio(against, target)
+        *rates, against = _hand_written_study(case, *peer)
+        yield name, size, "`recover`", *map(figure, (1000 / rates[0], *rates)), ratio(against, 5)
 
 
 def simulate():

@@ -1,5 +1,5 @@
-"""From arrays to posterior draws: samplers, stand-in likelihoods and diagnostics.
+"""From arrays to posterior draws: the log density, the samplers and their diagnostics.
 
-The model's own log density is the only compiled code. The samplers around it are NumPy, work on
-many tables at once, and adapt freely without compiling again.
+The model's own log density is compiled, and so is NumPyro's NUTS around it. The other samplers are
+NumPy, so they adapt freely without compiling again.
 """

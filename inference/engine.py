@@ -1,142 +1,171 @@
 """Choosing a sampler, and drawing more or changing it until the diagnostics pass."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from biaslab._core.checks import require_known, whole_number
+from biaslab._core.checks import open_probability, require_known, whole_number
+from biaslab._core.errors import InputError
 
-from .diagnostics.convergence import ess_and_r_hat
-from .samplers import hamiltonian, laplace, mixture
-from .samplers.grid import blockwise
+from .sample import Sample, diagnosed
+from .samplers.base import CHAINS, Effort, Generators, Run, Sampler
+from .samplers.grid.blocks import free_blocks
+from .samplers.grid.blockwise import GRID
+from .samplers.hamiltonian.preconditioned import HMC
+from .samplers.hamiltonian.stock import NUTS
+from .samplers.laplace import LAPLACE, near_normal
+from .samplers.mixture import MIXTURE
+from .samplers.modes.survey import FEW_PARAMETERS, Landscape, landscapes
+from .samplers.tempered.sampler import TEMPERED
+from .target.model import Model
 from .target.posterior import Posterior
 
-SAMPLERS = ("auto", "nuts")
-CHAINS = 4
-LEAST_ESS = 400
-MOST_DIVERGENT_SHARE = 0.01
-# Allows for the error in the estimated ESS, so that another estimator finds the aim met too.
-ESS_MARGIN = 1.05
+SAMPLERS = {sampler.name: sampler for sampler in (GRID, TEMPERED, LAPLACE, MIXTURE, HMC, NUTS)}
+UNCONFIRMED = "the sampler that looks for every mode did not converge, so another one was used"
 
 
-class Effort(NamedTuple):
-    """Draws to keep in each chain, and the bulk ESS to aim at: half of all those kept."""
+class Stage(NamedTuple):
+    """A sampler, the models that it is tried on, and what a survey of a table's modes must show.
 
-    draws: int = 1000
-    sampler: str = "auto"
+    One that `weighs_modes` is run to its longest, and is not given up if it converges: the next
+    could settle in one mode and report success.
+    """
 
-    @classmethod
-    def checked(cls, draws: int, sampler: str) -> "Effort":
-        require_known([sampler], SAMPLERS, "sampler")
-        return cls(whole_number("draws", draws, 100, 100_000), sampler)
-
-    @property
-    def ess(self) -> float:
-        return CHAINS * self.draws / 2
-
-    @property
-    def r_hat(self) -> float:
-        """1.01, widened for short chains, which exceed that by chance alone."""
-        return 1 + max(0.01, 20 / self.ess)
+    sampler: Sampler
+    suits: Callable[[Model], bool]
+    finds: Callable[[Landscape], bool] | None = None
+    weighs_modes: bool = False
 
 
-class Sample(NamedTuple):
-    """Draws (chains, draws, free parameters), with their diagnostics and how they were made."""
-
-    draws: np.ndarray
-    ess: np.ndarray
-    r_hat: np.ndarray
-    sampler: str
-    thin: int = 1
-    divergences: int = 0
-
-    @property
-    def effort(self) -> Effort:
-        return Effort(self.draws.shape[1])
-
-    @property
-    def converged(self) -> bool:
-        """Whether the draws can be trusted, even if they fall short of the aim."""
-        return bool(
-            self.ess.min() >= min(LEAST_ESS, self.effort.ess)
-            and self.r_hat.max() <= self.effort.r_hat
-            and self.divergences <= MOST_DIVERGENT_SHARE * CHAINS * self.effort.draws
-        )
-
-    @property
-    def meets_aim(self) -> bool:
-        return self.converged and bool(self.ess.min() >= ESS_MARGIN * self.effort.ess)
+def _any(model: Model) -> bool:
+    return True
 
 
-def sample(
-    posterior: Posterior, generators: Sequence[np.random.Generator], effort: Effort
-) -> list[Sample]:
+def _declares_blocks(model: Model) -> bool:
+    return bool(model.process.blocks)
+
+
+def _declares_one_mode(model: Model) -> bool:
+    return model.process.start is not None
+
+
+def _small(model: Model) -> bool:
+    return model.size <= FEW_PARAMETERS and not (model.children or _declares_one_mode(model))
+
+
+def _large(model: Model) -> bool:
+    return not (_small(model) or model.children)
+
+
+def _small_hierarchy(model: Model) -> bool:
+    return model.size <= FEW_PARAMETERS and bool(model.children)
+
+
+def _plainly_normal(found: Landscape) -> bool:
+    return found.simple and near_normal(found)
+
+
+def _one_mode(found: Landscape) -> bool:
+    return len(found.modes) == 1
+
+
+def _several_modes(found: Landscape) -> bool:
+    return len(found.modes) > 1
+
+
+ORDER = (
+    Stage(GRID, _declares_blocks, weighs_modes=True),
+    Stage(LAPLACE, _small, _plainly_normal),
+    Stage(TEMPERED, _small, weighs_modes=True),
+    Stage(MIXTURE, _any, _several_modes, weighs_modes=True),
+    Stage(LAPLACE, _large, _one_mode),
+    Stage(MIXTURE, _declares_one_mode, _one_mode),
+    Stage(HMC, _any),
+    Stage(TEMPERED, _small_hierarchy, weighs_modes=True),
+)
+
+
+def checked_effort(draws: int, sampler: str, target_accept: float | None = None) -> Effort:
+    require_known([sampler], ["auto", *SAMPLERS], "sampler")
+    if target_accept is not None:
+        target_accept = open_probability("target_accept", target_accept)
+        if sampler not in ("auto", HMC.name, NUTS.name):
+            raise InputError(
+                f"The {sampler} sampler takes no steps, so target_accept does not apply."
+            )
+    return Effort(whole_number("draws", draws, 100, 100_000), sampler, target_accept)
+
+
+def tables_at_once(model: Model, effort: Effort) -> int:
+    """How many tables are worth sampling together."""
+    declared = effort.sampler == "auto" and _declares_blocks(model)
+    if (declared or effort.sampler == GRID.name) and free_blocks(model):
+        return max(25_600 // effort.draws, 1)
+    return 16 if model.size <= FEW_PARAMETERS and model.factors.separable else 4
+
+
+def sample(posterior: Posterior, generators: Generators, effort: Effort) -> list[Sample]:
     """Sample each table. A table's result depends on its own rows and generator alone."""
-    first: Sequence[Sample | None] = [None] * len(generators)
-    if effort.sampler == "auto" and blockwise.free_blocks(posterior.model):
-        draws = blockwise.sample(posterior, generators, CHAINS, effort.draws)
-        first = [Sample(*parts, "grid") for parts in zip(draws, *ess_and_r_hat(draws), strict=True)]
-    return [
-        tried
-        if tried and tried.meets_aim
-        else _persist(posterior.with_rows(posterior.rows.table(table)), generator, effort, tried)
-        for table, (generator, tried) in enumerate(zip(generators, first, strict=True))
-    ]
+    best: dict[int, Sample] = {}
+    pending = list(range(len(generators)))
+    for stage in ORDER if effort.sampler == "auto" else [_asked_for(effort.sampler, posterior)]:
+        sampler = stage.sampler
+        if not (suited := _suited(stage, posterior, pending)):
+            continue
+        theirs = [generators[table] for table in suited]
+        run = sampler.start(posterior.of_tables(np.array(suited)), theirs, effort)
+        first = diagnosed(run(np.arange(len(suited)), sampler.least_thin), sampler.name, posterior)
+        for place, (table, found) in enumerate(zip(suited, first, strict=True)):
+            found = _lengthened(found, run, place, stage, posterior)
+            best[table] = _better(best.get(table), found, stage)
+            impossible = np.isnan(found.draws[0, 0, 0])
+            if found.meets_aim or (stage.weighs_modes and (found.converged or impossible)):
+                pending.remove(table)
+    return [best[table] for table in range(len(generators))]
 
 
-def _persist(
-    posterior: Posterior, generator: np.random.Generator, effort: Effort, tried: Sample | None
-) -> Sample:
-    attempts = [tried] if tried else []
-    for attempt in _attempts(posterior, generator, effort):
-        if attempt.meets_aim:
-            return attempt
-        attempts.append(attempt)
-    return max(attempts, key=lambda attempt: (attempt.converged, attempt.ess.min()))
+def _suited(stage: Stage, posterior: Posterior, tables: list[int]) -> list[int]:
+    if not (tables and stage.suits(posterior.model)):
+        return []
+    tables = [table for table in tables if not stage.sampler.obstacle(posterior.table(table))]
+    if not (tables and stage.finds):
+        return tables
+    surveyed = landscapes(posterior.of_tables(np.array(tables)))
+    return [table for table, found in zip(tables, surveyed, strict=True) if stage.finds(found)]
 
 
-def _attempts(
-    posterior: Posterior, generator: np.random.Generator, effort: Effort
-) -> Iterator[Sample]:
-    """Ever more costly runs, made only when asked for."""
-    process, shape = posterior.model.process, (CHAINS, effort.draws)
-    if effort.sampler == "auto" and blockwise.free_blocks(posterior.model):
-        run = partial(blockwise.sample, posterior, [generator], *shape)
-        yield from _longer_runs("grid", lambda thin: run(thin)[0], 32, 2, to_the_end=True)
-        return  # NUTS could settle in one mode and report success, where the grid saw two
-    if effort.sampler == "auto" and process.separable and process.start is not None:
-        mode = laplace.find_mode(posterior)
-        target = laplace.Whitened(posterior, mode, generator)
-        run = partial(target.sample, laplace.split_student_t(target), generator, *shape)
-        yield from _longer_runs("laplace", run, 4)
-        learnt = mixture.fitted(target.log_density, target.size, generator)
-        run = partial(target.sample, learnt.draw, generator, *shape)
-        yield from _longer_runs("mixture", run, 32, 4)
-        run = partial(hamiltonian.sample, posterior, mode, generator, *shape)
-        yield from _longer_runs("hmc", run, 6)
-
-    from .samplers.nuts import Chains
-
-    chains = Chains(posterior, generator, CHAINS)
-    for attempt in _longer_runs("nuts", partial(chains.sample, effort.draws), 12, to_the_end=True):
-        yield attempt._replace(divergences=chains.divergences)
+def _asked_for(name: str, posterior: Posterior) -> Stage:
+    for table in range(posterior.rows.tables):
+        if obstacle := SAMPLERS[name].obstacle(posterior.table(table)):
+            process = posterior.model.process.name
+            raise InputError(f"The {name} sampler cannot fit the {process} process: {obstacle}.")
+    return Stage(SAMPLERS[name], _any, weighs_modes=True)
 
 
-def _longer_runs(
-    name: str,
-    run: Callable[[int], np.ndarray],
-    longest: int,
-    thin: int = 1,
-    to_the_end: bool = False,
-) -> Iterator[Sample]:
-    """Lengthen and thin a run by its autocorrelation time, while that stays within `longest`."""
-    while thin <= longest:
-        draws = run(thin)
-        attempt = Sample(draws, *ess_and_r_hat(draws), name, thin)
-        yield attempt
-        autocorrelation_time = CHAINS * draws.shape[1] / max(attempt.ess.min(), 1)
-        needed = max(thin + 1, math.ceil(0.9 * thin * autocorrelation_time))
-        thin = longest if to_the_end and thin < longest < needed else needed
+def _quality(found: Sample) -> tuple[bool, float]:
+    return found.converged, found.ess.min()
+
+
+def _better(earlier: Sample | None, found: Sample, stage: Stage) -> Sample:
+    if earlier is None:
+        return found
+    if earlier.sampler in (GRID.name, TEMPERED.name) and not stage.weighs_modes:
+        found = found._replace(doubt=found.doubt or UNCONFIRMED)
+    return max(earlier, found, key=_quality)
+
+
+def _lengthened(found: Sample, run: Run, place: int, stage: Stage, posterior: Posterior) -> Sample:
+    """Lengthen and thin a run by its autocorrelation time, while the sampler allows that."""
+    best, longest = found, stage.sampler.most_thin
+    to_the_end = stage.weighs_modes or stage.sampler is HMC
+    while not found.meets_aim and not np.isnan(found.draws[0, 0, 0]):
+        autocorrelation_time = CHAINS * found.draws.shape[1] / max(found.ess.min(), 1)
+        thin = max(found.thin + 1, math.ceil(0.9 * found.thin * autocorrelation_time))
+        if found.thin >= longest or (thin > longest and not to_the_end):
+            break
+        runs = run(np.array([place]), min(thin, longest))
+        (found,) = diagnosed(runs, found.sampler, posterior)
+        best = found if found.meets_aim else max(best, found, key=_quality)
+    return best

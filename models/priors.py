@@ -6,16 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 from numpyro.primitives import Messenger
 
 from biaslab._core.checks import by_name, require_known
 from biaslab._core.errors import InputError, listing
+from biaslab._core.fingerprint import fingerprint
 from biaslab._core.runtime import settings
+from biaslab._core.types import Message, ModelFunction
 
-from .process import Process, bounds
+from .process import Process
+from .structure import bounds
 
 FAMILIES = [
     "Beta",
@@ -58,11 +60,11 @@ PriorSet = tuple[tuple[str, Prior], ...]
 class replace_priors(Messenger):
     """A handler that swaps priors, so that a model needs no argument for them."""
 
-    def __init__(self, model: Any, priors: PriorSet) -> None:
+    def __init__(self, model: ModelFunction, priors: PriorSet) -> None:
         self.priors = dict(priors)
         super().__init__(model)
 
-    def process_message(self, msg: dict[str, Any]) -> None:
+    def process_message(self, msg: Message) -> None:
         if msg["type"] == "sample" and msg["name"] in self.priors:
             prior, default = self.priors[msg["name"]].distribution, msg["fn"]
             msg["fn"] = prior.expand(default.shape()).to_event(len(default.event_shape))
@@ -93,26 +95,33 @@ def _literal(node: ast.expr) -> float:
         raise ValueError(f"{ast.unparse(node)} is not a plain number") from None
 
 
-def describe(value: Any) -> str:
-    """A distribution as text. For the plain families, `parse` reads it back."""
+def describe(prior: dist.Distribution) -> str:
+    """A distribution as text that no other has. For the plain families, `parse` reads it back."""
+    plain = prior.base_dist if type(prior) in TRUNCATED else prior
+    name = type(plain).__name__
+    if name in FAMILIES and type(plain) is getattr(dist, name):
+        return _spelled(prior)
+    return f"{_spelled(prior)} #{fingerprint(prior)[:8]}"  # the spelling may leave something out
+
+
+def _spelled(value: object) -> str:
     if isinstance(value, TRUNCATED):
         ends = (
-            f"{end}={describe(getattr(value, end))}"
+            f"{end}={_spelled(getattr(value, end))}"
             for end in ("low", "high")
             if hasattr(value, end)
         )
-        return f"Truncated{describe(value.base_dist)[:-1]}, {', '.join(ends)})"
-    if isinstance(value, dist.Distribution):
-        names = [name for name in inspect.signature(type(value)).parameters if "valid" not in name]
-        parts = [getattr(value, name) for name in names if hasattr(value, name)]
-        if len(parts) < len(names):
-            parts = jax.tree.leaves(value)
-        return f"{type(value).__name__}({', '.join(map(describe, parts))})"
+        return f"Truncated{_spelled(value.base_dist)[:-1]}, {', '.join(ends)})"
+    if isinstance(value, dist.Distribution | dist.transforms.Transform):
+        arguments = inspect.signature(type(value)).parameters
+        names = (name.replace("base_distribution", "base_dist") for name in arguments)
+        shown = (name for name in names if name not in ("validate_args", "domain"))
+        parts = [_spelled(getattr(value, name)) for name in shown if hasattr(value, name)]
+        return f"{type(value).__name__}({', '.join(parts)})"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(describe, value))}]"
-    if isinstance(value, dist.transforms.Transform):
-        return type(value).__name__ + describe(jax.tree.leaves(value))
-    return repr(np.asarray(value).tolist())
+        return f"[{', '.join(map(_spelled, value))}]"
+    array = np.asarray(value)
+    return type(value).__name__ if array.dtype == object else repr(array.tolist())
 
 
 def checked_prior(name: str, given: Any, low: float, high: float) -> Prior:
@@ -146,6 +155,11 @@ def checked_prior(name: str, given: Any, low: float, high: float) -> Prior:
 def checked_priors(process: Process, priors: Mapping[str, Any] | None) -> PriorSet:
     priors = by_name("priors", priors)
     require_known(priors, process.parameters, f"parameter of the {process.name} process:")
+    for name in priors:
+        if process.sites[name].unconstrained_shape != process.sites[name].shape:
+            raise InputError(
+                f"The entries of {name} constrain each other, so set its prior in the model."
+            )
     return tuple(
         (name, checked_prior(name, prior, process.sites[name].low, process.sites[name].high))
         for name, prior in sorted(priors.items())

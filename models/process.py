@@ -5,34 +5,40 @@ import importlib
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-import jax
 import numpy as np
-from numpyro import handlers
-from numpyro.distributions import Distribution, constraints
+import numpyro
+from numpyro.primitives import Messenger
 
 from biaslab._core.checks import by_name, real_number, require_known, whole_number
-from biaslab._core.errors import InputError, fault, listing
-from biaslab._core.runtime import settings, unvalidated
+from biaslab._core.errors import InputError, listing
+from biaslab._core.fingerprint import fingerprint
+from biaslab._core.types import Array, Message, ModelFunction, Setting, Values
 
+from . import independence, roles, structure
 from .population import Population
 from .processes.catalogue import DEFAULTS
+from .roles import OptionRoles, Roles
+from .structure import Graph, Site
 
 LARGEST_VALUE = 1e4  # beyond this, single precision would round away a row's unit noise
 MOST_FEATURES = 2000
-PROBE_ROWS = 97  # unlike any likely parameter length, so that row sites stand out by shape
+# Every table is asked for, and recorded, with these beside the parameters and options.
+RESERVED = ("process", "n", "seed", "latent", "probability", "twins", "scenario")
 
 
 class Block(NamedTuple):
     """One or two scalar parameters whose posterior is independent of all the others.
 
     `sites` are the row sites whose densities depend on them (by default all), and `group` is the
-    value of A whose rows alone inform them. `smooth_in` names the only continuous column, where
-    the likelihood is smooth in it, so that a few weighted nodes can replace the rows, and `added`
-    a parameter that is added to that column. `unimodal` promises that a lone parameter has one
-    mode under its default prior, which shortens the search.
+    group whose rows alone inform them. `smooth_in` names the only continuous column, where the
+    likelihood is smooth in it, so that a few weighted nodes can replace the rows, and `added` a
+    parameter that is added to that column. `unimodal` promises that a lone parameter has one mode
+    under its default prior, which shortens the search in a vetted process. Any other process's
+    blocks are checked against each table's whole density, and ignored where they fail.
     """
 
     parameters: tuple[str, ...]
@@ -43,21 +49,6 @@ class Block(NamedTuple):
     unimodal: bool = False
 
 
-class Site(NamedTuple):
-    """What a trace of the model shows about one sample site. `joint` constrains a whole vector."""
-
-    shape: tuple[int, ...]
-    low: float
-    high: float
-    discrete: bool
-    observed: bool
-    joint: Any = None
-
-    @property
-    def binary(self) -> bool:
-        return self.discrete and (self.low, self.high) == (0, 1)
-
-
 @dataclass(frozen=True, eq=False)
 class Process:
     """A NumPyro model, with the names that `simulate`, `fit`, `recover` and `sbc` need.
@@ -65,36 +56,69 @@ class Process:
     Args:
         name: What results call the process.
         model: A NumPyro function that takes the number of rows as `n`, samples its parameters
-            from their priors, and then samples independent rows in a plate.
-        parameters: The parameters' site names, with the values to simulate at by default.
-        columns: The row sites that make up the table. A site X of shape (n, k) becomes X1..Xk.
+            from their priors, and then samples independent rows in a plate. Arguments for `obs=`
+            get None. A model that cannot run without data can be fitted, though not simulated,
+            and gets each column that it has an argument for.
+        parameters: The parameters' site names, with the values to simulate at by default. None
+            draws the parameter from its prior.
+        columns: The row sites that make up the table, sampled or deterministic. A site X of shape
+            (n, k) becomes X1..Xk.
         hidden: Row sites that only `latent=True` shows. If the model integrates them out, it
             takes `latent` as an argument too.
+        group: The column of the protected attribute; by default A.
+        outcome: The column of the recorded outcome; by default Y.
+        features: The columns that a classifier may see. By default they are all the others that
+            do not depend on the outcome.
+        clean_outcome: The hidden site of the true outcome; by default Y_clean.
         labels: Other column names for a site of shape (n, k).
         options: Further arguments of the model, with their defaults.
         positive: Parameters that must exceed 0, not merely reach it.
         differences: Pairs (a, b) of parameters for which studies also report "a-b".
-        first_feature_only: Whether X2..Xd are pure noise, which fits can leave out.
-        blocks: How the posterior factors. With blocks, fits use the grid sampler.
+        blocks: How the posterior factors. With blocks that hold, fits use the grid sampler.
         start: For a posterior with one mode, where the search for it starts on the unconstrained
-            scale (0 for a parameter left out). With a start, fits use the Laplace sampler.
+            scale (0 for a parameter left out). With a start, fits look for no other mode.
         population: Gives the population values that `truth` reports.
+        vetted: Marks biaslab's own processes. Tests have checked their declarations, their rows
+            are independent, and neither a support nor the posterior depends on an option.
+        first_feature_only: In a vetted process, whether X2..Xd are noise that fits can leave out.
+        inputs: Set by `fit` for a model that cannot run without data: its arguments' shapes.
     """
 
     name: str
-    model: Callable[..., Any]
-    parameters: Mapping[str, Any]
+    model: ModelFunction
+    parameters: Setting
     columns: Sequence[str]
     _: KW_ONLY
     hidden: Sequence[str] = ()
+    group: str | None = None
+    outcome: str | None = None
+    features: Sequence[str] | None = None
+    clean_outcome: str | None = None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Setting = field(default_factory=dict)
     positive: Sequence[str] = ()
     differences: Sequence[tuple[str, str]] = ()
-    first_feature_only: bool = False
     blocks: Sequence[Block] = ()
     start: Mapping[str, float] | None = None
     population: Population | None = None
+    vetted: bool = False
+    first_feature_only: bool = False
+    inputs: Mapping[str, Site] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.parameters, Mapping):
+            raise InputError("`parameters` must be a dictionary of default values by name.")
+        for name in ("columns", "hidden", "features", "positive"):
+            if isinstance(single := getattr(self, name), str):
+                object.__setattr__(self, name, (single,))
+        for name in (*self.parameters, *self.options):
+            if name in RESERVED:
+                raise InputError(
+                    f"Rename {name!r} in the {self.name} process: biaslab takes "
+                    f"{listing(RESERVED)} as arguments of its own."
+                )
+        if both := sorted(self.parameters.keys() & self.options.keys()):
+            raise InputError(f"{both[0]!r} is both a parameter and an option; rename one.")
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         # On a cluster's worker, a built-in process must be the one that its code is compiled for.
@@ -104,63 +128,165 @@ class Process:
     def built_in(self) -> bool:
         return self.name in DEFAULTS and self is resolve(self.name)
 
+    # Running the model
+
+    @functools.cached_property
+    def _arguments(self) -> dict[str, bool]:
+        """The model's arguments, and whether each is required."""
+        declared = inspect.signature(self.model).parameters.values()
+        named = (arg for arg in declared if arg.kind not in (arg.VAR_POSITIONAL, arg.VAR_KEYWORD))
+        return {argument.name: argument.default is argument.empty for argument in named}
+
+    @property
+    def data_arguments(self) -> list[str]:
+        """The columns that the model takes as arguments, as it does for `obs=`."""
+        return [name for name in self.columns if name in self._arguments]
+
+    @property
+    def takes_latent(self) -> bool:
+        """Whether the model makes its hidden variables sites only when asked to."""
+        return "latent" in self._arguments
+
+    def call(self, n: int, columns: Values | None = None, **options: Any) -> None:
+        """Run the model for n rows. Handlers give sites their values; `columns` give arguments."""
+        required = {name: None for name, needed in self._arguments.items() if needed}
+        arguments, columns = {**required, **self.options, **options}, columns or {}
+        if "n" in self._arguments or not self.inputs:
+            arguments["n"] = n
+        for name, site in self.inputs.items():
+            arguments[name] = columns[name] if name in columns else site.placeholder(n)
+        features = columns.get(self.roles.leading_features or "")
+        if features is not None and self.vetted and (width := self.option_roles.width):
+            arguments[width] = features.shape[1]
+        with _name_observations({name: arguments[name] for name in self.inputs}):
+            self.model(**arguments)
+
+    def validation(self) -> AbstractContextManager[None]:
+        """NumPyro gives a value outside its support density 0 only while it validates."""
+        return numpyro.validation_enabled(not self.vetted)
+
+    @functools.cached_property
+    def revealed(self) -> "Process":
+        """The process with its hidden variables as sites."""
+        if not self.takes_latent:
+            return self
+        return replace(self, model=functools.partial(self.model, latent=True))
+
+    def configured(self, setting: Setting) -> "Process":
+        """The process with the setting's options as its own. They can change any site."""
+        options = {name: setting.get(name, default) for name, default in self.options.items()}
+        if self.vetted or all(options[name] is self.options[name] for name in options):
+            return self
+        if (key := fingerprint(options)) == fingerprint(dict(self.options)):
+            return self
+        return _variant(self, _Change(key, {"options": options}))
+
+    def given(self, inputs: Mapping[str, Site]) -> "Process":
+        """The process for a model that cannot run without columns of these kinds."""
+        return _variant(self, _Change(repr(inputs), {"inputs": inputs}))
+
+    # What the model is made of
+
     @property
     def sites(self) -> dict[str, Site]:
-        return _probe(self)
+        return structure.sites_of(self)
+
+    @property
+    def graph(self) -> Graph:
+        return structure.graph_of(self)
+
+    @property
+    def coupled_sites(self) -> tuple[str, ...]:
+        """The sites whose density depends on n, on a row's position or on other rows."""
+        return independence.coupled_sites(self)
+
+    @functools.cached_property
+    def roles(self) -> Roles:
+        return roles.roles_of(self)
+
+    @functools.cached_property
+    def option_roles(self) -> OptionRoles:
+        return roles.option_roles_of(self)
+
+    @property
+    def feature_sites(self) -> tuple[str, ...]:
+        if self.features is not None:
+            return tuple(self.features)
+        outcome = self.roles.outcome
+        known = roles.predictors_of(self, outcome) if outcome else self.columns
+        return tuple(name for name in known if name != self.roles.group)
+
+    @property
+    def ignores_later_features(self) -> bool:
+        return self.vetted and self.first_feature_only
+
+    @functools.cached_property
+    def children(self) -> tuple[str, ...]:
+        """The parameters whose priors depend on other parameters."""
+        return tuple(
+            name for name in self.parameters if not self.vetted and self.graph.parents[name]
+        )
+
+    @functools.cached_property
+    def derived(self) -> tuple[str, ...]:
+        """The deterministic sites that are functions of the parameters alone."""
+        return tuple(
+            name
+            for name, site in self.sites.items()
+            if site.kind == "deterministic"
+            and not site.per_row
+            and frozenset() < self.graph.parents[name] <= self.parameters.keys()
+        )
+
+    # The flat vector of all parameters
 
     @functools.cached_property
     def slices(self) -> dict[str, slice]:
-        """Where each parameter lies in the flat vector of all of them."""
+        """Where each parameter lies in the vector."""
         ends = np.cumsum([math.prod(self.sites[name].shape) for name in self.parameters]).tolist()
         return dict(zip(self.parameters, map(slice, [0, *ends], ends), strict=False))
 
     @functools.cached_property
     def scalar_names(self) -> list[str]:
-        """A name for each entry of that vector, such as "gamma" or "beta[2]"."""
-        return [
-            f"{name}{list(index)}" if index else name
-            for name in self.parameters
-            for index in np.ndindex(self.sites[name].shape)
-        ]
+        return self.entry_names(list(self.parameters))
 
-    @property
-    def takes_latent(self) -> bool:
-        """Whether the model makes its hidden variables sites only when asked to."""
-        return "latent" in inspect.signature(self.model).parameters
+    def entry_names(self, sites: Sequence[str]) -> list[str]:
+        """A name for each number in these sites, such as "gamma" or "beta[2]"."""
+        return [entry for name in sites for entry in entry_names(name, self.sites[name].shape)]
 
-    @functools.cached_property
-    def separable(self) -> bool:
-        """Whether the log likelihood is a sum over rows, with nothing hidden left to sample."""
-        return all(
-            name in self.parameters or (site.shape[:1] == (PROBE_ROWS,) and site.observed)
-            for name, site in self.sites.items()
-        )
-
-    def pack(self, values: Mapping[str, Any]) -> np.ndarray:
+    def pack(self, values: Setting) -> np.ndarray:
         return np.concatenate([np.ravel(values[name]) for name in self.parameters], dtype=float)
 
-    def unpack(self, vectors: Any, names: Sequence[str] = ()) -> dict[str, Any]:
-        """Split vectors of the named parameters, by default all, along their last axis."""
-        values, start = {}, 0
-        for name in names or self.parameters:
-            shape = self.sites[name].shape
-            entries = vectors[..., start : (start := start + math.prod(shape))]
-            values[name] = entries.reshape(vectors.shape[:-1] + shape)
-        return values
+    def unpack(self, vectors: Array, names: Sequence[str] = ()) -> dict[str, Any]:
+        """Split vectors of the named sites, by default all parameters, along their last axis."""
+        return split(vectors, {name: self.sites[name].shape for name in names or self.parameters})
 
-    def column_names(self, site: str, d: int | None = None) -> list[str]:
-        """The table columns of a row site. The option `d` is the width of the site X."""
-        shape = self.sites[site].shape[1:] if site in self.sites else ()
+    # Tables and settings
+
+    def column_names(self, site: str, width: int | None = None) -> list[str]:
+        """The table columns of a row site, where the leading features number `width`."""
+        sites = self.sites if site in self.sites else self.revealed.sites
+        shape = sites[site].shape if site in sites else ()
         if site in self.labels or not shape:
             return list(self.labels.get(site, [site]))
-        width = d if d and site == "X" else shape[0]
+        if not (width and self.option_roles.width and site == self.roles.leading_features):
+            width = shape[0]
         return [f"{site}{index + 1}" for index in range(width)]
+
+    def width(self, setting: Setting) -> int | None:
+        """The number of leading features, in a process that has an option for it."""
+        return setting.get(self.option_roles.width or "")
+
+    def group_share(self, setting: Setting) -> float:
+        """The probability of group 1, which population values need."""
+        return setting.get(self.option_roles.group_share or "", 0.5)
 
     def checked_value(self, name: str, value: Any) -> Any:
         """A parameter's value, or an error if the parameter cannot take it."""
         require_known([name], self.parameters, f"parameter of the {self.name} process:")
         site = self.sites[name]
-        low, high = max(site.low, -LARGEST_VALUE), min(site.high, LARGEST_VALUE)
+        largest = LARGEST_VALUE if self.vetted else np.inf
+        low, high = max(site.low, -largest), min(site.high, largest)
         if site.shape:
             if np.shape(value) != site.shape:
                 raise InputError(f"{name} must have shape {site.shape}, not {np.shape(value)}.")
@@ -175,75 +301,71 @@ class Process:
             raise InputError(f"{name} must be greater than 0, but is {value}.")
         return float(value)
 
-    def checked_values(self, fixed: Mapping[str, Any] | None) -> dict[str, Any]:
+    def checked_values(self, fixed: Setting | None) -> dict[str, Any]:
         return {name: self.checked_value(name, v) for name, v in by_name("fixed", fixed).items()}
 
-    def setting(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Every parameter and option, checked, with defaults for those not given."""
-        setting = {**self.parameters, **self.options}
-        require_known(given, setting, f"parameter of the {self.name} process:")
-        for name, value in (setting | dict(given)).items():
-            if name in self.parameters:
-                value = self.checked_value(name, value)
-            elif name == "d":
-                value = whole_number(name, value, 1, MOST_FEATURES)
-            elif name == "share":
-                value = real_number(name, value, 0, 1)
-            setting[name] = value
-        return setting
+    def checked_options(self, given: Setting) -> dict[str, Any]:
+        """Every option, with defaults for those not given."""
+        options = {name: given.get(name, default) for name, default in self.options.items()}
+        width, share = self.option_roles if options else (None, None)
+        if width:
+            options[width] = whole_number(width, options[width], 1, MOST_FEATURES)
+        if share:
+            options[share] = real_number(share, options[share], 0, 1)
+        return options
+
+    def setting(self, given: Setting, drawn: Sequence[str] = ()) -> dict[str, Any]:
+        """Every parameter and option, checked, with defaults for those not given.
+
+        None marks a parameter to draw from its prior, as those in `drawn` are unless given.
+        """
+        known = {**self.parameters, **self.options}
+        require_known(given, known, f"parameter of the {self.name} process:")
+        options = self.checked_options(given)
+        process, values = self.configured(options), known | dict.fromkeys(drawn) | dict(given)
+        return {
+            name: None if values[name] is None else process.checked_value(name, values[name])
+            for name in self.parameters
+        } | options
 
 
-def bounds(distribution: Distribution) -> tuple[float, float]:
-    """The ends of a distribution's support; infinite where it has none that are constant."""
-    support = distribution.support
-    while hasattr(support, "base_constraint"):
-        support = support.base_constraint
-    if support is constraints.boolean:
-        return 0.0, 1.0
-    low, high = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
-    return (
-        -np.inf if isinstance(low, jax.core.Tracer) else float(np.min(low)),
-        np.inf if isinstance(high, jax.core.Tracer) else float(np.max(high)),
-    )
+class _name_observations(Messenger):
+    """Names a site after the column that it observes, as `sample("obs", ..., obs=y)` does y."""
+
+    def __init__(self, columns: dict[str, Array]) -> None:
+        self.unclaimed = columns
+        super().__init__()
+
+    def process_message(self, msg: Message) -> None:
+        for name, column in list(self.unclaimed.items()):
+            if msg["type"] == "sample" and msg["value"] is column:
+                msg["name"] = name
+                del self.unclaimed[name]
 
 
-@functools.lru_cache(maxsize=64)
-def _probe(process: Process) -> dict[str, Site]:
-    """Trace the model for shapes alone, which compiles nothing."""
-    sites = {}
+def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    return [f"{name}{list(index)}" if index else name for index in np.ndindex(shape)]
 
-    def record(key: Any) -> None:
-        model = handlers.seed(process.model, key)
-        for name, site in handlers.trace(model).get_trace(n=PROBE_ROWS, **process.options).items():
-            if site["type"] == "sample":
-                observed = site["is_observed"] or name in process.columns
-                support, shape = site["fn"].support, np.shape(site["value"])
-                joint = support if support.event_dim and not jax.tree.leaves(support) else None
-                sites[name] = Site(shape, *bounds(site["fn"]), support.is_discrete, observed, joint)
 
-    where = f"the model of the {process.name} process"
-    try:
-        with settings(x64=False), unvalidated():
-            jax.eval_shape(lambda: record(jax.random.key(0)))
-    except Exception as error:
-        raise InputError(
-            f"Cannot draw from {where}, which must take the number of rows as `n` and have proper "
-            f"priors. {fault(error)}"
-        ) from error
+def split(vectors: Array, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
+    """Cut vectors along their last axis into arrays of the given shapes."""
+    values, start = {}, 0
+    for name, shape in shapes.items():
+        entries = vectors[..., start : (start := start + math.prod(shape))]
+        values[name] = entries.reshape(vectors.shape[:-1] + shape)
+    return values
 
-    hidden = () if process.takes_latent else process.hidden
-    for name in (*process.parameters, *process.columns, *hidden):
-        if name not in sites:
-            raise InputError(f"{name!r} is no sample site of {where}, which has {listing(sites)}.")
-    for name in process.columns:
-        if sites[name].shape[:1] != (PROBE_ROWS,) or len(sites[name].shape) > 2:
-            raise InputError(f"The column {name!r} must have shape (n,) or (n, k) in {where}.")
-    for name, site in sites.items():
-        if name in process.parameters and site.discrete:
-            raise InputError(f"The parameter {name!r} is discrete; sum it out in {where}.")
-        if site.shape[:1] != (PROBE_ROWS,) and not site.observed and name not in process.parameters:
-            raise InputError(f"{name!r} is sampled once in {where}, so list it in `parameters`.")
-    return sites
+
+@dataclass(frozen=True)
+class _Change:
+    key: str
+    fields: Mapping[str, Any] = field(compare=False)
+
+
+@functools.lru_cache(maxsize=128)
+def _variant(process: Process, change: _Change) -> Process:
+    """Equal changes give the same object, and so share compiled code."""
+    return replace(process, **change.fields)
 
 
 def resolve(process: str | Process) -> Process:
@@ -251,3 +373,26 @@ def resolve(process: str | Process) -> Process:
         return process
     require_known([process], DEFAULTS, "process")
     return importlib.import_module(f"{__package__}.processes.{process}").PROCESS
+
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def unambiguous(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a function that takes a process first, and its setting among keywords of its own."""
+    keywords = inspect.signature(function).parameters
+
+    @functools.wraps(function)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        process = args[0] if args else kwargs.get("process")
+        names = (*process.parameters, *process.options) if isinstance(process, Process) else ()
+        for name in names:
+            if name in kwargs and name in keywords:
+                raise InputError(
+                    f"{name!r} is both an argument of {function.__name__} and a name in the "
+                    "process, so it is unclear which is meant. Rename it in the model."
+                )
+        return function(*args, **kwargs)
+
+    return checked

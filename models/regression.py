@@ -113,4 +113,5 @@ def regression_process(
         **{f"{error}_slope": np.zeros(covariates) for error in ERRORS if error_slopes},
     }
     columns = ("group", "X", *(("checked", "verified") if noise == "verified" else ()), "Y")
-    return Process("regression", model, defaults, columns, start=dict.fromkeys(rates, -2.0))
+    start = dict.fromkeys(rates, -2.0)
+    return Process("regression", model, defaults, columns, start=start, vetted=True)

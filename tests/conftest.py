@@ -65,3 +65,7 @@ def invoke_json(*words):
 def spawn(*words, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([*COMMAND, *map(str, words)], **pipes, **options)
+
+
+def said(result, words):
+    return [warning for warning in result.warnings if words in warning]

@@ -3,6 +3,8 @@
 Nothing here imports biaslab.
 """
 
+import functools
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -113,3 +115,13 @@ def posterior(process, table, gammas=(-12, 12), q1s=(0, 1), gamma_prior=lambda g
 
 def worst_distance(exact, draws):
     return max(marginal.distance(draws[name]) for name, marginal in exact.items())
+
+
+@functools.cache
+def prior_tables():
+    """A hundred noisy tables of 500 rows, drawn from the priors, with their exact posteriors."""
+    rng, tables = np.random.default_rng(7), []
+    for _ in range(100):
+        q0, q1 = rng.random(2)
+        tables.append(noisy(rng, 500, q0, q1, mu_gap=abs(rng.normal(0, 2)), gamma=rng.normal(0, 2)))
+    return [(table, posterior("noisy", table)) for table in tables]

@@ -2,7 +2,9 @@
 
 At one posterior draw, residuals are distributed as they are at the true parameters (Johnson,
 2007): independent standard normals. Their projections on orthogonal directions are then
-independent tests with exact p-values, which Sidak's formula combines.
+independent tests with exact p-values, which Sidak's formula combines. Most of the false-alarm
+rate goes to a few tests aimed at one-sided label errors, which bias estimates while leaving
+those residuals almost as they should be.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,10 +15,15 @@ from scipy.special import chdtr, chdtrc, ndtr, ndtri
 
 from biaslab.inference.target import pointwise
 from biaslab.models.process import Process
+from biaslab.models.roles import response_of
+
+from . import label_errors
 
 FALSE_ALARM_RATE = 0.01
 MOST_ROWS = 100_000
 MOST_PREDICTORS = 100
+MOST_GROUPS = 10
+AIMED_SHARE = 0.7  # of the false alarms, for the tests of label errors
 PREDICTORS_OF_A_FEATURE = 5  # the groups and the first few features
 
 
@@ -29,46 +36,99 @@ class Misfit(NamedTuple):
 
 def check(
     process: Process,
-    theta: np.ndarray,
+    thetas: np.ndarray,
     columns: Mapping[str, np.ndarray],
     generator: np.random.Generator,
 ) -> Misfit:
+    """`thetas` are posterior draws of all parameters. The check is made at the last."""
     n = len(next(iter(columns.values())))
     if n > MOST_ROWS:
         chosen = np.sort(generator.choice(n, MOST_ROWS, replace=False))
         columns = {name: column[chosen] for name, column in columns.items()}
-    tests = list(_tests(process, theta, columns, generator))
-    if not tests:
-        return Misfit(1.0, "")
-    smallest, worst = min(tests)
-    return Misfit(float(1 - (1 - smallest) ** len(tests)), worst)
+    expected = pointwise.over_rows(pointwise.expectations, process, thetas[-1:], columns, generator)
+    families = {
+        AIMED_SHARE: list(_aimed_tests(process, thetas, columns, generator)),
+        1 - AIMED_SHARE: list(_general_tests(process, expected, columns, generator)),
+    }
+    total = sum(share for share, tests in families.items() if tests)
+    results = [
+        Misfit(float(1 - (1 - p_value) ** (len(tests) * total / share)), fault)
+        for share, tests in families.items()
+        for p_value, fault in sorted(tests)[:1]
+    ]
+    return min(results, default=Misfit(1.0, ""))
 
 
-def _tests(
+def _groups(process: Process, columns: Mapping[str, np.ndarray]) -> dict[int, np.ndarray]:
+    """Each group's indicator. Without a few groups to tell apart, all rows are one, called -1."""
+    site = process.roles.group
+    if site and process.sites[site].discrete and columns[site].ndim == 1:
+        levels = [0, 1] if process.sites[site].binary else np.unique(columns[site]).tolist()
+        if len(levels) <= MOST_GROUPS:
+            return {level: (columns[site] == level).astype(float) for level in levels}
+    return {-1: np.ones(len(next(iter(columns.values()))))}
+
+
+def _aimed_tests(
     process: Process,
-    theta: np.ndarray,
+    thetas: np.ndarray,
     columns: Mapping[str, np.ndarray],
     generator: np.random.Generator,
 ) -> Iterator[tuple[float, str]]:
-    found = pointwise.over_rows(pointwise.expectations, process, theta[None], columns, generator)
-    n = len(next(iter(columns.values())))
-    group = columns["A"].astype(float) if "A" in columns else np.zeros(n)
-    levels = {"its level in group 0 is off": 1 - group, "its level in group 1 is off": group}
+    outcome, size = response_of(process), thetas.shape[1]
+    if not (
+        outcome
+        and process.sites[outcome].binary
+        and columns[outcome].ndim == 1
+        and size <= MOST_PREDICTORS
+    ):
+        return
+    # Small steps towards other draws stay inside every support, and span the free parameters.
+    others = thetas[np.linspace(0, len(thetas) - 1, size + 2, endpoint=False).astype(int)]
+    nearby = thetas[-1] + 1e-6 * (np.vstack([thetas[-1], others]) - thetas[-1])
+    found = pointwise.over_rows(pointwise.response_probability, process, nearby, columns, generator)
+    chance, *moved = found[outcome]
+    groups = {
+        f"for {outcome}, " + (f"group {level}'s" if level >= 0 else "the"): members
+        for level, members in _groups(process, columns).items()
+    }
+    if np.isfinite(found[outcome]).all():
+        yield from label_errors.tests(columns[outcome], chance, np.array(moved) - chance, groups)
+
+
+def _general_tests(
+    process: Process,
+    expected: Mapping[str, np.ndarray],
+    columns: Mapping[str, np.ndarray],
+    generator: np.random.Generator,
+) -> Iterator[tuple[float, str]]:
+    groups = _groups(process, columns)
+    *_, last_group = groups.values()
+    n = len(last_group)
+    levels = {
+        f"its level{f' in group {level}' * (level >= 0)} is off": x for level, x in groups.items()
+    }
     earlier: dict[str, np.ndarray] = {}
-    for site in (site for site in process.sites if site in columns and site != "A"):
+    for site in (site for site in process.sites if site in columns):
+        if site == process.roles.group:
+            continue
         values = columns[site].reshape(n, -1).astype(float)
-        residuals = found[site][0].reshape(n, -1) if site in found else None
+        residuals = expected[site][0].reshape(n, -1) if site in expected else None
         if residuals is not None and process.sites[site].binary:
             uniform = generator.random(values.shape)
             level = np.where(values == 1, 1 - residuals * uniform, (1 - residuals) * uniform)
             residuals = ndtri(level.clip(1e-15, 1 - 1e-15))
+        # A column that comes before the group may cause it, and so differ between its levels.
+        after_group = process.roles.group in list(process.sites)[: list(process.sites).index(site)]
         for index, name in enumerate(process.column_names(site, values.shape[1])):
-            predictors = levels | {f"it depends on {k} differently": x for k, x in earlier.items()}
+            predictors = dict(levels) if after_group else {"its level is off": np.ones(n)}
+            predictors |= {f"it depends on {k} differently": x for k, x in earlier.items()}
             if values.shape[1] > 1:
                 predictors = dict(list(predictors.items())[:PREDICTORS_OF_A_FEATURE])
             elif earlier:
                 first, x = next(iter(earlier.items()))
-                predictors[f"its slope on {first} differs between the groups"] = x * group
+                if after_group and len(groups) > 1:
+                    predictors[f"its slope on {first} differs between the groups"] = x * last_group
                 predictors[f"it is curved in {first}"] = x**2
             if residuals is not None:
                 yield from _project(name, residuals[:, index], predictors)

@@ -1,8 +1,10 @@
 """What a posterior's draws say about it: its modes, and how far the data narrowed the prior."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from biaslab.inference.target.density import Model
+from biaslab.inference.target.model import Model
 from biaslab.inference.target.prior import prior_draws
 
 UNINFORMED = 0.5  # a contraction below this leaves most of the prior's variance in place
@@ -11,21 +13,28 @@ UNINFORMED = 0.5  # a contraction below this leaves most of the prior's variance
 VALLEYS = ((0.04, 0.6), (0.01, 0.3))
 
 
-def _trimmed_variance(draws: np.ndarray) -> np.ndarray:
+def trimmed_variance(draws: np.ndarray) -> np.ndarray:
     """Winsorised at 0.5% a side, so that a Cauchy prior has one too."""
     return draws.clip(*np.quantile(draws, [0.005, 0.995], axis=-2, keepdims=True)).var(-2)
 
 
 def prior_variance(model: Model, fixed: np.ndarray) -> np.ndarray:
-    return _trimmed_variance(prior_draws(model, fixed))
+    return trimmed_variance(prior_draws(model, fixed))
 
 
 def contraction(draws: np.ndarray, prior_variances: np.ndarray) -> np.ndarray:
     """1 - posterior variance / prior variance, for draws of shape (..., draws, parameters)."""
-    return 1 - _trimmed_variance(draws) / prior_variances
+    with np.errstate(divide="ignore", invalid="ignore"):  # a constant has none
+        return 1 - trimmed_variance(draws) / prior_variances
 
 
-def two_modes(draws: np.ndarray) -> tuple[float, float, float] | None:
+class TwoModes(NamedTuple):
+    low: float
+    high: float
+    low_share: float
+
+
+def two_modes(draws: np.ndarray) -> TwoModes | None:
     """The medians either side of the deepest valley and the mass below it, if there is a valley.
 
     The density is taken over windows of equal mass, so sharp and broad modes count alike.
@@ -41,5 +50,5 @@ def two_modes(draws: np.ndarray) -> tuple[float, float, float] | None:
         dip = log_density - np.minimum(left, right[::-1])
         if dip.min() < np.log(depth):
             below = draws < ordered[dip.argmin() + 3 * window // 4]
-            return float(np.median(draws[below])), float(np.median(draws[~below])), below.mean()
+            return TwoModes(np.median(draws[below]), np.median(draws[~below]), below.mean())
     return None

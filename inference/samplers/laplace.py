@@ -1,7 +1,6 @@
 """The Laplace sampler: independence Metropolis-Hastings from the curvature at the mode."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,51 +8,17 @@ from biaslab.inference.target.posterior import ONLY_TABLE, Posterior, agree
 from biaslab.models.process import Block
 
 from . import metropolis
+from .base import Chains, Effort, Sampler, TableRun, needs_separable_rows, table_by_table
+from .modes import survey
+from .modes.newton import Mode
 
 POINTS_PER_JOB = 64
-STEP_LENGTHS = (1.0, 0.3, 0.1, 0.01)
-MOST_STEPS = 60
 CHECKS = 12  # points at which single precision must agree with double
-PROBE_DISTANCE = 2.0
+PROBE_DISTANCE, TAIL_DISTANCE = 2.0, 4.0
+MOST_SKEW = 1.6  # the ratio of a near-normal log density's drop there to a normal one's
 
 # (generator, count) -> points, and their log density up to a constant
 Proposal = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
-
-
-class Mode(NamedTuple):
-    """A mode, and as columns the principal axes there, each one standard deviation long."""
-
-    point: np.ndarray
-    axes: np.ndarray
-
-
-def find_mode(posterior: Posterior, start: np.ndarray | None = None) -> Mode:
-    """Newton's method on the unconstrained scale, with the Hessian from gradient differences."""
-    model = posterior.model
-    if start is None:
-        given = model.process.start or {}
-        start = np.array([given.get(name, 0.0) for name in model.free_names])
-    point, nudge = start, 1e-6
-    nudges = nudge * np.eye(len(point) + 1, len(point), -1)
-    values, gradients = posterior.value_and_gradient(point + nudges)
-    for _ in range(MOST_STEPS):
-        hessian = (gradients[1:] - gradients[0]) / nudge
-        curvatures, directions = np.linalg.eigh(-(hessian + hessian.T) / 2)
-        # Away from the mode the density may curve upwards, where a plain step would descend.
-        axes = directions / np.sqrt(np.maximum(abs(curvatures), 1e-3))
-        whitened = axes.T @ gradients[0]
-        if whitened @ whitened < 0.01:  # within a tenth of a standard deviation
-            return Mode(point + axes @ whitened, axes)
-        step = axes @ whitened
-        for length in STEP_LENGTHS:
-            candidate = point + length * step / max(1, abs(step).max() / 3)
-            found = posterior.value_and_gradient(candidate + nudges)
-            if found[0][0] > values[0]:
-                point, (values, gradients) = candidate, found
-                break
-        else:
-            break
-    return Mode(point, axes)
 
 
 class Whitened:
@@ -74,20 +39,16 @@ class Whitened:
         density = self.posterior.log_density(whole, tiles, POINTS_PER_JOB, self.single)
         return density(ONLY_TABLE, self._unwhitened(points)[None])[0]
 
-    def sample(
-        self,
-        proposal: Proposal,
-        generator: np.random.Generator,
-        chains: int,
-        draws: int,
-        thin: int = 1,
-    ) -> np.ndarray:
-        """Draws (chains, draws, free parameters), by independence Metropolis-Hastings."""
-        count = metropolis.proposals_needed(chains, draws, thin)
-        points, log_proposal = proposal(generator, count)
-        log_weights, uniforms = self.log_density(points) - log_proposal, generator.random(count)
-        (kept,) = metropolis.run_chains(points[None], log_weights, uniforms, chains, thin)
-        return self.posterior.constrain(self._unwhitened(kept))
+    def run(
+        self, proposal: Proposal, generator: np.random.Generator, draws: int, doubt: str
+    ) -> TableRun:
+        def chains(thin: int) -> Chains:
+            points, log_proposal = proposal(generator, metropolis.proposals_needed(draws, thin))
+            log_weights = self.log_density(points) - log_proposal
+            kept = metropolis.run_one_table(points, log_weights, generator, thin)
+            return Chains(self.posterior.constrain(self._unwhitened(kept)), thin, doubt=doubt)
+
+        return chains
 
 
 def split_student_t(target: Whitened) -> Proposal:
@@ -110,3 +71,41 @@ def split_student_t(target: Whitened) -> Proposal:
         return points, -(freedom + size) / 2 * np.log1p((z**2).sum(1) / freedom)
 
     return draw
+
+
+def near_normal(found: survey.Landscape) -> bool:
+    """Whether the density falls away from the mode in every direction, much as a normal's does."""
+    posterior, mode = found.posterior, found.modes[0]
+    size = len(mode.point)
+    oblique = np.random.default_rng(0).standard_normal(
+        (POINTS_PER_JOB - 1 - 2 * min(size, 8), size)
+    )
+    directions = np.vstack(
+        [np.eye(size), -np.eye(size), oblique / np.linalg.norm(oblique, axis=1, keepdims=True)]
+    )
+    points = mode.point + np.vstack([np.zeros(size), TAIL_DISTANCE * directions]) @ mode.axes.T
+    density = posterior.log_density(
+        Block(posterior.model.free), posterior.tiles(), POINTS_PER_JOB, True
+    )
+    ((top, *tails),) = density(ONLY_TABLE, points[None])
+    drops = (top - np.array(tails)) / (TAIL_DISTANCE**2 / 2)
+    return bool(drops.min() > 1 / MOST_SKEW and drops.max() < MOST_SKEW)
+
+
+def needs_a_mode(posterior: Posterior) -> str:
+    too_many = f"it takes at most {survey.MOST_PARAMETERS} parameters, unless `start` is declared"
+    return needs_separable_rows(posterior) or (
+        "" if survey.searchable(posterior.model) else too_many
+    )
+
+
+def _start(posterior: Posterior, generator: np.random.Generator, effort: Effort) -> TableRun:
+    (found,) = survey.landscapes(posterior)
+    target = Whitened(found.posterior, found.modes[0], generator)
+    doubt = found.doubt or "the laplace sampler explores one mode of several" * (
+        len(found.modes) > 1
+    )
+    return target.run(split_student_t(target), generator, effort.draws, doubt)
+
+
+LAPLACE = Sampler("laplace", needs_a_mode, table_by_table(_start), least_thin=1, most_thin=4)

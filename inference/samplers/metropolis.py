@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from .base import CHAINS
+
 WARM_UP = 24
 
 
@@ -36,14 +38,22 @@ def accepted_states(log_weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray
 
 
 def run_chains(
-    proposals: np.ndarray, log_weights: np.ndarray, uniforms: np.ndarray, chains: int, thin: int
+    proposals: np.ndarray, log_weights: np.ndarray, uniforms: np.ndarray, thin: int
 ) -> np.ndarray:
     """From proposals (tables, count, k) to draws (tables, chains, kept, k)."""
     tables, _, width = proposals.shape
-    states = accepted_states(log_weights.reshape(tables, chains, -1), uniforms)
-    starts = states.shape[-1] * np.arange(tables * chains).reshape(tables, chains, 1)
+    states = accepted_states(log_weights.reshape(tables, CHAINS, -1), uniforms)
+    starts = states.shape[-1] * np.arange(tables * CHAINS).reshape(tables, CHAINS, 1)
     return proposals.reshape(-1, width)[starts + states[..., WARM_UP::thin]]
 
 
-def proposals_needed(chains: int, draws: int, thin: int) -> int:
-    return chains * (WARM_UP + draws * thin)
+def run_one_table(
+    proposals: np.ndarray, log_weights: np.ndarray, generator: np.random.Generator, thin: int
+) -> np.ndarray:
+    """The same for one table. The draws are NaN if the model rules every proposal out."""
+    (kept,) = run_chains(proposals[None], log_weights, generator.random(len(proposals)), thin)
+    return kept * np.nan if np.isneginf(log_weights).all() else kept
+
+
+def proposals_needed(draws: int, thin: int) -> int:
+    return CHAINS * (WARM_UP + draws * thin)

@@ -1,115 +1,173 @@
-"""The NumPyro model's own log density, as pure functions."""
+"""The one log density that every sampler draws from.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+Each term is NumPyro's own, from `compute_log_probs`. This module only chooses the terms, maps
+unconstrained values onto their supports, and sums a row's hidden discrete variables out.
+"""
 
+import functools
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import jax
 import jax.numpy as jnp
-import numpy as np
 from numpyro import handlers
 from numpyro.distributions import biject_to
 
+from biaslab._core.types import Array, Message, ModelFunction, Values
 from biaslab.models.priors import PriorSet, replace_priors
-from biaslab.models.process import Process
+from biaslab.models.process import Process, split
+from biaslab.models.structure import site_terms
 
-Values = Mapping[str, Any]
+from .factors import combinations, factors_of, hidden_behind
+from .model import Model
+from .recentring import NormalLikelihood, uncentre
+from .shortcuts import quick_bernoullis
+
+PLACEHOLDER_ROWS = 2
 
 
-def conditioned_trace(process: Process, values: Values, columns: Values) -> dict[str, Any]:
-    """The model's row sites, given the parameters and the data."""
-    model = handlers.condition(process.model, {**values, **columns})
-    n = len(next(iter(columns.values())))
-    sites = handlers.trace(model).get_trace(n=n, **data_options(process, columns))
+@dataclass
+class Assignment:
+    """Values for one run of a model. A sample site without one gets a placeholder.
+
+    The run moves each `unconstrained` value into `values`, and notes its log Jacobian.
+    """
+
+    process: Process
+    values: dict[str, Array]
+    columns: Values = field(default_factory=dict)
+    unconstrained: Values = field(default_factory=dict)
+    recentred: Mapping[str, NormalLikelihood] = field(default_factory=dict)
+    log_jacobians: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def n(self) -> int:
+        return next(map(len, self.columns.values()), PLACEHOLDER_ROWS)
+
+    def value_at(self, site: Message) -> Array | None:
+        name = site["name"]
+        if site["type"] != "sample" or self.process.sites[name].kind != "sample":
+            return None
+        if name in self.unconstrained:
+            free, stretch = self.unconstrained[name], None
+            if name in self.recentred:
+                free, stretch = uncentre(site["fn"], free, self.recentred[name])
+            transform = biject_to(site["fn"].support)
+            self.values[name] = transform(free)
+            jacobian = transform.log_abs_det_jacobian(free, self.values[name])
+            self.log_jacobians[name] = jacobian if stretch is None else jacobian.sum() + stretch
+        known = self.columns.get(name, self.values.get(name))
+        return self.process.sites[name].placeholder(self.n) if known is None else known
+
+    def model(self, priors: PriorSet = ()) -> ModelFunction:
+        run = functools.partial(self.process.call, self.n, self.columns)
+        return handlers.substitute(replace_priors(run, priors), substitute_fn=self.value_at)
+
+    def terms(self, sites: Collection[str], priors: PriorSet = ()) -> dict[str, Array]:
+        """The log densities of these sites; for a deterministic one, its value."""
+        model = self.model(priors)
+        model = model if jnp.result_type(float) == jnp.float64 else quick_bernoullis(model)
+        chosen = handlers.block(model, lambda site: site.get("name") not in sites)
+        return site_terms(self.process, chosen)
+
+
+def log_prior(model: Model, point: Array, held: Array) -> tuple[dict[str, Array], Array]:
+    """All parameters' values at a point, and its log prior with the Jacobian.
+
+    `held` is the vector of all parameters, of which the fixed are read. For a recentred model, the
+    precisions and then the pulls of a point's entries follow.
+    """
+    recentred = {}
+    if model.recentred:
+        precisions, pulls = map(model.split_point, held[-2 * model.size :].reshape(2, -1))
+        recentred = {k: NormalLikelihood(precisions[k], pulls[k]) for k in model.children}
+    process = model.process
+    run = Assignment(process, process.unpack(held), {}, model.split_point(point), recentred)
+    terms = run.terms(model.prior_sites, model.priors)
+    return run.values, sum(
+        map(jnp.sum, [*terms.values(), *run.log_jacobians.values()]), jnp.zeros(())
+    )
+
+
+def _by_row(term: Array, row_axis: int | None, n: int) -> Array:
+    if row_axis is None:  # a term of the whole table, shared out evenly
+        return jnp.full(n, term.sum() / n)
+    return term if term.ndim == 1 else jnp.moveaxis(term, row_axis, 0).reshape(n, -1).sum(1)
+
+
+def _row_log_joint(run: Assignment, sites: Collection[str]) -> Array:
+    terms, by_row = run.terms(sites), []
+    for name in sites:
+        site, term = run.process.sites[name], terms[name]
+        if site.kind == "deterministic":
+            term = jnp.where(term == run.columns[name], 0.0, -jnp.inf)
+        by_row.append(_by_row(term, site.term_axis, run.n))
+    for name, jacobian in run.log_jacobians.items():
+        by_row.append(_by_row(jacobian, run.process.sites[name].term_axis, run.n))
+    return sum(by_row, jnp.zeros(run.n))
+
+
+def spread_over_rows(process: Process, one_row: Values, n: int) -> dict[str, Array]:
+    sites = {name: process.sites[name] for name in one_row}
     return {
-        name: site
+        name: jnp.broadcast_to(
+            jnp.expand_dims(one_row[name], site.row_axis or 0), site.shape_with(n)
+        )
         for name, site in sites.items()
-        if site["type"] == "sample" and name not in process.parameters
     }
 
 
-def data_options(process: Process, columns: Values) -> dict[str, Any]:
-    width = {"d": columns["X"].shape[1]} if "d" in process.options else {}
-    return {**process.options, **width}
+def enumerated(
+    process: Process,
+    values: Values,
+    columns: Values,
+    sites: Collection[str],
+    discrete: tuple[str, ...],
+    continuous: Values,
+) -> Array:
+    """Each row's log density at each combination of the discrete sites: (combinations, rows).
+
+    It is joint over `sites` and the hidden ones. `continuous` holds unconstrained values.
+    """
+    n, scored = len(next(iter(columns.values()))), (*sites, *discrete, *continuous)
+
+    def at(combination: Values) -> Array:
+        known = {**values, **spread_over_rows(process, combination, n)}
+        return _row_log_joint(Assignment(process, known, columns, continuous), scored)
+
+    return jax.vmap(at)(combinations(process, discrete)) if discrete else at({})[None]
 
 
-def _log_prob(site: Mapping[str, Any]) -> Any:
-    log_prob = site["fn"].log_prob(site["value"])
-    return log_prob if site["scale"] is None else site["scale"] * log_prob
+def sum_out(log_terms: Array) -> Array:
+    return log_terms[0] if len(log_terms) == 1 else jax.nn.logsumexp(log_terms, 0)
 
 
 def row_log_likelihood(
-    process: Process, values: Values, columns: Values, sites: tuple[str, ...] = ()
-) -> Any:
+    process: Process,
+    values: Values,
+    columns: Values,
+    sites: Collection[str] = (),
+    continuous: Values | None = None,
+) -> Array:
     """Each row's log likelihood, from the given sites or else from all."""
-    traced = conditioned_trace(process, values, columns)
-    terms = [_log_prob(traced[name]) for name in sites or traced]
-    return sum(term.reshape(len(term), -1).sum(1) if term.ndim > 1 else term for term in terms)
+    sites = sites or factors_of(process).observed
+    discrete = hidden_behind(process, sites, columns).discrete
+    return sum_out(enumerated(process, values, columns, sites, discrete, continuous or {}))
 
 
-@dataclass(frozen=True)
-class Model:
-    """A process with its priors and its free parameters. Equal models share compiled code."""
+def hidden_shapes(process: Process, n: int) -> dict[str, tuple[int, ...]]:
+    """The unconstrained shapes of the hidden variables that must be sampled, for n rows."""
+    sites = {name: process.sites[name] for name in factors_of(process).hidden.continuous}
+    return {
+        name: site._replace(shape=site.unconstrained_shape).shape_with(n)
+        for name, site in sites.items()
+    }
 
-    process: Process
-    priors: PriorSet
-    free: tuple[str, ...]
 
-    @cached_property
-    def free_index(self) -> np.ndarray:
-        """The free entries of the flat parameter vector."""
-        return np.r_[tuple(self.process.slices[name] for name in self.free)].astype(int)
-
-    @cached_property
-    def free_names(self) -> list[str]:
-        return [self.process.scalar_names[index] for index in self.free_index]
-
-    def split(self, vectors: Any) -> dict[str, Any]:
-        """Vectors of the free parameters, by name."""
-        return self.process.unpack(vectors, self.free)
-
-    def flatten(self, values: Values) -> Any:
-        return jnp.concatenate([jnp.ravel(values[name]) for name in self.free])
-
-    def with_fixed(self, draws: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-        """Draws of the free parameters as rows of whole parameter vectors."""
-        free = draws.reshape(-1, len(self.free_index))
-        thetas = np.tile(fixed, (len(free), 1))
-        thetas[:, self.free_index] = free
-        return thetas
-
-    def constrain(self, point: Any, fixed: Any) -> tuple[dict[str, Any], Any]:
-        """Map an unconstrained point to all parameters, with its log prior and Jacobian."""
-        unconstrained, values, jacobians = self.split(point), self.process.unpack(fixed), []
-
-        def value_at(site: dict[str, Any]) -> Any:
-            name = site["name"]
-            if name in self.free:
-                transform = biject_to(site["fn"].support)
-                values[name] = transform(unconstrained[name])
-                jacobians.append(transform.log_abs_det_jacobian(unconstrained[name], values[name]))
-            return values[name]
-
-        log_prior = sum(self._log_priors(value_at).values()) + sum(map(jnp.sum, jacobians))
-        return values, log_prior
-
-    def log_priors(self, theta: Any) -> dict[str, Any]:
-        values = self.process.unpack(theta)
-        return self._log_priors(lambda site: values[site["name"]])
-
-    def _log_priors(self, value_at: Any) -> dict[str, Any]:
-        process = self.process
-
-        def substitute(site: dict[str, Any]) -> Any:
-            if site["type"] != "sample" or site["is_observed"]:
-                return None
-            if site["name"] in process.parameters:
-                return value_at(site)
-            # Rows play no part in the prior; the compiler drops these placeholders.
-            dtype = int if process.sites[site["name"]].discrete else float
-            return np.ones(site["fn"].shape(), dtype)
-
-        model = replace_priors(process.model, self.priors)
-        traced = handlers.trace(handlers.substitute(model, substitute_fn=substitute))
-        sites = traced.get_trace(n=1, **process.options)
-        return {name: _log_prob(sites[name]).sum() for name in self.free}
+def log_posterior(
+    model: Model, point: Array, hidden: Array, held: Array, columns: Values, weights: Array
+) -> Array:
+    """For a whole table at once, with its hidden continuous variables in one flat vector."""
+    values, prior = log_prior(model, point, held)
+    continuous = split(hidden, hidden_shapes(model.process, len(weights)))
+    return prior + row_log_likelihood(model.process, values, columns, (), continuous) @ weights

@@ -8,56 +8,107 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions import ExpandedDistribution, Independent
+from numpyro.distributions import ExpandedDistribution, Independent, MaskedDistribution
 
-from biaslab._core.keys import philox_key, predict
+from biaslab._core.keys import philox_key
 from biaslab._core.runtime import compiled, padded
 from biaslab._core.threads import in_threads
+from biaslab._core.types import Array, Values
 from biaslab.models.process import Process
+from biaslab.models.roles import predictors_of, response_of
 
-from .density import Model, conditioned_trace, data_options, row_log_likelihood
+from . import conditional
+from .density import Assignment
+from .factors import factors_of, hidden_behind
 
 ROWS_PER_CALL = 1024
-RowFunction = Callable[[Process, dict[str, Any], dict[str, Any], Any], Any]
+# (process, parameters, columns, key) -> arrays by name, with rows first
+RowFunction = Callable[[Process, Values, Values, jax.Array], Values]
 
 
-def log_likelihood(process: Process, values: Any, columns: Any, key: Any) -> Any:
-    return row_log_likelihood(process, values, columns)
+def _with_predictors(process: Process, columns: Values, site: str) -> Values:
+    return {name: columns[name] for name in (*predictors_of(process, site), site)}
 
 
-def replica(process: Process, values: Any, columns: Any, key: Any) -> Any:
-    """The last column drawn afresh, given the others."""
-    *given, outcome = process.columns
-    model = handlers.condition(process.model, values | {name: columns[name] for name in given})
-    options = data_options(process, columns)
-    return predict(model, key, [outcome], n=ROWS_PER_CALL, **options)[outcome]
+def log_likelihood(process: Process, values: Values, columns: Values, key: jax.Array) -> Values:
+    """log p(response | predictors), or that of the whole row where no column is the response."""
+    if not (response := response_of(process)):
+        return {"all_columns": _whole_row(process, values, columns)}
+    row_factors = [name for name in factors_of(process).observed if name not in columns]
+    targets = [response, *(name for name in row_factors if response in process.graph.parents[name])]
+    known = _with_predictors(process, columns, response)
+    return {response: conditional.log_conditional(process, values, known, targets)}
 
 
-def expectations(process: Process, values: Any, columns: Any, key: Any) -> dict[str, Any]:
-    """For a binary site its probability, and for a continuous one its standard normal residuals."""
-    found = {}
-    for name, site in conditioned_trace(process, values, columns).items():
-        law, value = site["fn"], site["value"]
-        while isinstance(law, Independent | ExpandedDistribution):
-            law = law.base_dist
-        try:
-            if process.sites[name].binary:
-                found[name] = jnp.broadcast_to(law.mean, value.shape)
-            elif hasattr(law, "residuals"):
-                found[name] = law.residuals(value)
-            elif name in process.columns and not process.sites[name].discrete:
-                found[name] = jax.scipy.special.ndtri(law.cdf(value).clip(1e-15, 1 - 1e-15))
-        except NotImplementedError:
-            continue  # a distribution that offers neither goes unchecked
+def split_log_likelihood(
+    process: Process, values: Values, columns: Values, key: jax.Array
+) -> Values:
+    """That, and the rest of the row's log likelihood."""
+    found = log_likelihood(process, values, columns, key)
+    rest = _whole_row(process, values, columns) - sum(found.values())
+    return {**found, "other_columns": rest} if response_of(process) else found
+
+
+def _whole_row(process: Process, values: Values, columns: Values) -> Array:
+    return conditional.log_conditional(process, values, columns, factors_of(process).observed)
+
+
+def replica(process: Process, values: Values, columns: Values, key: jax.Array) -> Values:
+    """The response drawn afresh, given its predictors."""
+    response = str(response_of(process))
+    known = _with_predictors(process, columns, response)
+    drawn = conditional.draw(process, values, known, response, key)
+    return {response: drawn.astype(columns[response].dtype)}
+
+
+def response_probability(
+    process: Process, values: Values, columns: Values, key: jax.Array
+) -> Values:
+    response = str(response_of(process))
+    known = _with_predictors(process, columns, response)
+    return {response: conditional.probability(process, values, known, response)}
+
+
+def expectations(process: Process, values: Values, columns: Values, key: jax.Array) -> Values:
+    """For a binary site its probability, and for a continuous one its standard normal residuals.
+
+    Each is given the columns before it. A site for which neither can be had is left out.
+    """
+    messages = handlers.trace(Assignment(process, dict(values), columns).model()).get_trace()
+    found, earlier = {}, {name: columns[name] for name in process.inputs if name not in messages}
+    for name in (name for name in messages if name in columns):
+        site, value = process.sites[name], columns[name]
+        if hidden_behind(process, [name], columns).names:
+            if site.binary and not site.shape:
+                found[name] = conditional.probability(process, values, earlier, name)
+        elif site.kind == "sample":
+            law = messages[name]["fn"]
+            while isinstance(law, Independent | ExpandedDistribution):
+                law = law.base_dist
+            try:
+                if site.binary and not isinstance(law, MaskedDistribution):
+                    found[name] = jnp.broadcast_to(
+                        jnp.exp(law.log_prob(jnp.ones_like(value))), value.shape
+                    )
+                elif hasattr(law, "residuals"):
+                    found[name] = law.residuals(value)
+                elif not site.discrete:
+                    found[name] = jax.scipy.special.ndtri(law.cdf(value).clip(1e-15, 1 - 1e-15))
+            except NotImplementedError:
+                pass
+        earlier[name] = value
     return found
 
 
 @functools.lru_cache(maxsize=64)
 def _kernel(function: RowFunction, process: Process) -> Callable[..., Any]:
-    def at_draw(theta: Any, words: Any, columns: dict[str, Any]) -> Any:
-        return function(process, process.unpack(theta), columns, philox_key(words))
+    def at_draws(thetas: Array, words: Array, columns: Values) -> Values:
+        def at_draw(draw: tuple[Array, Array]) -> Values:
+            return function(process, process.unpack(draw[0]), columns, philox_key(draw[1]))
 
-    return compiled(jax.vmap(at_draw, (0, 0, None)))
+        return jax.lax.map(at_draw, (thetas, words))
+
+    return compiled(at_draws)
 
 
 def over_rows(
@@ -66,13 +117,13 @@ def over_rows(
     thetas: np.ndarray,
     columns: Mapping[str, np.ndarray],
     generator: np.random.Generator,
-) -> Any:
+) -> dict[str, np.ndarray]:
     """Apply one of the functions above, giving arrays of shape (draws, rows, ...)."""
     n = len(next(iter(columns.values())))
     starts = range(0, n, ROWS_PER_CALL)
     words = generator.integers(2**32, size=(len(starts), len(thetas), 2), dtype=np.uint32)
 
-    def run(start: int) -> Any:
+    def run(start: int) -> Values:
         part = {
             name: padded(column[start : start + ROWS_PER_CALL], ROWS_PER_CALL).astype(
                 int if process.sites[name].discrete else float
@@ -82,7 +133,3 @@ def over_rows(
         return _kernel(function, process)(thetas, words[start // ROWS_PER_CALL], part)
 
     return jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, :n], *in_threads(run, starts))
-
-
-def log_priors(model: Model, thetas: np.ndarray) -> dict[str, np.ndarray]:
-    return compiled(jax.vmap(model.log_priors))(thetas)

@@ -1,54 +1,63 @@
 """The posterior that samplers draw from: a model, its fixed values and one or many tables."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from biaslab._core.checks import by_name
-from biaslab._core.errors import InputError
-from biaslab.models.priors import checked_priors
-from biaslab.models.process import Block, Process
+from biaslab.models.process import Block
 
 from . import scoring
-from .density import Model
+from .model import Model
 from .rows import Rows, Tiles
 
 TILE_ROWS = 256
-STAND_IN_TOLERANCE = 0.01  # how much the error of a log density may vary across the posterior
+TOLERANCE = 0.01  # how much the error of an approximate log density may vary across the posterior
 
 # (tables, points of shape (tables, count, dimensions)) -> log densities of shape (tables, count)
 LogDensity = Callable[[np.ndarray, np.ndarray], np.ndarray]
 ONLY_TABLE = np.array([0])
 
 
-def checked_model(
-    process: Process, priors: Mapping[str, Any] | None, fixed: Mapping[str, Any] | None
-) -> tuple[Model, np.ndarray]:
-    """The model for a user's priors and fixed values, and a parameter vector holding the latter."""
-    priors, values = by_name("priors", priors), process.checked_values(fixed)
-    free = tuple(name for name in process.parameters if name not in values)
-    if not free:
-        raise InputError("Every parameter is fixed, so there is nothing to fit.")
-    if both := sorted(values.keys() & priors.keys()):
-        raise InputError(f"{both[0]} is both fixed and given a prior; keep one of the two.")
-    model = Model(process, checked_priors(process, priors), free)
-    return model, process.pack({**process.parameters, **values})
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Posterior:
+    """`fixed` is what `density.log_prior` takes as `held`."""
+
     model: Model
     fixed: np.ndarray
     rows: Rows
     _tiles: dict[tuple[int | None, int], Tiles] = field(default_factory=dict)
+    _tables: dict[int, "Posterior"] = field(default_factory=dict)
+    findings: dict[str, Any] = field(default_factory=dict)  # what one sampler leaves for the next
 
     def with_rows(self, rows: Rows) -> "Posterior":
-        return replace(self, rows=rows, _tiles={})
+        return Posterior(self.model, self.fixed, rows)
+
+    def table(self, index: int) -> "Posterior":
+        """One table's posterior: the same object at every call, so that samplers share its work."""
+        if self.rows.tables == 1:
+            return self
+        if index not in self._tables:
+            self._tables[index] = self.with_rows(self.rows.table(index))
+        return self._tables[index]
+
+    def of_tables(self, tables: np.ndarray) -> "Posterior":
+        if len(tables) == self.rows.tables:
+            return self
+        if len(tables) == 1:
+            return self.table(tables[0])
+        singles = {place: self.table(table) for place, table in enumerate(tables)}
+        return Posterior(self.model, self.fixed, self.rows.of_tables(tables), _tables=singles)
+
+    def recentred(self, precisions: np.ndarray, pulls: np.ndarray) -> "Posterior":
+        held = np.concatenate([self.fixed, precisions, pulls])
+        return Posterior(replace(self.model, recentred=True), held, self.rows, self._tiles)
 
     def group_rows(self, group: int | None) -> Rows:
-        return self.rows if group is None else self.rows.where(self.rows.columns["A"] == group)
+        if group is None:
+            return self.rows
+        return self.rows.where(self.rows.columns[str(self.model.process.roles.group)] == group)
 
     def tiles(self, group: int | None = None, size: int = TILE_ROWS) -> Tiles:
         if (group, size) not in self._tiles:
@@ -60,22 +69,51 @@ class Posterior:
     def constrain(self, points: np.ndarray) -> np.ndarray:
         return scoring.constrain(self.model, points, self.fixed)
 
+    def prior_and_likelihood(
+        self, block: Block, tiles: Tiles, points_per_job: int, single: bool = False
+    ) -> LogDensity:
+        """A block's log prior and log likelihood, along a last axis, each up to a constant."""
+        kernel = scoring.density_kernel(self.model, block, points_per_job, single)
+
+        def both(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
+            parts = scoring.score(kernel, tiles, tables, points, self.fixed)
+            return np.where(np.isfinite(parts), parts, -np.inf)
+
+        return both
+
     def log_density(
         self, block: Block, tiles: Tiles, points_per_job: int, single: bool = False
     ) -> LogDensity:
-        """The log posterior of a block on the unconstrained scale, up to a constant."""
-        kernel = scoring.density_kernel(self.model, block, points_per_job, single)
+        """Their sum."""
+        both = self.prior_and_likelihood(block, tiles, points_per_job, single)
 
         def log_density(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
-            total = scoring.score(kernel, tiles, tables, points, self.fixed)
-            return np.where(np.isfinite(total), total, -np.inf)
+            parts = both(tables, points)
+            with np.errstate(over="ignore"):
+                return parts[..., 0] + parts[..., 1]
 
         return log_density
 
     def value_and_gradient(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log posterior of a single table, and its gradient, at each unconstrained point."""
-        kernel = scoring.gradient_kernel(self.model, 4)
-        (both,) = scoring.score(kernel, self.tiles(), ONLY_TABLE, points[None], self.fixed)
+        """The log posterior of a single table, and its gradient, at each point."""
+        return self._with_gradient(
+            scoring.gradient_kernel(self.model, 4, False), ONLY_TABLE, points[None]
+        )
+
+    def rough_gradient(
+        self, tables: np.ndarray, points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The same in single precision, for points that each belong to their own table."""
+        return self._with_gradient(
+            scoring.gradient_kernel(self.model, 1, True), tables, points[:, None]
+        )
+
+    def _with_gradient(
+        self, kernel: scoring.Kernel, tables: np.ndarray, points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        both = scoring.score(kernel, self.tiles(), tables, points, self.fixed).reshape(
+            -1, 1 + self.model.size
+        )
         usable = np.isfinite(both).all(1)
         return np.where(usable, both[:, 0], -np.inf), np.where(usable[:, None], both[:, 1:], 0.0)
 
@@ -86,11 +124,16 @@ class Posterior:
         return scoring.score(kernel, self.tiles(), tables, thetas, self.fixed)
 
 
-def agree(stand_in: np.ndarray, exact: np.ndarray, floor: Any) -> np.ndarray:
-    """Whether a stand-in's error is as good as constant, at points whose density passes `floor`."""
-    relevant = np.maximum(stand_in, exact) > floor
+def agree(
+    approximate: np.ndarray,
+    exact: np.ndarray,
+    floor: np.ndarray | float,
+    tolerance: float = TOLERANCE,
+) -> np.ndarray:
+    """Whether an approximation's error is as good as constant, where the density passes `floor`."""
+    relevant = np.maximum(approximate, exact) > floor
     with np.errstate(invalid="ignore"):
-        error = stand_in - exact
+        error = approximate - exact
         spread = error.max(-1, initial=-np.inf, where=relevant)
         spread -= error.min(-1, initial=np.inf, where=relevant)
-    return abs(spread) < STAND_IN_TOLERANCE
+    return abs(spread) < tolerance

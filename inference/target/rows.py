@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-TILES_PER_SHELF = 64
+from biaslab._core.types import Array, Values
+
+TILES_PER_STACK = 64
 
 
 class Rows(NamedTuple):
@@ -39,13 +41,29 @@ class Rows(NamedTuple):
     def tables(self) -> int:
         return len(self.bounds) - 1
 
-    def _take(self, index: Any, bounds: np.ndarray) -> "Rows":
+    def _take(self, index: slice | np.ndarray, bounds: np.ndarray) -> "Rows":
         columns = {name: column[index] for name, column in self.columns.items()}
         return Rows(columns, self.weights[index], bounds)
 
     def table(self, index: int) -> "Rows":
         start, stop = self.bounds[index : index + 2]
         return self._take(slice(start, stop), np.array([0, stop - start]))
+
+    def of_tables(self, tables: np.ndarray) -> "Rows":
+        return Rows.join([self.table(table) for table in tables])
+
+    def evenly_spaced(self, most: int) -> "Rows":
+        """At most this many rows of each table."""
+        counts = np.minimum(np.diff(self.bounds), most)
+        spans = zip(self.bounds, self.bounds[1:], counts, strict=False)
+        index = [np.linspace(start, stop - 1, count).round() for start, stop, count in spans]
+        return self._take(np.concatenate(index).astype(int), np.append(0, counts.cumsum()))
+
+    def shuffled(self, generators: Sequence[np.random.Generator]) -> "Rows":
+        """Each table's rows in a random order, so that its first rows are a sample of them."""
+        spans = zip(self.bounds, np.diff(self.bounds), generators, strict=False)
+        order = [start + generator.permutation(length) for start, length, generator in spans]
+        return self._take(np.concatenate(order), self.bounds)
 
     def where(self, mask: np.ndarray) -> "Rows":
         kept = np.flatnonzero(mask)
@@ -62,16 +80,16 @@ class Rows(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Shelf:
+class TileStack:
     """Up to 64 tiles in one array (tile, line, row). The first line holds the weights.
 
     `layout` gives each column's name, its shape in a row, and whether it holds integers.
     """
 
-    tiles: Any
+    tiles: Array
     layout: tuple[tuple[str, tuple[int, ...], bool], ...] = field(metadata={"static": True})
 
-    def tile(self, index: Any, dtype: Any) -> tuple[dict[str, Any], Any]:
+    def tile(self, index: Array, dtype: type) -> tuple[Values, Array]:
         """One tile's columns and weights, inside compiled code."""
         lines, columns, start = self.tiles[index], {}, 1
         for name, shape, integer in self.layout:
@@ -83,13 +101,13 @@ class Shelf:
 
 
 class Tiles(NamedTuple):
-    """Rows cut into equal tiles, on shelves of equal size, so that new data compile nothing.
+    """Rows cut into equal tiles, in stacks of equal size, so that new data compile nothing.
 
     Table t holds tiles spans[t, 0] to spans[t, 1]. Its last tile is filled with copies of its
     last row at weight 0.
     """
 
-    shelves: list[Shelf]
+    stacks: list[TileStack]
     spans: np.ndarray
     size: int
 
@@ -103,8 +121,8 @@ class Tiles(NamedTuple):
         layout = tuple((name, column.shape[1:], name in integers) for name, column in columns)
         lines = [rows.weights[:, None], *(c if c.ndim > 1 else c[:, None] for _, c in columns)]
         ends = np.cumsum([0, *(line.shape[1] for line in lines)]).tolist()
-        count = max(-(-stops[-1] // TILES_PER_SHELF), 1)
-        tiles = _aligned((count * TILES_PER_SHELF, ends[-1], size))
+        count = max(-(-stops[-1] // TILES_PER_STACK), 1)
+        tiles = _aligned((count * TILES_PER_STACK, ends[-1], size))
 
         for (start, stop), first, length in zip(spans.tolist(), rows.bounds, lengths, strict=False):
             full, rest = divmod(length, size)
@@ -115,11 +133,11 @@ class Tiles(NamedTuple):
                 if rest:
                     tiles[stop - 1, low:high, :rest] = own[-rest:].T
                     tiles[stop - 1, low:high, rest:] = own[-1:].T if low else 0
-        shelves = tiles.reshape(count, TILES_PER_SHELF, *tiles.shape[1:])
-        return cls([Shelf(shelf, layout) for shelf in shelves], spans, size)
+        stacks = tiles.reshape(count, TILES_PER_STACK, *tiles.shape[1:])
+        return cls([TileStack(stack, layout) for stack in stacks], spans, size)
 
-    def first(self, count: int) -> "Tiles":
-        """At most this many tiles of each table."""
+    def first(self, count: int | np.ndarray) -> "Tiles":
+        """At most this many tiles of each table, or a column of such numbers."""
         return self._replace(spans=np.minimum(self.spans, self.spans[:, :1] + count))
 
 

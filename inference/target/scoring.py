@@ -9,21 +9,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from biaslab._core.runtime import compiled, padded, stack_first, stored
+from biaslab._core.runtime import compiled, in_chunks, padded, stack_first, stored
 from biaslab._core.threads import in_threads
+from biaslab._core.types import Array, Values
 from biaslab.models.process import Block
 
-from .density import Model, row_log_likelihood
-from .rows import TILES_PER_SHELF, Shelf, Tiles
+from .density import log_prior, row_log_likelihood
+from .model import Model
+from .rows import TILES_PER_STACK, Tiles, TileStack
 
 JOBS_PER_CALL = 64
 TERMS_PER_CALL = 2**19  # rows times points: a few milliseconds, enough to be worth a thread
 POINTS_TO_CONSTRAIN = 4000
 
 # (point, held) -> what to add once for each table, and what `Term` takes as its first argument
-Opening = Callable[[Any, Any], tuple[Any, Any]]
-# (opened point, a tile's columns, its weights) -> what to add for that tile
-Term = Callable[[Any, dict[str, Any], Any], Any]
+Preparation = Callable[[Array, Array], tuple[Array | float, Any]]
+# (prepared point, a tile's columns, its weights) -> what to add for that tile
+Term = Callable[[Any, Values, Array], Array]
 
 
 class Kernel(NamedTuple):
@@ -35,7 +37,7 @@ class Kernel(NamedTuple):
 
 
 def summing(
-    opening: Opening,
+    prepare: Preparation,
     term: Term,
     points: int,
     result_shape: tuple[int, ...] = (),
@@ -44,17 +46,19 @@ def summing(
     """With `single`, each tile is done in single precision, which is about four times as fast."""
     dtype = jnp.float32 if single else jnp.float64
 
-    def run(batches: Any, jobs: Any, held: Any, shelf: Shelf) -> Any:
-        def job(index: Any) -> Any:
-            first, stop, opens, _ = jobs[index]
+    def run(batches: Array, jobs: Array, held: Array, stack: TileStack) -> Array:
+        def job(index: Array) -> Array:
+            first, stop, starts_here, _ = jobs[index]
 
-            def total(point: Any) -> Any:
-                once, opened = opening(point, held)
-                opened = jax.tree.map(lambda x: x.astype(dtype) if x.dtype == float else x, opened)
-                start = jnp.broadcast_to(jnp.where(opens, once, 0.0), result_shape)
+            def total(point: Array) -> Array:
+                once, prepared = prepare(point, held)
+                prepared = jax.tree.map(
+                    lambda x: x.astype(dtype) if x.dtype == float else x, prepared
+                )
+                start = jnp.broadcast_to(jnp.where(starts_here, once, 0.0), result_shape)
 
-                def add_tile(at: Any, total: Any) -> Any:
-                    return total + term(opened, *stored(lambda at: shelf.tile(at, dtype), at))
+                def add_tile(at: Array, total: Array) -> Array:
+                    return total + term(prepared, *stored(lambda at: stack.tile(at, dtype), at))
 
                 return jax.lax.fori_loop(first, stop, add_tile, start)
 
@@ -67,19 +71,21 @@ def summing(
 
 @functools.lru_cache(maxsize=128)
 def density_kernel(model: Model, block: Block, points: int, single: bool) -> Kernel:
-    """A block's log posterior at unconstrained points. `held` gives the other parameters.
+    """A block's log prior and log likelihood at points. `held` gives the other parameters.
 
     What depends on those alone is computed once a job, not once a point.
     """
 
-    def opening(point: Any, held: Any) -> tuple[Any, Any]:
-        values, log_prior = replace(model, free=block.parameters).constrain(point, held)
-        return log_prior, values
+    def prepare(point: Array, held: Array) -> tuple[Array, Values]:
+        values, prior = log_prior(replace(model, free=block.parameters), point, held)
+        return jnp.array([prior, 0.0]), values
 
-    def term(values: Any, columns: Any, weights: Any) -> Any:
-        return row_log_likelihood(model.process, values, columns, block.sites) @ weights
+    def term(values: Values, columns: Values, weights: Array) -> Array:
+        with jax.enable_x64(not single):  # or NumPyro's distributions would promote their values
+            likelihood = row_log_likelihood(model.process, values, columns, block.sites) @ weights
+        return jnp.array([0.0, likelihood], float)
 
-    return summing(opening, term, points, single=single)
+    return summing(prepare, term, points, (2,), single)
 
 
 @functools.lru_cache(maxsize=64)
@@ -95,24 +101,29 @@ def likelihood_kernel(model: Model, points: int) -> Kernel:
 
 
 @functools.lru_cache(maxsize=64)
-def gradient_kernel(model: Model, points: int) -> Kernel:
-    """The log posterior at unconstrained points, followed by its gradient."""
+def gradient_kernel(model: Model, points: int, single: bool) -> Kernel:
+    """The log posterior at points, followed by its gradient."""
 
-    def with_gradient(function: Callable[[Any], Any], point: Any) -> Any:
-        value, gradient = jax.value_and_grad(function)(point)
-        return jnp.concatenate([value[None], gradient])
+    def prepare(point: Array, held: Array) -> tuple[Array, tuple[Array, Array]]:
+        value, gradient = jax.value_and_grad(lambda at: log_prior(model, at, held)[1])(point)
+        return jnp.concatenate([value[None], gradient]), (point, held)
 
-    def opening(point: Any, held: Any) -> tuple[Any, Any]:
-        return with_gradient(lambda point: model.constrain(point, held)[1], point), (point, held)
+    def term(prepared: tuple[Array, Array], columns: Values, weights: Array) -> Array:
+        point, held = prepared
 
-    def term(opened: Any, columns: Any, weights: Any) -> Any:
-        def log_likelihood(point: Any) -> Any:
-            values, _ = model.constrain(point, opened[1])
+        def values_at(point: Array) -> Values:
+            values, _ = log_prior(model, point, held.astype(float))
+            return jax.tree.map(lambda value: value.astype(weights.dtype), values)
+
+        def log_likelihood(values: Values) -> Array:
             return row_log_likelihood(model.process, values, columns) @ weights
 
-        return with_gradient(log_likelihood, opened[0])
+        values, pull_back = jax.vjp(values_at, point.astype(float))
+        with jax.enable_x64(not single):
+            value, gradient = jax.value_and_grad(log_likelihood)(values)
+        return jnp.concatenate([value[None], *pull_back(gradient)])
 
-    return summing(opening, term, points, (1 + len(model.free_index),))
+    return summing(prepare, term, points, (1 + model.size,), single)
 
 
 def score(
@@ -124,24 +135,32 @@ def score(
     batches = padded(points.swapaxes(0, 1), chunks * kernel.points).swapaxes(0, 1)
     batches = batches.reshape(len(tables) * chunks, kernel.points, width)
     spans = tiles.spans[tables].repeat(chunks, axis=0)
-    # A table is opened on the shelf where it starts, even if it has no rows.
-    home = np.minimum(spans[:, 0] // TILES_PER_SHELF, len(tiles.shelves) - 1)
+    # A table's once-only term goes with the stack where it starts, even if it has no rows.
+    home = np.minimum(spans[:, 0] // TILES_PER_STACK, len(tiles.stacks) - 1)
 
     calls = []
-    for number, shelf in enumerate(tiles.shelves):
-        local = np.minimum(np.maximum(spans - number * TILES_PER_SHELF, 0), TILES_PER_SHELF)
-        opens, lengths = home == number, local[:, 1] - local[:, 0]
-        (jobs,) = (opens | (lengths > 0)).nonzero()
+    for number, stack in enumerate(tiles.stacks):
+        local = np.minimum(np.maximum(spans - number * TILES_PER_STACK, 0), TILES_PER_STACK)
+        starts_here, lengths = home == number, local[:, 1] - local[:, 0]
+        (jobs,) = (starts_here | (lengths > 0)).nonzero()
         terms = int(lengths.max()) * tiles.size * kernel.points
         step = min(max(TERMS_PER_CALL // max(terms, 1), 1), JOBS_PER_CALL)
-        calls += [(shelf, local, opens, jobs[at : at + step]) for at in range(0, len(jobs), step)]
+        calls += [
+            (stack, local, starts_here, jobs[at : at + step]) for at in range(0, len(jobs), step)
+        ]
 
-    def run(call: tuple[Shelf, np.ndarray, np.ndarray, np.ndarray]) -> tuple[Any, np.ndarray]:
-        shelf, local, opens, jobs = call
+    def run(call: tuple[TileStack, np.ndarray, np.ndarray, np.ndarray]) -> tuple[Any, np.ndarray]:
+        stack, local, starts_here, jobs = call
         slots, used = np.empty((JOBS_PER_CALL, kernel.points, width)), len(jobs)
-        plan = np.full((JOBS_PER_CALL, 4), used, np.int32)  # first tile, stop, opens, job count
-        slots[:used], plan[:used, :2], plan[:used, 2] = batches[jobs], local[jobs], opens[jobs]
-        return jobs, kernel.run(slots, plan, held, shelf)[:used]
+        plan = np.full(
+            (JOBS_PER_CALL, 4), used, np.int32
+        )  # first tile, stop, starts_here, job count
+        slots[:used], plan[:used, :2], plan[:used, 2] = (
+            batches[jobs],
+            local[jobs],
+            starts_here[jobs],
+        )
+        return jobs, kernel.run(slots, plan, held, stack)[:used]
 
     totals = np.zeros((len(batches), kernel.points, *kernel.result_shape))
     with np.errstate(invalid="ignore", over="ignore"):
@@ -152,15 +171,14 @@ def score(
 
 @functools.lru_cache(maxsize=64)
 def _constraining_kernel(model: Model) -> Callable[..., Any]:
-    def free_values(point: Any, fixed: Any) -> Any:
-        return model.flatten(model.constrain(point, fixed)[0])
+    def free_values(point: Array, held: Array) -> Array:
+        return model.flatten(log_prior(model, point, held)[0])
 
     return compiled(jax.vmap(free_values, (0, None)))
 
 
-def constrain(model: Model, points: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-    """The free parameters' values at an array of unconstrained points."""
-    flat, size = points.reshape(-1, points.shape[-1]), POINTS_TO_CONSTRAIN
-    parts = (padded(flat[start : start + size], size) for start in range(0, len(flat), size))
-    values = np.concatenate([_constraining_kernel(model)(part, fixed) for part in parts])
-    return values[: len(flat)].reshape(points.shape)
+def constrain(model: Model, points: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The free parameters' values at an array of points."""
+    kernel, flat = _constraining_kernel(model), points.reshape(-1, points.shape[-1])
+    values = in_chunks(lambda chunk: kernel(chunk, held), flat, POINTS_TO_CONSTRAIN)
+    return values.reshape(*points.shape[:-1], -1)

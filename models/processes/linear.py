@@ -6,6 +6,7 @@ import numpy as np
 import numpyro
 from numpyro.distributions import Bernoulli, HalfNormal, Normal
 
+from biaslab._core.types import Array
 from biaslab.models.distributions.features import ShiftedNormal
 from biaslab.models.distributions.label import PROBIT, Label
 from biaslab.models.population import Group
@@ -18,9 +19,9 @@ PRIORS = {"mu_gap": HalfNormal(2.0), "gamma": Normal(0.0, 2.0)}
 
 
 def linear_bias(
-    A: Any = None,
-    X: Any = None,
-    Y: Any = None,
+    A: Array | None = None,
+    X: Array | None = None,
+    Y: Array | None = None,
     *,
     n: int = 1000,
     d: int = 5,
@@ -58,4 +59,5 @@ PROCESS = Process(
         Block(("gamma",), ("Y",), group=1, unimodal=True),
     ),
     population=population,
+    vetted=True,
 )

@@ -1,12 +1,11 @@
 """Label noise: the linear process, with each group's labels flipped at its own rate."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 from numpyro.distributions import Uniform
 
+from biaslab._core.types import Array
 from biaslab.models.distributions.label import Label, certain
 from biaslab.models.population import Group
 from biaslab.models.process import Block, Process
@@ -19,9 +18,9 @@ PRIORS = {**linear.PRIORS, "q0": Uniform(0.0, 1.0), "q1": Uniform(0.0, 1.0)}
 
 
 def noisy_outcome(
-    A: Any = None,
-    X: Any = None,
-    Y: Any = None,
+    A: Array | None = None,
+    X: Array | None = None,
+    Y: Array | None = None,
     *,
     n: int = 1000,
     d: int = 5,
@@ -61,4 +60,5 @@ PROCESS = Process(
         Block(("gamma", "q1"), ("Y",), group=1, smooth_in="X", added="gamma"),
     ),
     population=population,
+    vetted=True,
 )

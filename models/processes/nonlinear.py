@@ -7,22 +7,23 @@ import numpy as np
 import numpyro
 from numpyro.distributions import Bernoulli, HalfNormal, Normal
 
+from biaslab._core.types import Array
 from biaslab.models.distributions.features import Belief, ConfoundedNormal, Equation
 from biaslab.models.distributions.label import Label, Link
 from biaslab.models.population import Group, legendre
 from biaslab.models.process import Block, Process
 
 from .catalogue import DEFAULTS
-from .statements import Priors, parameters, rows
+from .statements import Priors, parameters, rows, sample_and_natural
 
 PRIORS = {"a_scale": HalfNormal(2.0), "sigma_proxy": HalfNormal(2.0)}
 U_IN_SCORE = 0.5
 
 
 def nonlinear_bias(
-    A: Any = None,
-    X: Any = None,
-    Y: Any = None,
+    A: Array | None = None,
+    X: Array | None = None,
+    Y: Array | None = None,
     *,
     n: int = 1000,
     share: float = 0.5,
@@ -38,8 +39,8 @@ def nonlinear_bias(
         A = numpyro.sample("A", Bernoulli(share), obs=A)
         U = Belief(numpyro.sample("U", Normal()), 0.0) if latent else Belief(0.0, 1.0)
         features = ConfoundedNormal(equations, (A, a_scale, sigma_proxy), U)
-        X = numpyro.sample("X", features, obs=X)
-        U = features.confounder(X)
+        X, natural_X = sample_and_natural("X", features, X)
+        U = features.confounder(natural_X)
         Z = feature_score(*jnp.moveaxis(X, -1, 0)) + direct_score(A, a_scale)
         link = Link("logit", spread=U_IN_SCORE * U.variance**0.5)
         numpyro.sample("Y", Label(Z + U_IN_SCORE * U.mean, link=link), obs=Y)
@@ -108,4 +109,5 @@ PROCESS = Process(
     positive=("a_scale", "sigma_proxy"),
     blocks=(Block(("a_scale",), unimodal=True), Block(("sigma_proxy",), ("X",), unimodal=True)),
     population=population,
+    vetted=True,
 )

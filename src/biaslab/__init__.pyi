@@ -6,9 +6,9 @@ from .auditing.result import Audit as Audit
 from .data import diabetes as diabetes
 from .estimands.truths import solve as solve
 from .estimands.truths import truth as truth
+from .fitting.api import fit as fit
+from .fitting.api import load as load
 from .fitting.result import Fit as Fit
-from .fitting.result import fit as fit
-from .fitting.result import load as load
 from .models.process import Block as Block
 from .models.process import Process as Process
 from .simulation.tables import simulate as simulate
@@ -20,5 +20,5 @@ from .studies.calibration import sbc as sbc
 from .studies.loading import load_study as load_study
 from .studies.planning import Plan as Plan
 from .studies.planning import plan as plan
-from .studies.recovery import Study as Study
-from .studies.recovery import recover as recover
+from .studies.recovery.api import recover as recover
+from .studies.recovery.result import Study as Study

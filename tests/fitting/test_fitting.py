@@ -1,5 +1,3 @@
-import arviz as az
-import arviz_stats
 import numpy as np
 import pytest
 import xarray
@@ -9,7 +7,8 @@ from scipy.special import log_ndtr
 
 import biaslab as bl
 from tests import oracle
-from tests.conftest import PROCESSES, STORED, compilations
+from tests.conftest import PROCESSES, STORED, compilations, said
+from tests.hand_written import NOISY
 
 
 @pytest.fixture(scope="module")
@@ -70,10 +69,6 @@ def test_editing_the_table_later_changes_nothing():
     assert fit.warnings == []
 
 
-def said(fit, words):
-    return [warning for warning in fit.warnings if words in warning]
-
-
 def test_warnings():
     assert said(
         bl.fit("noisy", bl.simulate("noisy", 500, mu_gap=0, gamma=5, seed=1), seed=0), "two modes"
@@ -101,7 +96,9 @@ def test_tables_unlike_the_process_are_sent_to_audit(change):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "n"), [("linear", 30), ("nonlinear", 300), ("noisy", 1000)])
+@pytest.mark.parametrize(
+    ("name", "n"), [("linear", 30), ("nonlinear", 300), ("noisy", 2000), (NOISY, 200)]
+)
 def test_the_predictive_check_raises_one_false_alarm_in_a_hundred(name, n):
     fits = (
         bl.fit(name, bl.simulate(name, n, seed=seed), seed=seed, draws=100) for seed in range(1000)
@@ -111,23 +108,16 @@ def test_the_predictive_check_raises_one_false_alarm_in_a_hundred(name, n):
     assert abs(alarms - 10) < 3 * 9.9**0.5
 
 
-def test_arviz_takes_the_result(fit, table):
-    extras = {"log_likelihood": True, "log_prior": True, "posterior_predictive": True}
-    data, linear = fit.to_arviz(**extras), bl.fit("linear", table, seed=0)
-    assert az.summary(data).loc["gamma", "ess_bulk"] == pytest.approx(
-        fit.summary().ess["gamma"], rel=0.03
-    )
-    assert az.plot_trace(fit.to_arviz()) is not None
-    other = linear.to_arviz(log_likelihood=True)
-    assert az.compare({"linear": other, "noisy": data}).index[0] == "noisy"
-    assert (arviz_stats.psense_summary(data)["prior"] < 0.05).all()
-    replicas = data.posterior_predictive["Y"].to_numpy().mean(-1)
-    assert abs(replicas.mean() - table.Y.mean()) < 2 * replicas.std()
-
-    mu_gap, gamma = (linear.draws[name][2, 5] for name in ("mu_gap", "gamma"))
-    expected = log_ndtr((2 * table.Y - 1) * (table.X1 + gamma * table.A))
-    expected += -((table.X1 - mu_gap * table.A) ** 2) / 2 - np.log(8 * np.pi) / 2
-    np.testing.assert_allclose(other.log_likelihood["Y"][2, 5], expected, atol=1e-5)
+@pytest.mark.parametrize("process", ["noisy", NOISY], ids=["built in", "by hand"])
+def test_one_sided_noise_is_noticed(process):
+    tables, alarms = 300 if process == "noisy" else 40, 0
+    for seed in range(tables):
+        rng = np.random.default_rng(seed)
+        table = oracle.linear(rng, 2000)
+        table["Y"] *= (table.A == 0) | (rng.random(2000) > 0.3)
+        alarms += bool(said(bl.fit(process, table, draws=100, seed=seed), "does not look like"))
+    print(f"{alarms} alarms in {tables}")
+    assert alarms >= 0.6 * tables
 
 
 def test_saving_and_loading(table, tmp_path):

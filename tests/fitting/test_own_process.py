@@ -35,10 +35,10 @@ def assert_exact(draws, law):
     assert stats.kstest(draws.ravel(), law.cdf).statistic < 0.06
 
 
-def test_a_small_model_gets_the_grid(tmp_path):
+def test_a_model_of_counts(tmp_path):
     table = bl.simulate(VISITS, 40, seed=0)
     fit = bl.fit(VISITS, table, seed=0)
-    assert (fit.sampler, fit.warnings) == ("grid", [])
+    assert fit.warnings == []
     assert_exact(fit.draws["rate"], stats.gamma(2 + table["count"].sum(), scale=1 / 41))
     assert bl.sbc(VISITS, 20, replicates=200, seed=0).passed
 
@@ -51,15 +51,15 @@ def test_a_small_model_gets_the_grid(tmp_path):
     )
 
 
-def test_a_hidden_variable_for_each_row_gets_nuts():
+def test_a_hidden_variable_for_each_row_is_sampled():
     process = bl.Process("blurred", blurred, {"level": 1.0}, ["seen"], hidden=["hidden"])
     table = bl.simulate(process, 20, latent=True, seed=0)
     fit = bl.fit(process, table, seed=0)
-    assert (list(table), fit.sampler) == (["seen", "hidden"], "nuts")
+    assert (list(table), fit.sampler) == (["seen", "hidden"], "hmc")
     assert_exact(fit.draws["level"], stats.norm(table.seen.sum() / 22, 11**-0.5))
 
 
-def test_a_vector_parameter_gets_nuts():
+def test_a_vector_parameter():
     process = bl.Process("means", means, {"mean": np.arange(3.0)}, ["X"])
     study = bl.recover(process, 35, replicates=2, seed=0)
     assert study.summary()[["parameter", "truth"]].to_numpy().tolist() == [

@@ -10,6 +10,12 @@ from numpyro.distributions import Categorical, Laplace, MixtureSameFamily, Norma
 from scipy import stats
 
 import biaslab as bl
+from biaslab.fitting.columns import informative_rows, observe
+from biaslab.inference.samplers.base import Effort
+from biaslab.inference.samplers.hamiltonian.stock import NUTS
+from biaslab.inference.target.model import checked_model
+from biaslab.inference.target.posterior import ONLY_TABLE, Posterior
+from biaslab.models.process import resolve
 from tests import oracle
 from tests.conftest import PROCESSES
 
@@ -107,11 +113,8 @@ def test_large_tables(setting, window):
 
 @pytest.mark.slow
 def test_a_hundred_tables_from_the_prior_where_stock_nuts_fails():
-    rng, ours, stock = np.random.default_rng(7), [], []
-    for seed in range(100):
-        q0, q1 = rng.random(2)
-        table = oracle.noisy(rng, 500, q0, q1, mu_gap=abs(rng.normal(0, 2)), gamma=rng.normal(0, 2))
-        exact = oracle.posterior("noisy", table)
+    ours, stock = [], []
+    for seed, (table, exact) in enumerate(oracle.prior_tables()):
         ours.append(oracle.worst_distance(exact, bl.fit("noisy", table, seed=seed).draws))
         stock.append(oracle.worst_distance(exact, stock_nuts(table, seed)))
     print(f"largest distance {max(ours):.3f}; stock NUTS misses {sum(d > LIMIT for d in stock)}")
@@ -121,15 +124,11 @@ def test_a_hundred_tables_from_the_prior_where_stock_nuts_fails():
 
 def stock_nuts(table, seed):
     """Four chains of 1,000, without the longer runs that `fit` would go on to."""
-    from biaslab.fitting.columns import read_sites
-    from biaslab.fitting.result import informative_rows
-    from biaslab.inference.samplers.nuts import Chains
-    from biaslab.inference.target.posterior import Posterior, checked_model
-    from biaslab.models.processes.noisy import PROCESS
-
-    model, fixed = checked_model(PROCESS, None, None)
-    posterior = Posterior(model, fixed, informative_rows(PROCESS, read_sites(PROCESS, table)))
-    return model.split(Chains(posterior, np.random.default_rng(seed), 4).sample(1000))
+    process, data = observe(resolve("noisy"), table)
+    model, fixed = checked_model(process, None, None)
+    posterior = Posterior(model, fixed, informative_rows(process, data))
+    (chains,) = NUTS.start(posterior, [np.random.default_rng(seed)], Effort())(ONLY_TABLE, 1)
+    return model.split(chains.draws)
 
 
 @pytest.mark.parametrize(("mu_gap", "gamma"), [(20, -20), (20, -18.5), (12, -12.7), (30, -29)])

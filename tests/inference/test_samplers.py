@@ -9,18 +9,15 @@ from scipy import signal
 from scipy.special import log_ndtr
 
 import biaslab as bl
-from biaslab.fitting.columns import read_sites
-from biaslab.fitting.result import informative_rows
 from biaslab.inference import engine
 from biaslab.inference.diagnostics.convergence import ess_and_r_hat
 from biaslab.inference.diagnostics.shape import two_modes
-from biaslab.inference.samplers import hamiltonian, laplace, mixture
-from biaslab.inference.samplers.grid import mesh
+from biaslab.inference.sample import Sample
+from biaslab.inference.samplers.grid import blockwise, mesh
 from biaslab.inference.samplers.grid.compression import compress
 from biaslab.inference.samplers.metropolis import accepted_states
-from biaslab.inference.target.posterior import ONLY_TABLE, Posterior, checked_model
+from biaslab.inference.target.posterior import ONLY_TABLE
 from biaslab.inference.target.rows import Rows
-from biaslab.models.processes.linear import PROCESS
 from tests import oracle
 
 seeds = st.integers(0, 2**32)
@@ -85,20 +82,13 @@ def test_the_grid_keeps_a_sharp_mode_beside_a_broad_one():
     assert abs(np.average(points[0, :, 0] > 0, weights=weights) - 0.5) < 4 * 0.5 / effective**0.5
 
 
-@pytest.mark.parametrize("sampler", ["laplace", "mixture", "hmc"])
-def test_samplers_around_a_mode_are_exact_on_a_skewed_posterior(sampler):
+@pytest.mark.parametrize("sampler", engine.SAMPLERS)
+def test_every_sampler_can_be_named_and_is_exact_on_a_skewed_posterior(sampler):
     table = oracle.linear(np.random.default_rng(0), 60, mu_gap=1.5, gamma=3)
-    model, fixed = checked_model(PROCESS, None, None)
-    posterior = Posterior(model, fixed, informative_rows(PROCESS, read_sites(PROCESS, table)))
-    mode, rng = laplace.find_mode(posterior), np.random.default_rng(0)
-    target = laplace.Whitened(posterior, mode, rng)
-    if sampler == "hmc":
-        draws = hamiltonian.sample(posterior, mode, rng, 4, 1000, 2)
-    elif sampler == "mixture":
-        draws = target.sample(mixture.fitted(target.log_density, 2, rng).draw, rng, 4, 1000, 2)
-    else:
-        draws = target.sample(laplace.split_student_t(target), rng, 4, 1000, 2)
-    assert oracle.worst_distance(oracle.posterior("linear", table), model.split(draws)) < 0.06
+    fit = bl.fit("linear", table, sampler=sampler, seed=0)
+    assert (fit.sampler, fit.converged) == (sampler, True)
+    assert oracle.worst_distance(oracle.posterior("linear", table), fit.draws) < 0.06
+    assert fit.to_arviz().sample_stats["diverging"].sum() == fit.divergences
 
 
 @pytest.mark.parametrize("correlation", [0, 0.5, 0.9])
@@ -113,26 +103,27 @@ def test_diagnostics_agree_with_arviz(correlation):
 def test_stuck_or_broken_chains_do_not_pass():
     good = np.random.default_rng(0).normal(size=(4, 1000, 1))
     apart, broken = good + np.arange(4)[:, None, None], np.where(good > 3, np.nan, good)
-    verdicts = [
-        engine.Sample(d, *ess_and_r_hat(d), "").converged for d in (good, apart, 0 * good, broken)
-    ]
+    verdicts = [Sample(d, *ess_and_r_hat(d), "").converged for d in (good, apart, 0 * good, broken)]
     assert verdicts == [True, False, False, False]
 
 
 def test_a_poor_run_is_lengthened_and_a_hopeless_one_reported(monkeypatch):
-    table, sample = bl.simulate("linear", seed=0), engine.blockwise.sample
+    table, sample = bl.simulate("linear", seed=0), blockwise.sample
 
     def sticky(until):
-        def run(posterior, generators, chains, draws, thin=1):
-            found = sample(posterior, generators, chains, draws, thin)
+        def run(posterior, generators, draws, thin=1):
+            found = sample(posterior, generators, draws, thin)
             return found if thin >= until else found[:, :, ::50].repeat(50, axis=2)
 
         return run
 
-    monkeypatch.setattr(engine.blockwise, "sample", sticky(until=3))
+    monkeypatch.setattr(blockwise, "sample", sticky(until=3))
     assert bl.fit("linear", table, seed=0).summary()["ess"].min() >= 2000
-    monkeypatch.setattr(engine.blockwise, "sample", sticky(until=np.inf))
-    fit = bl.fit("linear", table, seed=0)
+    monkeypatch.setattr(blockwise, "sample", sticky(until=np.inf))
+    rescued = bl.fit("linear", table, seed=0)
+    assert rescued.converged
+    assert "so another one was used" in rescued.warnings[0]
+    fit = bl.fit("linear", table, sampler="grid", seed=0)
     assert not fit.converged
     assert "did not converge" in fit.warnings[0]
 

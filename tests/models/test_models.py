@@ -1,20 +1,29 @@
 """The models, as plain NumPyro functions."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpyro import handlers
+from numpyro.contrib.funsor import plate_to_enum_plate
 from numpyro.distributions import Beta
 from numpyro.infer import MCMC, NUTS, Predictive, log_likelihood
 from numpyro.infer.util import log_density
 from scipy import stats
-from scipy.special import log_expit, log_ndtr
+from scipy.special import expit, log_expit, log_ndtr
 
 import biaslab as bl
+from biaslab.fitting.columns import observe
+from biaslab.inference.samplers.grid.blocks import blocks_fail, free_blocks
+from biaslab.inference.target.model import checked_model
+from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.target.rows import Rows
 from biaslab.models import linear_bias, noisy_outcome, nonlinear_bias
 from biaslab.models.distributions.label import Label, Link
+from biaslab.models.process import resolve
 from biaslab.models.processes.catalogue import DEFAULTS
 from tests import oracle
 
@@ -166,3 +175,38 @@ def test_a_conditioned_column_vector_is_not_broadcast(site):
     model = handlers.condition(linear_bias, {site: np.ones((20, 1), int)})
     with pytest.raises(bl.InputError, match=rf"{site} has shape \(20, 1\)"):
         handlers.seed(model, 0)(n=20)
+
+
+@pytest.mark.parametrize("latent", [False, True])
+def test_setting_the_features_by_intervention_says_nothing_of_the_confounder(latent):
+    n, U = 100_000, stats.norm.ppf((np.arange(10_000) + 0.5) / 10_000)
+    model = handlers.condition(nonlinear_bias, DEFAULTS["nonlinear"] | {"A": np.ones(n, int)})
+    X = np.tile([-1.0, 0, 0, 0], (n, 1))
+    exact = expit(-1.2 + 0.9 + 0.5 * U).mean()
+    assert exact == pytest.approx(0.430, abs=5e-4)
+    Y = Predictive(handlers.do(model, {"X": X}), num_samples=1)(
+        jax.random.key(0), n=n, latent=latent
+    )["Y"]
+    assert abs(Y.mean() - exact) < 4 * 0.5 / n**0.5
+    if not latent:  # whereas seeing those features does
+        Y = Predictive(model, num_samples=1)(jax.random.key(0), X=X)["Y"]
+        assert abs(Y.mean() - 0.309) < 4 * 0.5 / n**0.5 + 5e-4
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_models_still_run_after_numpyro_has_enumerated_another(name):
+    before = predictive(name, 20)
+    with plate_to_enum_plate():
+        pass
+    np.testing.assert_array_equal(predictive(name, 20)["Y"], before["Y"])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_what_a_vetted_process_declares_is_true(name):
+    vetted = resolve(name)
+    process = replace(vetted, vetted=False)
+    assert process.coupled_sites == process.revealed.coupled_sites == process.children == ()
+    model, fixed = checked_model(process, None, None)
+    rows = Rows.of(observe(process, bl.simulate(name, 200, seed=0)).data)
+    assert free_blocks(model)
+    assert not blocks_fail(Posterior(model, fixed, rows))

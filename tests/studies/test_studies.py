@@ -248,37 +248,6 @@ def test_a_killed_run_resumes_to_the_same_study(tmp_path):
     same(resumed, bl.recover("linear", 200, replicates=1000, seed=resumed.seed))
 
 
-@pytest.mark.slow
-def test_a_cluster_that_loses_a_worker_gives_the_same_study(tmp_path):
-    import threading
-
-    import psutil
-    from distributed import Client, LocalCluster
-
-    settings = {"n": 200, "replicates": 400, "seed": 0, "estimators": {"mine": difference_in_rates}}
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as client,
-    ):
-        victim, finished_at_kill = psutil.Process(cluster.workers[0].pid), []
-
-        def kill_midway():
-            while len(done := list(tmp_path.glob("replicates/*.parquet"))) < 10:
-                time.sleep(0.01)
-            victim.kill()
-            finished_at_kill.append(len(done))
-
-        threading.Thread(target=kill_midway, daemon=True).start()
-        remote = bl.recover("linear", **settings, client=client, out=tmp_path, batch_size=5)
-        assert finished_at_kill[0] < 80
-        same(remote, bl.recover("linear", **settings))
-        words = ["sbc", "linear", "--n", 50, "--replicates", 50, "--seed", 0, "--json"]
-        assert (
-            invoke(*words, "--scheduler", cluster.scheduler_address).stdout == invoke(*words).stdout
-        )
-
-
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -1,47 +1,29 @@
 """The grid sampler: independence Metropolis-Hastings on each block, proposed from a zoomed grid."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from biaslab.inference.samplers import metropolis
-from biaslab.inference.target.density import Model
+from biaslab.inference.samplers.base import CHAINS, Chains, Effort, Generators, Run, Sampler
 from biaslab.inference.target.posterior import LogDensity, Posterior, agree
 from biaslab.inference.target.rows import Tiles
 from biaslab.models.process import Block
 
 from . import compression, mesh
+from .blocks import POINTS_PER_JOB, free_blocks, obstacle
 from .interpolation import interpolated
 from .landmarks import first_nodes, spike_nodes
 
 LINE_NODES, FINE_NODES, PLANE_NODES = 18, 385, 33
 DEGREES = (16, 32, 64, 128)
-POINTS_PER_JOB = CHECKS = 9
+CHECKS = POINTS_PER_JOB
 PLANE_POINTS_PER_JOB = 121  # nine jobs fill a plane exactly
 ROWS_A_SAMPLE = 10_000  # a first guess reads one tile, and one more for each of these
 # Panels of Chebyshev nodes, and whether single precision is used, from cheapest to dearest.
-STAND_INS = ((1, True), (2, False), (8, False), (32, False), (256, False))
+SURROGATES = ((1, True), (2, False), (8, False), (32, False), (256, False))
 
-Generators = Sequence[np.random.Generator]
 Proposal = tuple[np.ndarray, mesh.Grid, LogDensity]  # some tables, their grids, their target
-
-
-def free_blocks(model: Model) -> list[Block]:
-    """The blocks of the free parameters, or none if the grid sampler does not apply."""
-    process = model.process
-    blocks = [
-        block._replace(
-            parameters=tuple(name for name in model.free if name in block.parameters),
-            unimodal=block.unimodal and not dict(model.priors).keys() & block.parameters,
-        )
-        for block in process.blocks or [Block(model.free)]
-    ]
-    small = all(len(block.parameters) <= 2 for block in blocks)
-    scalar = not any(process.sites[name].shape for name in model.free)
-    covered = sorted(name for block in blocks for name in block.parameters) == sorted(model.free)
-    if not (process.separable and small and scalar and covered):
-        return []
-    return [block for block in blocks if block.parameters]
 
 
 def _stretched(log_density: LogDensity) -> LogDensity:
@@ -116,12 +98,12 @@ def _shortcut(
 def _plane(
     posterior: Posterior, block: Block, finer: int, generators: Generators
 ) -> Iterator[Proposal]:
-    """Use the cheapest stand-in that agrees with the full likelihood, and the rows if none does."""
+    """Use the cheapest surrogate that agrees with the full likelihood, or else the rows."""
     pending = np.arange(posterior.rows.tables)
     exact = _on_rows(posterior, block, posterior.tiles(block.group))
     first = first_nodes(posterior, block, (PLANE_NODES - 1) * finer + 1)
     rows, pinned = posterior.group_rows(block.group), spike_nodes(posterior, block)
-    for panels, single in STAND_INS if block.smooth_in else ():
+    for panels, single in SURROGATES if block.smooth_in else ():
         nodes = posterior.with_rows(compression.compress(rows, str(block.smooth_in), panels))
         tiles = nodes.tiles(size=2 * compression.NODES)
         target = _stretched(nodes.log_density(block, tiles, PLANE_POINTS_PER_JOB, single))
@@ -138,13 +120,11 @@ def _plane(
     yield pending, mesh.zoom(exact, pending, first, pinned), exact
 
 
-def sample(
-    posterior: Posterior, generators: Generators, chains: int, draws: int, thin: int = 1
-) -> np.ndarray:
+def sample(posterior: Posterior, generators: Generators, draws: int, thin: int = 1) -> np.ndarray:
     """Draws of shape (tables, chains, draws, free parameters). A longer run gets a finer grid."""
     model, finer = posterior.model, min(thin, 4)
-    count = metropolis.proposals_needed(chains, draws, thin)
-    points = np.empty((posterior.rows.tables, chains, draws, len(model.free)))
+    count = metropolis.proposals_needed(draws, thin)
+    points = np.empty((posterior.rows.tables, CHAINS, draws, len(model.free)))
     for block in free_blocks(model):
         proposals = (
             _line(posterior, block, finer)
@@ -152,12 +132,24 @@ def sample(
             else _plane(posterior, block, finer, generators)
         )
         for tables, found, target in proposals:
-            own = [generators[table] for table in tables]
-            t, log_proposal = mesh.propose(found, own, count)
-            uniforms = np.array([generator.random(count) for generator in own])
+            theirs = [generators[table] for table in tables]
+            t, log_proposal = mesh.propose(found, theirs, count)
+            uniforms = np.array([generator.random(count) for generator in theirs])
             log_target = target(tables, t)
-            kept = metropolis.run_chains(t, log_target - log_proposal, uniforms, chains, thin)
+            kept = metropolis.run_chains(t, log_target - log_proposal, uniforms, thin)
             kept[np.isneginf(log_target).all(1)] = np.nan  # the model rules this table out
             for axis, name in enumerate(block.parameters):
                 points[tables, ..., model.free.index(name)] = np.sinh(kept[..., axis])
     return posterior.constrain(points)
+
+
+def _start(posterior: Posterior, generators: Generators, effort: Effort) -> Run:
+    def run(tables: np.ndarray, thin: int) -> list[Chains]:
+        theirs = [generators[table] for table in tables]
+        found = sample(posterior.of_tables(tables), theirs, effort.draws, thin)
+        return [Chains(draws, thin) for draws in found]
+
+    return run
+
+
+GRID = Sampler("grid", obstacle, _start, least_thin=1, most_thin=32)

@@ -1,4 +1,4 @@
-"""A stand-in for many rows: weighted Chebyshev nodes in the one continuous column.
+"""A surrogate for many rows: weighted Chebyshev nodes in the one continuous column.
 
 Within a cell of the binary columns, a smooth log likelihood f is close to its interpolant at a
 few nodes, so the sum of f over rows is a weighted sum of f at those nodes. Weights can be negative.

@@ -1,4 +1,4 @@
-"""A stand-in for a one-dimensional log density: a Chebyshev interpolant, checked as it grows."""
+"""A surrogate for a one-dimensional log density: a Chebyshev interpolant, checked as it grows."""
 
 import functools
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from biaslab.inference.target.posterior import STAND_IN_TOLERANCE, LogDensity
+from biaslab.inference.target.posterior import TOLERANCE, LogDensity
 
 
 @functools.cache
@@ -19,7 +19,7 @@ def _rule(degree: int) -> tuple[np.ndarray, np.ndarray]:
 def interpolated(
     exact: LogDensity, among: np.ndarray, span: np.ndarray, degrees: Sequence[int]
 ) -> tuple[LogDensity, np.ndarray]:
-    """Stand in for `exact` across the span of each table in `among`, and say where that worked.
+    """Replace `exact` across the span of each table in `among`, and say where that worked.
 
     Each degree doubles the one before. An interpolant is accepted once it would match every
     exact value even without the last quarter of its terms. Other tables keep `exact`.
@@ -38,23 +38,23 @@ def interpolated(
             values = np.insert(values, range(1, values.shape[1]), exact_at(nodes[1::2]), axis=1)
         with np.errstate(invalid="ignore", over="ignore"):
             series = (values - values.max(1, keepdims=True)) @ to_coefficients
-            good = abs(series[:, -degree // 4 :]).sum(1) < STAND_IN_TOLERANCE / 8
+            good = abs(series[:, -degree // 4 :]).sum(1) < TOLERANCE / 8
         coefficients[pending[good], : degree + 1], reached[pending[good]] = series[good], degree
         pending, values = pending[~good], values[~good]
         if not len(pending):
             break
 
-    def stand_in(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def surrogate(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
         result, tables = np.empty(points.shape[:2]), np.searchsorted(among, tables)
         for degree in set(reached[tables].tolist()):
             at = reached[tables] == degree
-            own = tables[at]
+            chosen = tables[at]
             if degree:
-                scaled = (points[at, :, 0] - centre[own]) / radius[own]
-                series = coefficients[own, : degree + 1].T[..., None]
+                scaled = (points[at, :, 0] - centre[chosen]) / radius[chosen]
+                series = coefficients[chosen, : degree + 1].T[..., None]
                 result[at] = chebyshev.chebval(scaled, series, tensor=False)
             else:
-                result[at] = exact(among[own], points[at])
+                result[at] = exact(among[chosen], points[at])
         return result
 
-    return stand_in, reached > 0
+    return surrogate, reached > 0

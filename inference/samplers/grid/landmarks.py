@@ -8,6 +8,7 @@ from biaslab.models.process import Block
 
 from .mesh import FIRST_REACH
 
+PRIOR_NODES = {1: 126, 2: 22}  # on each axis, by the number of axes
 SHIFTS = np.linspace(-3, 3, 7)
 NEAR_ZERO = 2.5  # within this, evenly spread nodes are close enough together
 SPIKE_DRAWS, SPIKE_WIDTH = 16, 0.01  # a run of prior draws, and its width against a broad one's
@@ -18,6 +19,8 @@ FLANKS = np.sinh(np.linspace(-8, 8, 29))  # in widths of that run
 def first_nodes(posterior: Posterior, block: Block, size: int) -> np.ndarray:
     """Nodes (tables, axes, size) on the stretched scale."""
     axes = len(block.parameters)
+    if not posterior.model.process.vetted:
+        return np.tile(_dense_nodes(posterior, block, size), (posterior.rows.tables, 1, 1))
     nodes = np.tile(np.linspace(-FIRST_REACH, FIRST_REACH, size), (posterior.rows.tables, axes, 1))
     if block.added in block.parameters:
         # The likelihood is flat in such a parameter, except where it about cancels the column.
@@ -31,15 +34,26 @@ def first_nodes(posterior: Posterior, block: Block, size: int) -> np.ndarray:
     return nodes
 
 
+def _dense_nodes(posterior: Posterior, block: Block, size: int) -> np.ndarray:
+    """Nothing is known of where a user's modes lie, so the prior's quantiles are added."""
+    draws = posterior.model.split(prior_draws(posterior.model, posterior.fixed))
+    levels = np.linspace(0.001, 0.999, PRIOR_NODES[len(block.parameters)])
+    even = np.linspace(-FIRST_REACH, FIRST_REACH, size)
+    quantiles = (
+        _stretched(posterior, name, np.quantile(draws[name], levels)) for name in block.parameters
+    )
+    return np.sort([np.append(even, nodes) for nodes in quantiles])
+
+
 def spike_nodes(posterior: Posterior, block: Block) -> np.ndarray:
     """Nodes (axes, count) across the priors' spikes. Most priors have none."""
     model = posterior.model
-    if model.process.built_in and not dict(model.priors).keys() & block.parameters:
+    if model.process.vetted and not dict(model.priors).keys() & block.parameters:
         return np.empty((len(block.parameters), 0))
     draws = model.split(prior_draws(model, posterior.fixed))
     found = [_across_spikes(_stretched(posterior, name, draws[name])) for name in block.parameters]
     count = max(map(len, found))
-    return np.array([[*own, *np.linspace(-1.01, 1, count - len(own))] for own in found])
+    return np.array([[*nodes, *np.linspace(-1.01, 1, count - len(nodes))] for nodes in found])
 
 
 def _across_spikes(draws: np.ndarray) -> list[float]:

@@ -35,15 +35,18 @@ def settings(x64: bool) -> Iterator[None]:
 
 
 @contextmanager
-def unvalidated() -> Iterator[None]:
-    """Skip NumPyro's argument checks, which compile many tiny programs while a model is traced."""
-    with _tracing, numpyro.validation_enabled(False):  # the switch is global, hence the lock
+def tracing() -> Iterator[None]:
+    """Have NumPyro to this thread alone, since its handlers and its validation switch are global.
+
+    Validation starts off, as its checks of constant arguments compile many tiny programs.
+    """
+    with _tracing, numpyro.validation_enabled(False):
         yield
 
 
 def compiled(function: Callable[..., Any], x64: bool = True) -> Callable[..., Any]:
     """`jax.jit` under pinned settings, returning NumPy arrays."""
-    jitted = jax.jit(unvalidated()(function), compiler_options=COMPILER_OPTIONS)
+    jitted = jax.jit(tracing()(function), compiler_options=COMPILER_OPTIONS)
 
     def call(*arguments: Any) -> Any:
         with settings(x64):
@@ -99,3 +102,11 @@ def padded(array: np.ndarray, length: int) -> np.ndarray:
     result[: len(array)] = array
     result[len(array) :] = array[-1]
     return result
+
+
+def in_chunks(
+    kernel: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, size: int
+) -> np.ndarray:
+    """Apply a kernel that is compiled for `size` rows to any number of them."""
+    chunks = (padded(rows[start : start + size], size) for start in range(0, len(rows), size))
+    return np.concatenate([kernel(chunk) for chunk in chunks])[: len(rows)]

@@ -8,7 +8,7 @@ from typing import Any
 from biaslab._core.checks import open_probability, require_known
 from biaslab._core.provenance import seed_or_new
 from biaslab.estimands.summaries import PROB
-from biaslab.inference.engine import Effort
+from biaslab.inference.engine import checked_effort
 from biaslab.models.regression import LINK_SCALE
 
 from .covariates import require_overlap, require_uncertain_outcome
@@ -72,7 +72,7 @@ def audit(
     require_known([link], LINK_SCALE, "link")
     seed, prob = seed_or_new(seed), open_probability("prob", prob)
     request = Request(**{name: value for name, value in locals().items() if name != "table"})
-    effort = Effort.checked(draws, sampler)
+    effort = checked_effort(draws, sampler)
 
     people = gather(table, request)
     require_overlap(people.design, people.group, people.levels, people.weights)

@@ -8,10 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from biaslab._core.types import Values
 from biaslab.inference import engine
-from biaslab.inference.engine import Effort, Sample
+from biaslab.inference.sample import Sample
+from biaslab.inference.samplers.base import CHAINS, Effort
 from biaslab.inference.target import scoring
-from biaslab.inference.target.posterior import ONLY_TABLE, TILE_ROWS, Posterior, checked_model
+from biaslab.inference.target.model import checked_model
+from biaslab.inference.target.posterior import ONLY_TABLE, TILE_ROWS, Posterior
 from biaslab.inference.target.rows import Rows, Tiles
 from biaslab.models.distributions.label import Link
 from biaslab.models.process import Process
@@ -82,7 +85,7 @@ class Regression:
             offsets = generator.integers(2**24, size=(len(thetas), 2))
             points = np.column_stack([offsets, thetas])[None]
             sums = scoring.score(kernel, tiles, ONLY_TABLE, points, np.append(group, pool))
-            sums = sums.reshape(engine.CHAINS, -1, *kernel.result_shape)
+            sums = sums.reshape(CHAINS, -1, *kernel.result_shape)
             by_group.append(sums[..., [0, 1, 2, 3, 3 + group]])
             as_member = as_member + sums[..., 3:]
         people, raised, lowered, without_direct, true = np.moveaxis(np.stack(by_group, -1), 2, 0)
@@ -108,7 +111,7 @@ def _kernel(process: Process, link: str, noise: str) -> scoring.Kernel:
     the true positives that they would have as members of each group."""
     cdf, groups = Link(link).cdf, process.sites["gamma"].shape[0] + 1
 
-    def opening(point: Any, held: Any) -> tuple[Any, Any]:
+    def prepare(point: Any, held: Any) -> tuple[Any, Any]:
         return 0.0, (
             point[:2].astype(int),
             process.unpack(point[2:]),
@@ -116,8 +119,8 @@ def _kernel(process: Process, link: str, noise: str) -> scoring.Kernel:
             held[1:],
         )
 
-    def term(opened: Any, columns: dict[str, Any], counts: Any) -> Any:
-        ((start, stride), theta, group, pool), X = opened, columns["X"]
+    def term(prepared: Any, columns: Values, counts: Any) -> Any:
+        ((start, stride), theta, group, pool), X = prepared, columns["X"]
         # Each draw and tile takes its own stretch of the pool, far cheaper than fresh numbers.
         offset = (start + stride * columns["row"][0]) % (len(pool) - len(counts))
         exponentials = jax.lax.dynamic_slice(pool, (offset,), counts.shape)
@@ -131,4 +134,4 @@ def _kernel(process: Process, link: str, noise: str) -> scoring.Kernel:
             wrong = jnp.stack([((weights - true) * rates[0]).sum(), (true * rates[1]).sum()])
         return jnp.concatenate([weights.sum()[None], wrong, as_member.sum(1)])
 
-    return scoring.summing(opening, term, DRAWS_PER_JOB, (3 + groups,), single=True)
+    return scoring.summing(prepare, term, DRAWS_PER_JOB, (3 + groups,), single=True)

@@ -170,6 +170,7 @@ class Audit:
                 "sampler": fit.sample.sampler,
                 "ess": float(fit.sample.ess.min()),
                 "r_hat": float(fit.sample.r_hat.max()),
+                "divergences": fit.sample.divergences,
                 "converged": fit.sample.converged,
             }
             for name, fit in self.regressions.items()

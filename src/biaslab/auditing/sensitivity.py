@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from biaslab.inference.samplers.laplace import find_mode
+from biaslab.inference.samplers.modes.newton import find_mode
 from biaslab.inference.target.rows import Rows
 from biaslab.models.regression import ERRORS, rate_names
 

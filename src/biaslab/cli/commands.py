@@ -127,7 +127,9 @@ def simulate(output: str | None, as_json: bool, **arguments: Any) -> None:
 @options.process
 @click.argument("table", metavar="FILE")
 @options.beliefs
+@options.own_values(number)
 @options.effort
+@options.target_accept
 @options.sheet
 @click.option("--prob", type=float, default=0.95, show_default=True, help="Of the intervals.")
 @click.option("-o", "--output", metavar="FIT.nc", help="Save the fit as netCDF.")

@@ -86,10 +86,13 @@ def written(result: Result) -> None:
 
 
 def fit(result: Result) -> None:
-    say("{process}: {n:,} rows, {sampler} sampler, seed {seed}".format(**result))
+    options = "".join(f"{name} = {value}, " for name, value in result["options"].items())
+    say("{process}: {n:,} rows, {0}{sampler} sampler, seed {seed}".format(options, **result))
     say()
     fields = ["mean", "sd", "lower", "upper", "ess", "r_hat", "contraction"]
-    rows = ({**own, "ess": round(own["ess"])} for own in result["parameters"].values())
+    rows = (
+        {**own, "ess": own["ess"] and round(own["ess"])} for own in result["parameters"].values()
+    )
     table(
         ["parameter", *fields],
         ([k, *map(own.get, fields)] for k, own in zip(result["parameters"], rows, strict=True)),
@@ -117,7 +120,7 @@ def study(result: Result) -> None:
         return [
             *(f"{row[k]:g}" for k in varying),
             row["parameter"],
-            row["truth"],
+            "drawn" if row["drawn"] else row["truth"],
             *shown.values(),
             row["failed"],
         ]

@@ -106,9 +106,13 @@ def setting(read: Callable[[str], Any], parameters: bool = True) -> Decorator:
             click.option(f"--{name.replace('_', '-')}", type=read, help=text)
             for name, text in helps.items()
         ),
-        assignments(
-            "--set extra", read, metavar="NAME=VALUE", help="A value for your own process."
-        ),
+        own_values(read),
+    )
+
+
+def own_values(read: Callable[[str], Any]) -> Decorator:
+    return assignments(
+        "--set extra", read, metavar="NAME=VALUE", help="A value for your own process."
     )
 
 
@@ -142,14 +146,22 @@ beliefs = together(
     assignments("--fixed", number, metavar="NAME=VALUE", help="A known parameter; repeatable."),
 )
 effort = together(
-    click.option("--sampler", type=click.Choice(["auto", "nuts"]), help="nuts is stock NUTS."),
+    click.option(
+        "--sampler",
+        metavar="NAME",
+        help="auto, grid, tempered, laplace, mixture, hmc, or stock nuts.",
+    ),
     click.option("--draws", type=number, help="Draws to keep in each of four chains."),
+)
+target_accept = click.option(
+    "--target-accept", type=float, help="For hmc and nuts: nearer 1 diverges less."
 )
 study = together(
     click.option("--replicates", type=number, help="Tables to simulate and fit."),
     click.option("--fit-as", type=process_name, metavar="PROCESS", help="Fit another process."),
     beliefs,
     effort,
+    target_accept,
     click.option("--out", metavar="DIR", help="Keep results here; run again to resume or extend."),
     click.option("--batch-size", type=number, help="Replicates fitted together."),
     scheduler,

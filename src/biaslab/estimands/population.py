@@ -21,7 +21,7 @@ def _confusion(group: Group, nodes: int) -> np.ndarray:
     mistaken = weights * group.link.tail(distances, np) / np.sqrt(2 * np.pi)
 
     def side(mean: np.ndarray) -> list[np.ndarray]:
-        centre, sd = (own.reshape(-1, 1) for own in np.broadcast_arrays(mean, group.sd))
+        centre, sd = (part.reshape(-1, 1) for part in np.broadcast_arrays(mean, group.sd))
         step = TERMS_AT_A_TIME // nodes
         wrong = np.concatenate(
             [

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
 from biaslab._core.checks import open_probability
-from biaslab.inference.engine import CHAINS, Sample
+from biaslab._core.fingerprint import fingerprint
+from biaslab.inference.sample import Sample
+from biaslab.inference.samplers.base import CHAINS
 
 PROB = 0.95
 
@@ -32,19 +35,29 @@ def convergence_warnings(sample: Sample, names: Sequence[str]) -> list[str]:
     )
     if sample.divergences:
         figures += f", with {sample.divergences} divergent draws of {CHAINS * sample.effort.draws}"
+    found = []
     if not sample.converged:
-        return [f"The sampler did not converge, so do not trust these results: {figures}."]
-    if sample.ess.min() < sample.effort.ess:
-        return [f"The sampler mixed slowly, so interval ends are less precise: {figures}."]
-    return []
+        found.append(f"The sampler did not converge, so do not trust these results: {figures}.")
+    elif sample.ess.min() < sample.effort.ess:
+        found.append(f"The sampler mixed slowly, so interval ends are less precise: {figures}.")
+    if sample.doubt:
+        found.append(
+            f"The fit cannot be sure of the posterior's modes: {sample.doubt}. Compare fits with "
+            "other seeds, or rule mirror images out by the priors."
+        )
+    return found
 
 
 def plain(value: Any) -> Any:
-    """Built-in types only, with None for what JSON cannot hold."""
-    if isinstance(value, np.ndarray | np.generic):
+    """Built-in types only, with None for NaN, and a label for an object such as a function."""
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return None if isinstance(value, float) and not np.isfinite(value) else value
+    if isinstance(value, float):
+        return value if np.isfinite(value) else None
+    if value is None or isinstance(value, int | str):
+        return value
+    return f"{getattr(value, '__name__', type(value).__name__)} #{fingerprint(value)[:8]}"

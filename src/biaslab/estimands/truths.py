@@ -6,19 +6,18 @@ import numpy as np
 
 from biaslab._core.checks import real_number, require_known
 from biaslab._core.errors import InputError
+from biaslab._core.types import Setting
 from biaslab.estimands.population import FINE, population_values
 from biaslab.models.process import LARGEST_VALUE, Process, resolve
 
 REACHED = 1e-7  # how close to a target counts as on it
 
 
-def values_at(
-    process: Process, setting: dict[str, Any], nodes: int = FINE
-) -> dict[str, np.ndarray]:
+def values_at(process: Process, setting: Setting, nodes: int = FINE) -> dict[str, np.ndarray]:
     if process.population is None:
         raise InputError(f"The {process.name} process defines no population values.")
     parameters = {name: setting[name] for name in process.parameters}
-    return population_values(process.population, parameters, setting.get("share", 0.5), nodes)
+    return population_values(process.population, parameters, process.group_share(setting), nodes)
 
 
 def truth(process: str | Process, **setting: Any) -> dict[str, float]:

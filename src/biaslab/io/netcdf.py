@@ -1,7 +1,7 @@
 """Results as ArviZ takes them, and as netCDF files."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,26 @@ from biaslab._core.errors import InputError
 
 from .files import NETCDF, PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Groups = Mapping[str, Mapping[str, np.ndarray]]
+Labels = Mapping[str, Sequence[str]]
 
 
-def data_tree(groups: Groups, dims: Any = None, coords: Any = None) -> Any:
+def variable_name(site: str) -> str:
+    """A scope's slash would mean a subgroup."""
+    return site.replace("/", ".")
+
+
+def data_tree(groups: Groups, dims: Labels | None = None, coords: Labels | None = None) -> Any:
     from arviz_base import from_dict
 
-    return from_dict(dict(groups), dims=dims, coords=coords, sample_dims=["chain", "draw"])
+    named = {
+        group: {variable_name(site): array for site, array in arrays.items()}
+        for group, arrays in groups.items()
+        if arrays
+    }
+    dims = {variable_name(k): list(map(variable_name, axes)) for k, axes in (dims or {}).items()}
+    return from_dict(named, dims=dims, coords=coords, sample_dims=["chain", "draw"])
 
 
 def for_arviz(tree: Any) -> Any:

@@ -7,7 +7,7 @@ neither n, the batch size, the parameter values nor which sites are fixed.
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -18,9 +18,13 @@ from numpyro import handlers
 from biaslab._core.keys import key_words, philox_key, predict
 from biaslab._core.runtime import compiled, stack_first
 from biaslab._core.threads import THREADS, in_threads
+from biaslab._core.types import Array, Setting, Values
+from biaslab.inference.target import conditional
 from biaslab.models.process import Process
+from biaslab.models.roles import predictors_of
 
 STREAM_VERSION = 1
+TWIN = "_twin"
 BLOCK_ROWS = 1024
 MOST_ROWS = 10**12  # block numbers must fit in 31 bits
 VALUES_PER_CALL = 2**19
@@ -36,48 +40,59 @@ class Extras(NamedTuple):
 
 
 def _draw_block(
-    process: Process, extras: Extras, key: Any, values: dict[str, Any], options: dict[str, Any]
-) -> dict[str, Any]:
-    arguments = {"n": BLOCK_ROWS, **options}
+    process: Process, extras: Extras, key: jax.Array, values: Values, options: Setting
+) -> dict[str, Array]:
     # The hidden variables are drawn whether shown or not, so that showing them changes no row.
-    reveal = {"latent": True} if process.takes_latent else {}
-    shown = [*process.columns, *(process.hidden if extras.latent else ())]
+    every = [*process.columns, *process.hidden]
 
-    def draw(**given: Any) -> dict[str, Any]:
-        model = handlers.condition(process.model, values | given)
-        sites = predict(
-            model, key, [*process.columns, *process.hidden], values, **arguments, **reveal
-        )
-        block = {name: sites[name] for name in shown}
-        if extras.probability:
-            traced = handlers.trace(handlers.condition(model, sites))
-            block["p_Y"] = traced.get_trace(**arguments)["Y"]["fn"].mean
-            for name, site in traced.get_trace(**arguments, **reveal).items():
-                if name in process.hidden and site["fn"].support.is_discrete:
-                    block[f"p_{name}"] = site["fn"].mean
-        return block
+    def draw(given: Values) -> dict[str, Array]:
+        model = handlers.condition(process.revealed.call, {**values, **given})
+        sites = predict(model, key, every, values, n=BLOCK_ROWS, **options)
+        sites = {name: x.astype(int) if x.dtype == bool else x for name, x in sites.items()}
+        block = {name: sites[name] for name in (every if extras.latent else process.columns)}
+        return block | (_probabilities(process, values, sites) if extras.probability else {})
 
-    block = draw()
+    block = draw({})
     if extras.twins:
-        block |= {f"{name}_twin": twin for name, twin in draw(A=1 - block["A"]).items()}
+        group = str(process.roles.group)
+        block |= {name + TWIN: twin for name, twin in draw({group: 1 - block[group]}).items()}
     return block
+
+
+def _probabilities(process: Process, values: Values, sites: Values) -> dict[str, Array]:
+    """Of the outcome and of each hidden label, given what is known before the outcome."""
+    outcome, revealed = str(process.roles.outcome), process.revealed
+    known = {name: sites[name] for name in predictors_of(process, outcome)}
+    labels = [
+        name
+        for name in process.hidden
+        if revealed.sites[name].binary and not revealed.sites[name].shape
+    ]
+    # A model's own way to integrate its hidden variables out is the more exact.
+    models = {outcome: process, **dict.fromkeys(labels, revealed)}
+    return {
+        f"p_{name}": conditional.probability(model, values, known, name, fine=True)
+        for name, model in models.items()
+    }
 
 
 @functools.lru_cache(maxsize=64)
 def _kernel(
     process: Process, extras: Extras, static: tuple[tuple[str, Any], ...]
 ) -> tuple[Callable[..., Any], int, list[str]]:
-    width = dict(static).get("d", 4) + 2
+    width = sum(
+        len(process.column_names(site, process.width(dict(static)))) for site in process.columns
+    )
     capacity = 2 ** max(0, round(math.log2(VALUES_PER_CALL / BLOCK_ROWS / width)))
     order: list[str] = []  # JAX sorts a dictionary's keys, so note the model's order when tracing
 
-    def draw_blocks(counters: Any, vector: Any, options: dict[str, Any]) -> dict[str, Any]:
+    def draw_blocks(counters: Array, vector: Array, options: Values) -> Values:
         key, first, count = philox_key(counters[:2]), counters[2], counters[3]
 
-        def step(index: Any) -> dict[str, Any]:
+        def step(index: Array) -> Values:
             block_key = jax.random.fold_in(key, first + index.astype(jnp.uint32))
             values = process.unpack(vector)
-            block = _draw_block(process, extras, block_key, values, options | dict(static))
+            block = _draw_block(process, extras, block_key, values, {**options, **dict(static)})
             order[:] = block
             return {name: jnp.moveaxis(column, 0, -1) for name, column in block.items()}
 
@@ -88,14 +103,15 @@ def _kernel(
 
 def draw_rows(
     process: Process,
-    setting: Mapping[str, Any],
+    setting: Setting,
     seed: int,
     start: int,
     stop: int,
     extras: Extras = Extras(),  # noqa: B008 (immutable)
 ) -> dict[str, np.ndarray]:
     """Rows start..stop of the table for a seed, by site, with rows along the last axis."""
-    options = {name: setting[name] for name in process.options}
+    # Any other process is configured with its options, since they may change its sites.
+    options = {name: setting[name] for name in process.options if process.vetted}
     traced = {name: np.float32(value) for name, value in options.items() if type(value) is float}
     static = tuple((name, value) for name, value in options.items() if name not in traced)
     kernel, capacity, order = _kernel(process, extras, static)

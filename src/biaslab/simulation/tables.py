@@ -1,9 +1,10 @@
 """Simulated tables: in memory, in batches, or streamed to a file."""
 
 import functools
+import itertools
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,12 +18,14 @@ from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError, listing
 from biaslab._core.provenance import __version__, seed_or_new
 from biaslab._core.resources import progress_bar, require_memory
+from biaslab.estimands.summaries import plain
 from biaslab.io.files import PathLike, replacing, require_writable
-from biaslab.models.process import Process, resolve
-from biaslab.simulation.stream import BLOCK_ROWS, MOST_ROWS, STREAM_VERSION, Extras, draw_rows
+from biaslab.models.process import Process, resolve, unambiguous
+from biaslab.simulation.stream import BLOCK_ROWS, MOST_ROWS, STREAM_VERSION, TWIN, Extras, draw_rows
+
+from .parameters import children_of, completed, require_independent_rows
 
 VALUES_PER_BATCH = 2**22
-TWIN = "_twin"
 
 
 @dataclass(frozen=True)
@@ -41,20 +44,22 @@ class Simulation:
     ) -> "Simulation":
         process = resolve(process)
         extras = Extras(*(bool(given.pop(name, False)) for name in Extras._fields))
-        for wanted, site in ((extras.twins, "A"), (extras.probability, "Y")):
-            if wanted and not (site in process.columns and process.sites[site].binary):
-                raise InputError(f"The {process.name} process has no 0/1 column {site} to use.")
-        n = whole_number("n", n, 1, MOST_ROWS)
-        return cls(process, n, seed_or_new(seed), extras, process.setting(given))
+        n, seed = whole_number("n", n, 1, MOST_ROWS), seed_or_new(seed)
+        # A hyperparameter that is given would do nothing if its children kept their defaults.
+        setting = process.setting(given, drawn=children_of(process, given))
+        process = process.configured(setting)
+        require_independent_rows(process)
+        if any(extras):
+            _require_roles(process, extras)
+        return cls(process, n, seed, extras, *completed(process, setting, [seed]))
 
     @property
     def record(self) -> dict[str, Any]:
-        setting = {name: np.asarray(value).tolist() for name, value in self.setting.items()}
         return {
             "process": self.process.name,
             "n": self.n,
             "seed": self.seed,
-            **setting,
+            **plain(self.setting),
             **self.extras._asdict(),
             "stream_version": STREAM_VERSION,
             "version": __version__,
@@ -63,7 +68,10 @@ class Simulation:
     @property
     def width(self) -> int:
         """The number of columns, or slightly more."""
-        names = (self.process.column_names(s, self.setting.get("d")) for s in self.process.columns)
+        names = (
+            self.process.column_names(s, self.process.width(self.setting))
+            for s in self.process.columns
+        )
         return (sum(map(len, names)) + self.extras.latent + 2 * self.extras.probability) * (
             1 + self.extras.twins
         )
@@ -75,7 +83,7 @@ class Simulation:
             "Stream it instead, with simulate_batches, simulate_to_file or `biaslab simulate -o`.",
         )
         drawn = draw_rows(self.process, self.setting, self.seed, start, stop, self.extras)
-        columns, places = _layout(self.process, tuple(drawn), self.setting.get("d"))
+        columns, places = _layout(self.process, tuple(drawn), self.process.width(self.setting))
         blocks = list(zip(map(np.atleast_2d, drawn.values()), places, strict=True))
         frame = create_dataframe_from_blocks(blocks, pd.RangeIndex(start, stop), columns.view())
         frame.attrs["biaslab"] = self.record
@@ -109,20 +117,42 @@ class Simulation:
                 advance(len(batch))
 
 
+def _require_roles(process: Process, extras: Extras) -> None:
+    group, outcome = (process.sites.get(name or "") for name in process.roles[:2])
+    if extras.twins and not (group and group.binary and group.kind == "sample"):
+        raise InputError(
+            f"Twins need a sampled 0/1 column A, which the {process.name} process lacks. If its "
+            "group has another name, declare it with `group=`."
+        )
+    if extras.probability and not (
+        outcome
+        and not outcome.shape
+        and (outcome.binary or (outcome.discrete and outcome.kind == "deterministic"))
+    ):
+        raise InputError(
+            f"Probabilities need a 0/1 column Y, which the {process.name} process lacks. If its "
+            "outcome has another name, declare it with `outcome=`."
+        )
+
+
 @functools.lru_cache(maxsize=64)
 def _layout(
-    process: Process, sites: tuple[str, ...], d: int | None
+    process: Process, sites: tuple[str, ...], width: int | None
 ) -> tuple[pd.Index, list[np.ndarray]]:
     """The column names, and each site's positions among them."""
     names: list[str] = []
     places = []
     for site in sites:
-        own = process.column_names(site.removesuffix(TWIN), d)
-        places.append(np.arange(len(names), len(names) + len(own)))
-        names += [name + TWIN * site.endswith(TWIN) for name in own]
+        suffix = TWIN * (site.endswith(TWIN) and site not in process.revealed.sites)
+        columns = process.column_names(site.removesuffix(suffix), width)
+        places.append(np.arange(len(names), len(names) + len(columns)))
+        names += [name + suffix for name in columns]
+    if len(set(names)) < len(names):
+        raise InputError(f"Two columns would share a name: {listing(names)}. Rename a site.")
     return pd.Index(names), places
 
 
+@unambiguous
 def simulate(
     process: str | Process, n: int = 1000, *, seed: int | None = None, **setting: Any
 ) -> pd.DataFrame:
@@ -132,15 +162,17 @@ def simulate(
         process: "linear", "nonlinear", "noisy" or your own `Process`.
         n: The number of rows.
         seed: Drawn if not given. `table.attrs["biaslab"]` records it, with the whole setting.
-        **setting: The process's parameters; `d`, the number of features; `share`, that of group
-            1; and three switches. `latent` adds the hidden columns, `probability` adds the true
-            P(Y = 1 | X, A) as `p_Y`, and `twins` adds each column again, as `X1_twin` and so
-            on, for the same person with A flipped.
+        **setting: The process's parameters, of which one that is None is drawn from its prior;
+            its options, such as `d`, the number of features, and `share`, that of group 1; and
+            three switches. `latent` adds the hidden columns, `probability` adds the true
+            P(Y = 1 | X, A) as `p_Y`, and `twins` adds each column again, as `X1_twin` and so on,
+            for the same person with A flipped.
     """
     simulation = Simulation.checked(process, n, seed, **setting)
     return simulation.frame(0, simulation.n)
 
 
+@unambiguous
 def simulate_batches(
     process: str | Process,
     n: int = 1000,
@@ -153,6 +185,7 @@ def simulate_batches(
     return Simulation.checked(process, n, seed, **setting).batches(batch_size)
 
 
+@unambiguous
 def simulate_to_file(
     process: str | Process,
     path: PathLike,
@@ -184,19 +217,36 @@ def to_sklearn(
     X holds the process's features and nothing else: no hidden, probability or twin column.
     """
     process = resolve(process)
-    d = feature_count(process, table.columns.__contains__)
-    sites = [site for site in process.columns if site not in ("A", "Y")]
-    features = [name for site in sites for name in process.column_names(site, d)]
-    if absent := [name for name in ("A", *features, "Y") if name not in table]:
+    group, outcome, *_ = process.roles
+    if not (group and outcome):
+        role = "outcome" if group else "group"
+        raise InputError(
+            f"Say which column of the {process.name} process is its {role}, with `{role}=`."
+        )
+    width = feature_count(process, table.columns.__contains__)
+
+    def names(*sites: str) -> list[str]:
+        return [name for site in sites for name in process.column_names(site, width)]
+
+    features = names(*process.feature_sites)
+    if absent := [
+        name for name in (*names(group), *features, *names(outcome)) if name not in table
+    ]:
         raise InputError(f"The table has no column {listing(absent)}.")
-    return table[features], table["Y"], table["A"]
+    return (
+        table[features],
+        table[names(outcome)].squeeze(axis=1),
+        table[names(group)].squeeze(axis=1),
+    )
 
 
-def feature_count(process: Process, has_column: Any) -> int | None:
-    """The `d` of a table, for a process that has that option."""
-    if "d" not in process.options:
+def numbered_columns(site: str, has_column: Callable[[str], bool]) -> int:
+    """How many of site1, site2 and so on a table has."""
+    return next(count for count in itertools.count() if not has_column(f"{site}{count + 1}"))
+
+
+def feature_count(process: Process, has_column: Callable[[str], bool]) -> int | None:
+    """A table's number of features, for a process that has an option for it."""
+    if not process.option_roles.width:
         return None
-    d = 1
-    while has_column(f"X{d + 1}"):
-        d += 1
-    return d
+    return max(numbered_columns(str(process.roles.leading_features), has_column), 1)

@@ -1,5 +1,6 @@
 """Simulation-based calibration: whether posteriors are right on average over the prior."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,17 +10,27 @@ import pandas as pd
 import pyarrow as pa
 
 from biaslab._core.checks import by_name, open_probability, real_number, require_known
-from biaslab._core.errors import InputError
+from biaslab._core.errors import InputError, listing
 from biaslab._core.fingerprint import fingerprint
+from biaslab._core.types import Setting
 from biaslab.estimands.summaries import plain
-from biaslab.inference.engine import Effort
+from biaslab.inference.engine import checked_effort
+from biaslab.inference.target.model import Model
 from biaslab.inference.target.prior import draw_parameters
 from biaslab.io.files import PathLike
 from biaslab.models.priors import PriorSet, checked_priors
-from biaslab.models.process import Process, resolve
+from biaslab.models.process import Process, resolve, unambiguous
 
 from .folder import Batch
-from .replicates import DRAWS, MOST_FAILED_SHARE, Fitter, Scenario, failure_warning, replicate_seeds
+from .replicates import (
+    DRAWS,
+    MOST_FAILED_SHARE,
+    Fitter,
+    Scenario,
+    checked_size,
+    failure_warning,
+    replicate_seeds,
+)
 from .running import Execution, run
 from .uniformity import RANKS, uniformity_p_value
 
@@ -35,12 +46,12 @@ class Ranking:
     scenarios: Sequence[Scenario]
     seed: int
     priors: PriorSet
-    fixed: Mapping[str, Any]
+    fixed: Setting
     posterior: Sampler | None
 
     @property
     def settings(self) -> dict[str, Any]:
-        fitting = self.fitter.settings
+        fitting = self.fitter.settings(self.scenarios)
         return {
             "kind": "sbc",
             **fitting,
@@ -52,20 +63,24 @@ class Ranking:
         }
 
     @property
-    def calls_user_code(self) -> bool:
-        return self.posterior is not None
+    def user_functions(self) -> list[Callable[..., object]]:
+        return [self.posterior] if self.posterior else []
 
     def run(self, batch: Batch) -> pa.Table:
-        source, model = self.fitter.source, self.fitter.model
+        source, target = (
+            self.fitter.source.configured(self.scenarios[0]),
+            self.fitter.target(self.scenarios[0]),
+        )
+        model = target.model
         numbers = range(batch.start, batch.stop)
         seeds = replicate_seeds(self.seed, self.scenarios[0], numbers)
         prior_seeds = replicate_seeds(self.seed, "prior", numbers)
         drawn = draw_parameters(source, self.priors, self.fixed, np.array(prior_seeds))
         scenarios = [{**self.scenarios[0], **source.unpack(vector)} for vector in drawn]
-        posterior = self.fitter.posterior(scenarios, seeds)
+        posterior = self.fitter.posterior(target, scenarios, seeds)
         if self.posterior:
             draws = np.array(
-                [self._their_draws(*pair) for pair in zip(scenarios, seeds, strict=True)]
+                [self._their_draws(model, *pair) for pair in zip(scenarios, seeds, strict=True)]
             )
             failed = np.zeros(len(seeds), bool)
         else:
@@ -78,7 +93,7 @@ class Ranking:
         names = [name for name in model.free_names if name in source.scalar_names]
         truths = drawn[:, None, [source.scalar_names.index(name) for name in names]]
         values = np.concatenate([truths, draws[..., list(map(model.free_names.index, names))]], 1)
-        if names == model.free_names and model.process.separable:
+        if names == model.free_names and model.factors.separable:
             # This one depends on the data, so it exposes a posterior that ignores them.
             values = np.dstack([values, posterior.log_likelihood(values)])
             names = [*names, LOG_LIKELIHOOD]
@@ -100,11 +115,10 @@ class Ranking:
             }
         )
 
-    def _their_draws(self, scenario: Scenario, seed: int) -> np.ndarray:
+    def _their_draws(self, model: Model, scenario: Scenario, seed: int) -> np.ndarray:
         assert self.posterior
-        model = self.fitter.model
         found = self.posterior(self.fitter.simulation(scenario, seed).frame(0, scenario["n"]), seed)
-        sizes = {name: np.size(model.process.parameters[name]) for name in model.free}
+        sizes = {name: math.prod(model.process.sites[name].shape) for name in model.free}
         for name, size in sizes.items():
             if found is None or name not in found or np.size(found[name]) < size * (RANKS - 1):
                 raise InputError(f"`posterior` must return at least {RANKS - 1} draws of {name}.")
@@ -115,19 +129,21 @@ def _spaced(draws: np.ndarray) -> np.ndarray:
     return draws[np.linspace(0, len(draws) - 1, RANKS - 1).round().astype(int)]
 
 
+@unambiguous
 def sbc(
     process: str | Process,
     n: int = 500,
     *,
     replicates: int = 1000,
     seed: int | None = None,
-    priors: Mapping[str, Any] | None = None,
-    fixed: Mapping[str, Any] | None = None,
+    priors: Setting | None = None,
+    fixed: Setting | None = None,
     fit_as: str | Process | None = None,
     posterior: Sampler | None = None,
     alpha: float = 0.01,
     sampler: str = "auto",
     draws: int = DRAWS,
+    target_accept: float | None = None,
     out: PathLike | None = None,
     client: Any = None,
     batch_size: int | None = None,
@@ -148,19 +164,26 @@ def sbc(
     priors, fixed = by_name("priors", priors), by_name("fixed", fixed)
     require_known([*priors, *fixed], {**source.parameters, **fitted.parameters}, "parameter")
 
-    def known_to(process: Process, given: Mapping[str, Any]) -> dict[str, Any]:
+    def known_to(process: Process, given: Setting) -> dict[str, Any]:
         return {name: value for name, value in given.items() if name in process.parameters}
 
-    held = source.checked_values(known_to(source, fixed))
-    source_priors = checked_priors(source, known_to(source, priors))
-    effort = Effort.checked(draws, sampler)
-    fitter = Fitter.checked(
-        source, fitted, known_to(fitted, priors), known_to(fitted, fixed), effort
+    require_known(options, source.options, f"option of the {source.name} process:")
+    scenario = {"n": checked_size(n), **source.checked_options(options)}
+    configured = source.configured(scenario)
+    held = configured.checked_values(known_to(source, fixed))
+    for name in configured.children:
+        if name in held and (parents := configured.graph.parents[name] - held.keys()):
+            raise InputError(
+                f"A fixed {name} is evidence about {listing(sorted(parents))}, which sbc would "
+                "draw from the prior regardless. Fix both, or neither."
+            )
+    source_priors = checked_priors(configured, known_to(source, priors))
+    effort = checked_effort(draws, sampler, target_accept)
+    fitter = Fitter.of(
+        source, fitted, known_to(fitted, priors), known_to(fitted, fixed), effort, options
     )
-    if not set(fitter.model.free_names) & set(source.scalar_names):
+    if not set(fitter.target(scenario).model.free_names) & set(configured.scalar_names):
         raise InputError(f"The {source.name} and {fitted.name} processes share no parameter.")
-    setting = source.setting(options)
-    scenario = {"n": fitter.checked_size(n), **{name: setting[name] for name in source.options}}
     # Below this, the simulated null distribution could not resolve a corrected p-value.
     alpha = open_probability("alpha", real_number("alpha", alpha, 0.001, 1))
     job = Ranking(fitter, [scenario], how.seed(seed), source_priors, held, posterior)

@@ -63,11 +63,12 @@ class Folder:
         there, here = (
             {"stream": own["stream_version"], **own["settings"]} for own in (stored, wanted)
         )
-        for name in here:
-            if there.get(name) != here[name]:
+        for name in {**there, **here}:
+            # The first release did not record the columns, so their absence says nothing.
+            if there.get(name) != here.get(name) and (name != "columns" or name in there):
                 raise InputError(
                     f"{self.path} holds a different study, with {name} = {there.get(name)!r:.200} "
-                    f"instead of {here[name]!r:.200}. Use a new folder."
+                    f"instead of {here.get(name)!r:.200}. Use a new folder."
                 )
         return stored | {
             "replicates": max(stored["replicates"], wanted["replicates"]),
@@ -121,6 +122,6 @@ class Folder:
 
 def joined(parts: list[pa.Table], replicates: int) -> pd.DataFrame:
     """All batches' rows in one order, however they were split and whenever they finished."""
-    rows = pa.concat_tables(parts).to_pandas()
+    rows = pa.concat_tables(parts, promote_options="default").to_pandas()
     rows = rows[rows["replicate"] < replicates]
     return rows.sort_values(["scenario", "replicate"], kind="stable", ignore_index=True)

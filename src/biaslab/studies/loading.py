@@ -5,7 +5,7 @@ from biaslab.io.files import PathLike
 
 from .calibration import Calibration
 from .folder import Folder, joined
-from .recovery import Study
+from .recovery.result import Study
 
 
 def load_study(path: PathLike) -> Study | Calibration:

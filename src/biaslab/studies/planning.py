@@ -1,7 +1,7 @@
 """Sample-size planning: the smallest table in which an effect's interval excludes zero."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +11,27 @@ from scipy.special import ndtri
 from biaslab._core.checks import open_probability, require_known, whole_number
 from biaslab._core.errors import InputError
 from biaslab._core.provenance import seed_or_new
+from biaslab._core.types import Setting
 from biaslab.estimands import quantities
+from biaslab.estimands.population import GAPS
 from biaslab.estimands.summaries import PROB, estimate, plain
-from biaslab.inference.engine import Effort
+from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.prior import prior_draws
-from biaslab.models.process import Process, resolve
+from biaslab.models.process import Process, resolve, unambiguous
+from biaslab.simulation.parameters import completed
 
-from . import performance
-from .recovery import Recovery
-from .replicates import DRAWS, MOST_FAILED_SHARE, MOST_REPLICATES, Fitter, failure_warning
+from .recovery import performance
+from .recovery.influence import idle_parameters
+from .recovery.job import Recovery
+from .replicates import (
+    DRAWS,
+    MOST_FAILED_SHARE,
+    MOST_REPLICATES,
+    Fitter,
+    Target,
+    checked_size,
+    failure_warning,
+)
 from .running import Execution, run
 
 SMALLEST_N = 10
@@ -84,6 +96,7 @@ class Plan:
         return "\n".join([self.message, *self.warnings])
 
 
+@unambiguous
 def plan(
     process: str | Process,
     *,
@@ -92,8 +105,8 @@ def plan(
     replicates: int = 1000,
     max_n: int = 100_000,
     seed: int | None = None,
-    priors: Mapping[str, Any] | None = None,
-    fixed: Mapping[str, Any] | None = None,
+    priors: Setting | None = None,
+    fixed: Setting | None = None,
     prob: float = PROB,
     client: Any = None,
     progress: bool = True,
@@ -105,19 +118,28 @@ def plan(
     that, and `setting` gives the true parameters. The other arguments are as in `recover`.
     """
     source, seed, how = resolve(process), seed_or_new(seed), Execution(None, client, None, progress)
-    fitter = Fitter.checked(source, None, priors, fixed, Effort(DRAWS))
+    fitter = Fitter.of(source, None, priors, fixed, Effort(DRAWS), setting)
     target, prob = open_probability("power", power), open_probability("prob", prob)
     replicates = whole_number("replicates", replicates, 20, MOST_REPLICATES)
-    max_n = fitter.checked_size(whole_number("max_n", max_n, SMALLEST_N, 10**7))
-    setting, detect = source.setting(setting), str(detect).replace(" ", "")
-    truths = quantities.truths(source, setting)
-    signed = [name for name, own in truths.items() if own["signed"] and name not in (fixed or {})]
+    max_n = checked_size(whole_number("max_n", max_n, SMALLEST_N, 10**7))
+    setting, detect = source.setting(setting, drawn=source.children), str(detect).replace(" ", "")
+    source, fitted = source.configured(setting), fitter.target(setting)
+    idle = idle_parameters(source, setting)
+    truths, again = (
+        quantities.truths(source, drawn, idle) for drawn in completed(source, setting, [0, 1])
+    )
+    signed = [name for name, known in truths.items() if known.signed and name not in (fixed or {})]
     require_known([detect], signed, "signed quantity to detect:")
-    population = [] if detect in quantities.reported(fitter.model, []) else [detect]
-    if population and detect in quantities.differences(source):
-        raise InputError(f"Both terms of {detect} are fixed, so there is nothing to detect.")
-    _require_open_sign(detect, fitter, setting, prob)
-    truth, tried = truths[detect]["truth"], dict[int, dict[str, Any]]()
+    if truths[detect].truth != again[detect].truth:  # NaN too
+        raise InputError(
+            f"{detect} has no one true value to detect: it is drawn for each table, or has no part "
+            "in the data at this setting."
+        )
+    population = [] if detect in quantities.reported(fitted.model, []) else [detect]
+    if population and detect not in (*GAPS, "gap_clean"):
+        raise InputError(f"Every term of {detect} is fixed, so there is nothing to detect.")
+    _require_open_sign(detect, fitted, setting, prob)
+    truth, tried = truths[detect].truth, dict[int, dict[str, Any]]()
 
     def power_at(n: int, count: int) -> float:
         if tried.get(n, {}).get("replicates", 0) < count:
@@ -149,14 +171,10 @@ def plan(
     return Plan(detect, target, n, n_mcse, found["power"], found["power_mcse"], curve, seed)
 
 
-def _require_open_sign(
-    detect: str, fitter: Fitter, setting: Mapping[str, Any], prob: float
-) -> None:
-    model, fixed = fitter.model, fitter.fixed
+def _require_open_sign(detect: str, target: Target, setting: Setting, prob: float) -> None:
+    model, fixed = target
     draws = prior_draws(model, fixed)[None]
-    prior = estimate(
-        quantities.draws_of([detect], model, fixed, draws, setting.get("share", 0.5)), prob
-    )
+    prior = estimate(quantities.draws_of([detect], model, fixed, draws, setting), prob)
     if prior["lower"] > 0 or prior["upper"] < 0:
         raise InputError(
             f"Under these priors and fixed values, the interval of {detect} excludes zero without "

@@ -11,7 +11,7 @@ from biaslab._core.checks import require_known
 from biaslab._core.errors import InputError
 
 from . import uniformity
-from .performance import covers
+from .recovery.performance import covers
 
 MOST_PANELS = 36
 MOST_POINTS = 500
@@ -73,6 +73,16 @@ def _log_axis_of_n(axis: Any, sizes: Sequence[int]) -> None:
     axis.minorticks_off()
 
 
+def _against_drawn_truths(
+    axis: Any, rows: pd.DataFrame, series: pd.Series, order: list[str]
+) -> None:
+    for label, points in rows.groupby(series, sort=False):
+        colour = f"C{order.index(label)}"
+        axis.scatter(points["truth"], points["mean"], 6, colour, alpha=0.4, linewidths=0)
+        axis.plot([], [], "o", color=colour, label=label or None)
+    axis.axline((rows["truth"].mean(),) * 2, slope=1, color="k", linewidth=1, label="truth")
+
+
 def estimates(study: Any, parameters: Sequence[str] | None) -> Any:
     rows = study.replicates.query("not failed and replicate < @MOST_POINTS")
     names = _chosen(rows, parameters)
@@ -80,8 +90,12 @@ def estimates(study: Any, parameters: Sequence[str] | None) -> Any:
     series = _labels(study, rows, [name for name in study.scenarios if name != "n"])
     order = series.unique().tolist()
     for name, axis in zip(names, axes.flat, strict=False):
-        own = rows[rows["parameter"] == name]
+        own = rows[rows["parameter"] == name].dropna(subset="truth")
         truths = np.unique(own["truth"].round(9))
+        if own.groupby("scenario")["truth"].nunique().max() > 1:  # drawn for each table
+            _against_drawn_truths(axis, own, series, order)
+            axis.set(title=name, xlabel="truth", ylabel="estimate")
+            continue
         room = 0.5 * (np.diff(truths).min() if len(truths) > 1 else own["mean"].std() or 1)
         for label, points in own.groupby(series, sort=False):
             place = order.index(label)
@@ -124,6 +138,11 @@ def zipper(study: Any, parameter: str) -> Any:
     panels = rows.groupby(_labels(study, rows), sort=False)
     figure, axes = _panels(panels.ngroups, min(panels.ngroups, 3), sharey=True)
     for (label, own), axis in zip(panels, axes.flat, strict=False):
+        drawn = own["truth"].nunique() > 1
+        if drawn:  # so each interval is shown around its own truth
+            own = own.assign(
+                **{k: own[k] - own["truth"] for k in ("mean", "lower", "upper", "truth")}
+            )
         error = own["mean"] - own["truth"]
         arm = np.where(error > 0, own["mean"] - own["lower"], own["upper"] - own["mean"])
         ranked = own.iloc[np.argsort(abs(error).to_numpy() / np.maximum(arm, 1e-300))]
@@ -137,7 +156,7 @@ def zipper(study: Any, parameter: str) -> Any:
         axis.set_title(
             f"{label}\n{covers(own, own['truth']).mean():.1%} cover".strip(), fontsize=10
         )
-        axis.set_xlabel(parameter)
+        axis.set_xlabel(f"{parameter} minus its truth" if drawn else parameter)
     figure.supylabel("percentile of the error", fontsize=10)
     return _legend(figure)
 

@@ -2,26 +2,28 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from biaslab._core.checks import whole_number
-from biaslab._core.errors import InputError, listing
+from biaslab._core.checks import by_name, whole_number
+from biaslab._core.errors import InputError
 from biaslab._core.fingerprint import fingerprint
 from biaslab._core.resources import require_memory
+from biaslab._core.types import Setting
 from biaslab.estimands.summaries import plain
-from biaslab.fitting.result import informative_rows
+from biaslab.fitting.columns import Observed, informative_rows, observe
 from biaslab.inference import engine
-from biaslab.inference.engine import Effort, Sample
-from biaslab.inference.samplers.grid import blockwise
-from biaslab.inference.target.density import Model
-from biaslab.inference.target.posterior import Posterior, checked_model
+from biaslab.inference.sample import Sample
+from biaslab.inference.samplers.base import Effort
+from biaslab.inference.target.model import Model, checked_model
+from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.rows import Rows
 from biaslab.models.process import Process, resolve
-from biaslab.simulation.stream import Extras, draw_rows
+from biaslab.simulation.parameters import completed, require_independent_rows
+from biaslab.simulation.stream import BLOCK_ROWS, Extras, draw_rows
 from biaslab.simulation.tables import Simulation
 
 DRAWS = 200  # in each chain, which aims at 400 effective draws a fit
@@ -30,7 +32,7 @@ MOST_REPLICATES = 10**7
 ROWS_PER_BATCH = 2**18
 MOST_FAILED_SHARE = 0.01  # beyond this, a study's summary cannot be trusted
 
-Scenario = Mapping[str, Any]  # n, then the process's parameters and options
+Scenario = Setting  # n, then the process's parameters and options; None for one that is drawn
 
 
 def replicate_seeds(seed: int, stream: Any, replicates: range) -> list[int]:
@@ -44,79 +46,136 @@ def identity(process: Process) -> str:
     return process.name if process.built_in else f"{process.name} {fingerprint(process.model)}"
 
 
-@dataclass(frozen=True)
-class Fitter:
-    """The process that makes a study's tables, and the model that is fitted to them."""
+class Target(NamedTuple):
+    """The model that is fitted in one scenario, and a parameter vector with its fixed values."""
 
-    source: Process
     model: Model
     fixed: np.ndarray
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """The process that makes a study's tables, and the one that is fitted to them.
+
+    `shared` are the options whose values in a scenario reach the fits too.
+    """
+
+    source: Process
+    fitted: Process
+    priors: Setting
+    fixed: Setting
     effort: Effort
+    shared: tuple[str, ...]
 
     @classmethod
-    def checked(
+    def of(
         cls,
         source: Process,
         fit_as: str | Process | None,
-        priors: Mapping[str, Any] | None,
-        fixed: Mapping[str, Any] | None,
+        priors: Setting | None,
+        fixed: Setting | None,
         effort: Effort,
+        given: Collection[str],
     ) -> "Fitter":
+        """Another process keeps its own default for an option that is not `given`."""
         fitted = source if fit_as is None else resolve(fit_as)
-        made, needed = (
-            [name for site in process.columns for name in process.column_names(site, 1)]
-            for process in (source, fitted)
+        shared = [name for name in fitted.options if name in source.options and name in given]
+        return cls(
+            source,
+            fitted,
+            by_name("priors", priors),
+            by_name("fixed", fixed),
+            effort,
+            tuple(shared),
         )
-        if absent := [name for name in needed if name not in made]:
-            raise InputError(
-                f"The {fitted.name} process needs the columns {listing(absent)}, which the "
-                f"{source.name} process does not make."
-            )
-        return cls(source, *checked_model(fitted, priors, fixed), effort)
 
-    @property
-    def fixed_values(self) -> dict[str, Any]:
-        values = self.model.process.unpack(self.fixed)
-        return {name: plain(v) for name, v in values.items() if name not in self.model.free}
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {
-            "process": identity(self.source),
-            "fit_as": identity(self.model.process),
-            "priors": {name: prior.text for name, prior in self.model.priors},
-            "fixed": self.fixed_values,
-            **self.effort._asdict(),
-        }
-
-    def checked_size(self, n: Any) -> int:
-        n = whole_number("n", n, 1, MOST_ROWS)
-        require_memory(400 * n, f"Fitting replicates of {n:,} rows", "Use a smaller n.")
-        return n
-
-    def batch_size(self, n: int) -> int:
-        together = self.effort.sampler == "auto" and blockwise.free_blocks(self.model)
-        most = max(128 * DRAWS // self.effort.draws, 1) if together else 4
-        return min(max(ROWS_PER_BATCH // n, 1), most)
+    def options(self, scenario: Scenario) -> dict[str, Any]:
+        return {name: scenario[name] for name in self.shared}
 
     def simulation(self, scenario: Scenario, seed: int) -> Simulation:
-        setting = {name: value for name, value in scenario.items() if name != "n"}
-        return Simulation(self.source, scenario["n"], seed, Extras(), setting)
+        source = self.source.configured(scenario)
+        setting = dict.fromkeys(source.parameters) | {k: v for k, v in scenario.items() if k != "n"}
+        return Simulation(
+            source, scenario["n"], seed, Extras(), *completed(source, setting, [seed])
+        )
 
-    def posterior(self, scenarios: Sequence[Scenario], seeds: Sequence[int]) -> Posterior:
-        fitted, tables = self.model.process, []
-        # X1 and Y are the same at any d, so features that no fit reads need not be drawn.
-        lean = {"d": 1} if self.source.first_feature_only and fitted.first_feature_only else {}
+    def _observed(self, scenario: Scenario, seed: int, n: int) -> Observed:
+        table = self.simulation(scenario, seed).frame(0, n)
+        table.attrs = {}  # the fit's options are the study's to decide
+        try:
+            return observe(self.fitted, table, options=self.options(scenario))
+        except InputError as error:
+            both = f"the {self.fitted.name} process to tables of the {self.source.name} process"
+            raise InputError(f"Cannot fit {both}. {error}") from error
+
+    def target(self, scenario: Scenario) -> Target:
+        source = self.source.configured(scenario)
+        require_independent_rows(source)
+        same = self.fitted is self.source
+        fitted = source if same else self._observed(scenario, 0, BLOCK_ROWS).process
+        return Target(*checked_model(fitted, self.priors, self.fixed))
+
+    def settings(self, scenarios: Sequence[Scenario]) -> dict[str, Any]:
+        """What a folder must agree on, to be continued. Asking also checks each set of options."""
+        by_options = {repr(plain([s[name] for name in self.source.options])): s for s in scenarios}
+        (model, fixed), *_ = [self.target(scenario) for scenario in by_options.values()]
+        values = model.process.unpack(fixed)
+        changed = [
+            name
+            for name in self.shared
+            if not self.fitted.vetted
+            and any(plain(s[name]) != plain(self.fitted.options[name]) for s in scenarios)
+        ]
+        defaults = None if self.fitted is self.source or self.fitted.vetted else self.fitted.options
+        occasional = {
+            "options_in_fits": changed,
+            "fit_as_options": plain(defaults),
+            "derived": list(model.derived),
+            "target_accept": self.effort.target_accept,
+            "columns": [] if self.fitted.vetted else list(self.fitted.columns),
+        }
+        return {
+            "process": identity(self.source),
+            "fit_as": identity(self.fitted),
+            "priors": {name: prior.text for name, prior in model.priors},
+            "fixed": {
+                name: plain(value) for name, value in values.items() if name not in model.free
+            },
+            "draws": self.effort.draws,
+            "sampler": self.effort.sampler,
+            **{name: value for name, value in occasional.items() if value},
+        }
+
+    def batch_size(self, scenario: Scenario) -> int:
+        most = engine.tables_at_once(self.target(scenario).model, self.effort)
+        return min(max(ROWS_PER_BATCH // scenario["n"], 1), most)
+
+    def posterior(
+        self, target: Target, scenarios: Sequence[Scenario], seeds: Sequence[int]
+    ) -> Posterior:
+        """For scenarios that share their options, and have a value for every parameter."""
+        source, fitted, tables = self.source.configured(scenarios[0]), target.model.process, []
+        # X1 and Y are the same at any width, so features that no fit reads need not be drawn.
+        lean = source.ignores_later_features and fitted.ignores_later_features
+        narrow = {str(source.option_roles.width): 1} if lean else {}
         for scenario, seed in zip(scenarios, seeds, strict=True):
-            drawn = draw_rows(self.source, {**scenario, **lean}, seed, 0, scenario["n"])
-            tables.append(
-                informative_rows(fitted, {site: drawn[site].T for site in fitted.columns})
-            )
-        return Posterior(self.model, self.fixed, Rows.join(tables))
+            if fitted is source or lean:
+                drawn = draw_rows(source, {**scenario, **narrow}, seed, 0, scenario["n"])
+                data = {site: drawn[site].T for site in fitted.columns}
+            else:
+                data = self._observed(scenario, seed, scenario["n"]).data
+            tables.append(informative_rows(fitted, data))
+        return Posterior(*target, Rows.join(tables))
 
     def sample(self, posterior: Posterior, seeds: Sequence[int]) -> list[Sample]:
         """As `fit` would, given each table alone with its seed."""
         return engine.sample(posterior, list(map(np.random.default_rng, seeds)), self.effort)
+
+
+def checked_size(n: Any) -> int:
+    n = whole_number("n", n, 1, MOST_ROWS)
+    require_memory(400 * n, f"Fitting replicates of {n:,} rows", "Use a smaller n.")
+    return n
 
 
 def failure_warning(who: str, failed: int, total: int, example: str) -> list[str]:

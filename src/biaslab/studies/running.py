@@ -1,8 +1,7 @@
 """Running a study's batches here or on a Dask cluster, and keeping what finishes."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,15 +10,15 @@ import pyarrow as pa
 
 from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError
+from biaslab._core.fingerprint import in_use
 from biaslab._core.provenance import seed_or_new
 from biaslab._core.resources import progress_bar
 from biaslab._core.threads import in_threads
 from biaslab.io.files import PathLike
 
+from . import cluster
 from .folder import Batch, Folder, joined, manifest_for
 from .replicates import MOST_REPLICATES, Fitter, Scenario
-
-BATCHES_IN_FLIGHT = 256
 
 
 class Job(Protocol):
@@ -32,7 +31,7 @@ class Job(Protocol):
     @property
     def settings(self) -> dict[str, Any]: ...
     @property
-    def calls_user_code(self) -> bool: ...
+    def user_functions(self) -> list[Callable[..., object]]: ...
     def run(self, batch: Batch) -> pa.Table: ...
 
 
@@ -58,7 +57,8 @@ def run(job: Job, replicates: int, how: Execution) -> tuple[pd.DataFrame, dict[s
         raise InputError("The name of the study's folder is empty.")
     manifest, folder = manifest_for(job.settings, replicates), Folder(how.out) if how.out else None
     with ExitStack() as stack:
-        client = stack.enter_context(_connected(how.client))
+        client = stack.enter_context(cluster.connected(how.client))
+        stack.enter_context(in_use(job.user_functions))
         done = []
         if folder:
             stack.enter_context(folder.claimed(manifest))
@@ -68,7 +68,7 @@ def run(job: Job, replicates: int, how: Execution) -> tuple[pd.DataFrame, dict[s
         total = replicates * len(job.scenarios)
         advance = stack.enter_context(progress_bar("Fitting", total, how.progress))
         advance(total - sum(batch.stop - batch.start for batch in todo))
-        for batch, rows in _on_cluster(job, todo, client) if client else _here(job, todo):
+        for batch, rows in cluster.run_batches(job, todo, client) if client else _here(job, todo):
             if folder:
                 folder.write(batch, rows)
             parts.append(rows)
@@ -81,7 +81,7 @@ def _remaining(job: Job, replicates: int, done: list[Batch], size: int | None) -
     for batch in done:
         wanted[batch.scenario, batch.start : batch.stop] = False
     for index, scenario in enumerate(job.scenarios):
-        step = size or job.fitter.batch_size(scenario["n"])
+        step = size or job.fitter.batch_size(scenario)
         edges = np.flatnonzero(np.diff(wanted[index], prepend=False, append=False))
         for start, stop in edges.reshape(-1, 2).tolist():
             yield from (Batch(index, at, min(at + step, stop)) for at in range(start, stop, step))
@@ -89,40 +89,4 @@ def _remaining(job: Job, replicates: int, done: list[Batch], size: int | None) -
 
 def _here(job: Job, todo: list[Batch]) -> Iterator[tuple[Batch, pa.Table]]:
     # A user's function need not be thread-safe.
-    return zip(todo, (map if job.calls_user_code else in_threads)(job.run, todo), strict=True)
-
-
-@contextmanager
-def _connected(client: Any) -> Iterator[Any]:
-    if not isinstance(client, str):
-        yield client
-        return
-    try:
-        from distributed import Client
-
-        connection = Client(client, timeout=10, set_as_default=False)
-    except ImportError:
-        raise InputError("A cluster needs Dask: install biaslab's `dask` extra.") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {client}: {error}") from None
-    with connection:
-        yield connection
-
-
-def _run_batch(job: Job, batch: tuple[int, int, int]) -> tuple[Batch, pa.Table]:
-    return Batch(*batch), job.run(Batch(*batch))
-
-
-def _on_cluster(job: Job, todo: list[Batch], client: Any) -> Iterator[tuple[Batch, pa.Table]]:
-    from distributed import as_completed
-
-    # As a task, the job reaches each worker once, and is remade if a worker dies holding it.
-    shared = client.submit(lambda: job, pure=False)
-    waiting = (client.submit(_run_batch, shared, tuple(batch), pure=False) for batch in todo)
-    running = as_completed(list(itertools.islice(waiting, BATCHES_IN_FLIGHT)), loop=client.loop)
-    try:
-        for future in running:
-            running.update(list(itertools.islice(waiting, 1)))
-            yield future.result()
-    finally:
-        client.cancel(shared)  # and with it every batch that has not finished
+    return zip(todo, (map if job.user_functions else in_threads)(job.run, todo), strict=True)

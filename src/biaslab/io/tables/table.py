@@ -1,8 +1,9 @@
 """A table from any source, with its columns found by name and read only when wanted."""
 
+import json
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,16 @@ Loader = Callable[[list[int]], tuple[list[Any], Any]]
 
 @dataclass
 class Table:
-    """`size` is the number of rows, or an estimate. `mark` is as in `Column`."""
+    """`size` is the number of rows, or an estimate. `mark` is as in `Column`.
+
+    `setting` is what `simulate` recorded, where the table came from it and the source keeps that.
+    """
 
     names: list[str]
     size: int
     load: Loader
     mark: str | None = None
+    setting: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._by_key: dict[str, list[int]] = {}
@@ -87,7 +92,9 @@ def open_table(source: Any, expected: Sequence[str], sheet: str | None = None) -
             )
             return list(map(as_arrow, found)), range(1, len(frame) + 1)
 
-        return Table(list(map(str, labels)), len(frame), load)
+        return Table(
+            list(map(str, labels)), len(frame), load, setting=source.attrs.get("biaslab", {})
+        )
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):  # Polars, Arrow
         table = pa.table(source)
         return _arrow_table(table.column_names, len(table), table.select)
@@ -121,6 +128,7 @@ def _open_file(path: Path, expected: Sequence[str], sheet: str | None) -> Table:
 
             file = ParquetFile(path)
             table = _arrow_table(file.schema_arrow.names, file.metadata.num_rows, file.read)
+            table.setting = json.loads((file.schema_arrow.metadata or {}).get(b"biaslab", "{}"))
         elif path.suffix.lower() in SPREADSHEETS:
             table = Table(*spreadsheet(path, expected, sheet))
         else:

@@ -22,10 +22,10 @@ def proportion(hits: pd.Series) -> tuple[float, float]:
     return share, np.sqrt(share * (1 - share) / max(hits.count(), 1))
 
 
-def measures(rows: pd.DataFrame, truth: float, signed: bool, boundary: bool) -> dict[str, float]:
+def measures(rows: pd.DataFrame, signed: bool, boundary: bool) -> dict[str, float]:
     """For the successful replicates of one estimator, quantity and scenario."""
-    absent = (np.nan, np.nan)
-    on_zero = boundary and abs(truth) < SLACK  # where every interval excludes zero
+    absent, truth = (np.nan, np.nan), rows["truth"]
+    on_zero = boundary and (abs(truth) < SLACK).all()  # where every interval excludes zero
     error, spread = rows["mean"] - truth, rows["mean"].std()
     mse, mse_error = _average(error**2)
     found = {
@@ -34,7 +34,7 @@ def measures(rows: pd.DataFrame, truth: float, signed: bool, boundary: bool) -> 
         "rmse": (np.sqrt(mse), mse_error / (2 * np.sqrt(mse)) if mse else 0.0),
         "posterior_sd": _average(rows["sd"]),
         "width": _average(rows["upper"] - rows["lower"]),
-        "coverage": absent if boundary or np.isnan(truth) else proportion(covers(rows, truth)),
+        "coverage": absent if boundary or truth.isna().any() else proportion(covers(rows, truth)),
         "contraction": _average(rows["contraction"]),
         "excludes_zero": proportion(1 - covers(rows, 0.0)) if signed and not on_zero else absent,
         "lower_limit": _average(rows["lower"]),

@@ -1,0 +1,63 @@
+"""Climbing from many starts at once, by BFGS in single precision."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from biaslab.inference.target.posterior import Posterior
+
+LONGEST_STEP = 1.0  # in `units`, so that a climb stays in the basin where it starts
+SHORTEST_LENGTH = 1e-9
+ARRIVED = 0.05  # twice the rise that is still expected
+
+
+class Climbers(NamedTuple):
+    """Each one's table, where it stands, how high, and its estimate of the covariance there."""
+
+    tables: np.ndarray
+    points: np.ndarray
+    heights: np.ndarray
+    covariances: np.ndarray
+
+    def of(self, chosen: np.ndarray) -> "Climbers":
+        return Climbers(*(part[chosen] for part in self))
+
+
+def climb(posterior: Posterior, start: Climbers, units: np.ndarray) -> Climbers:
+    """Each round tries one step for each climber, so that a line search holds no other one up."""
+    tables, points, covariances = start.tables, start.points.copy(), start.covariances.copy()
+    heights, gradients = posterior.rough_gradient(tables, points)
+    lengths, active = np.ones(len(points)), np.flatnonzero(np.isfinite(heights))
+    for _ in range(100 + 10 * points.shape[1]):
+        directions = np.einsum("kij,kj->ki", covariances[active], gradients[active])
+        rises = np.einsum("ki,ki->k", directions, gradients[active])
+        going = (rises > ARRIVED) & (lengths[active] > SHORTEST_LENGTH)
+        if not going.any():
+            break
+        active, directions, rises = active[going], directions[going], rises[going]
+        taken = np.minimum(lengths[active], LONGEST_STEP / abs(directions / units).max(1))
+        steps = taken[:, None] * directions
+        found, slopes = posterior.rough_gradient(tables[active], points[active] + steps)
+
+        gains, expected = found - heights[active], taken * rises
+        better = gains > 1e-4 * expected
+        # A step that fails is cut to the top of the parabola through what is known.
+        cut = (0.5 * expected / np.maximum(expected - gains, expected)).clip(0.03, 0.5)
+        lengths[active] = np.where(better, 1.0, taken * cut)
+        moved = active[better]
+        covariances[moved] = _updated(
+            covariances[moved], steps[better], gradients[moved] - slopes[better]
+        )
+        points[moved] += steps[better]
+        heights[moved], gradients[moved] = found[better], slopes[better]
+    return Climbers(tables, points, heights, covariances)
+
+
+def _updated(covariances: np.ndarray, steps: np.ndarray, falls: np.ndarray) -> np.ndarray:
+    """BFGS's update, from how much the gradient fell along each step. Where it rose, none."""
+    curvatures = np.einsum("ki,ki->k", steps, falls)
+    inverse = np.divide(1, curvatures, out=np.zeros_like(curvatures), where=curvatures > 1e-10)
+    scaled, mapped = inverse[:, None] * steps, np.einsum("kij,kj->ki", covariances, falls)
+    half = (np.einsum("ki,ki->k", falls, mapped) + curvatures)[:, None] * scaled / 2 - mapped
+    change = scaled[:, :, None] * half[:, None, :]
+    return covariances + change + change.mT

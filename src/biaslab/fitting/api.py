@@ -1,0 +1,113 @@
+"""The `fit` and `load` functions."""
+
+from typing import Any
+
+import numpy as np
+
+from biaslab._core.errors import InputError
+from biaslab._core.provenance import seed_or_new, versions
+from biaslab._core.types import Setting
+from biaslab.estimands.quantities import derived_draws
+from biaslab.estimands.summaries import plain
+from biaslab.inference import engine
+from biaslab.inference.sample import Sample
+from biaslab.inference.target.model import checked_model
+from biaslab.inference.target.posterior import Posterior
+from biaslab.io.files import PathLike
+from biaslab.models.inputs import needs_data, with_inputs
+from biaslab.models.process import Process, resolve, unambiguous
+
+from . import storage
+from .columns import informative_rows, observe, restored
+from .result import Fit
+
+
+@unambiguous
+def fit(
+    process: str | Process,
+    table: Any,
+    *,
+    priors: Setting | None = None,
+    fixed: Setting | None = None,
+    sampler: str = "auto",
+    draws: int = 1000,
+    target_accept: float | None = None,
+    seed: int | None = None,
+    sheet: str | None = None,
+    **options: Any,
+) -> Fit:
+    """Infer a process's parameters from a table, by MCMC on the model's own log density.
+
+    Args:
+        process: "linear", "nonlinear", "noisy" or your own `Process`.
+        table: A pandas or Polars frame, or the path of a CSV, TSV, Parquet or xlsx file.
+        priors: Replacements by parameter: NumPyro distributions, or text such as "Beta(1, 9)".
+        fixed: Values for parameters that are known.
+        sampler: "auto" chooses among "grid", "tempered", "laplace", "mixture" and "hmc". Any of
+            those can be named, and so can "nuts", which is stock NUTS.
+        draws: Draws kept in each of four chains. The aim is a bulk ESS of half of them all.
+        target_accept: The acceptance rate of "hmc" or "nuts". Nearer 1, their steps are smaller
+            and diverge less. By default "hmc" raises it for as long as its chains diverge.
+        seed: Drawn and recorded if not given.
+        sheet: The sheet of a workbook, where several have the columns.
+        **options: The process's options. Those not given are the ones that `simulate` recorded
+            in the frame or Parquet file, or else the defaults.
+    """
+    process, seed = resolve(process), seed_or_new(seed)
+    effort = engine.checked_effort(draws, sampler, target_accept)
+    if given := [name for name in options if name in process.parameters]:
+        raise InputError(f"fit infers {given[0]}. If its value is known, give it in `fixed`.")
+    process, data = observe(process, table, sheet, options)
+    model, vector = checked_model(process, priors, fixed)
+    posterior = Posterior(model, vector, informative_rows(process, data))
+    (sample,) = engine.sample(posterior, [np.random.default_rng(seed)], effort)
+    if not np.isfinite(sample.draws).all():
+        raise InputError(f"The {process.name} process, as set up, gives this table probability 0.")
+    values = np.concatenate([sample.draws, derived_draws(model, vector, sample.draws)], axis=-1)
+    return Fit(
+        process=process.name,
+        seed=seed,
+        priors={name: prior.text for name, prior in model.priors},
+        fixed=plain(process.checked_values(fixed)),
+        options={} if process.vetted else plain(process.options),
+        versions=dict(versions()),
+        draws={k: x.copy() for k, x in process.unpack(values, model.free + model.derived).items()},
+        derived=list(model.derived),
+        data=data,
+        sample=sample,
+        source=process,
+        given_priors=dict(priors or {}),
+    )
+
+
+def load(path: PathLike, process: Process | None = None) -> Fit:
+    """Open a saved fit. No code is stored, so pass your own `process` again to use its model."""
+    record, draws, data, stats = storage.read(path)
+    if record["built_in"]:
+        process = resolve(record["process"])
+    elif process is not None:
+        process = resolve(process)
+        if process.name != record["process"]:
+            raise InputError(
+                f"{path} is a fit of the {record['process']} process, not of {process.name}."
+            )
+        process = process.configured(restored(process, record["options"]))
+        process = with_inputs(process, data) if needs_data(process) else process
+    flat = [draws[name].reshape(*draws[name].shape[:2], -1) for name in record["parameters"]]
+    diagnostics = {name: np.array(record["sample"][name], float) for name in ("ess", "r_hat")}
+    loaded = Fit(
+        **{
+            name: record[name]
+            for name in ("process", "seed", "priors", "fixed", "options", "versions", "derived")
+        },
+        draws=draws,
+        data=data,
+        sample=Sample(
+            np.concatenate(flat, axis=-1), **(record["sample"] | diagnostics), stats=stats
+        ),
+        source=process,
+        given_priors=record["priors"],
+    )
+    loaded.warnings = record["warnings"]
+    loaded.contraction = np.array(record["contraction"], float)
+    return loaded

@@ -1,0 +1,100 @@
+"""What to know before using a fit's estimates, in sentences."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from biaslab.estimands.summaries import convergence_warnings
+from biaslab.inference.diagnostics import misfit, shape
+from biaslab.inference.samplers.grid.blocks import blocks_fail
+from biaslab.inference.target.posterior import Posterior
+
+from .columns import informative_rows
+
+if TYPE_CHECKING:
+    from .result import Fit
+
+MOST_NAMED = 4
+
+
+def warnings(fit: "Fit") -> Iterator[str]:
+    yield from convergence_warnings(fit.sample, fit.model.free_names)
+    yield from _ignored_blocks(fit)
+    yield from _two_modes(fit)
+    yield from _not_identified(fit)
+    yield from _misfit(fit)
+
+
+def _ignored_blocks(fit: "Fit") -> Iterator[str]:
+    rows = informative_rows(fit.model.process, fit.data)
+    if fit.sampler != "grid" and blocks_fail(Posterior(fit.model, fit.thetas[0], rows)):
+        yield (
+            "The declared blocks do not add up to the model's log density, so they were ignored. "
+            "The fit is unaffected; correct or remove them."
+        )
+
+
+def _two_modes(fit: "Fit") -> Iterator[str]:
+    places = [
+        f"{name} is near {modes.low:.2f} ({modes.low_share:.0%}) or "
+        f"{modes.high:.2f} ({1 - modes.low_share:.0%})"
+        for name in fit.model.free_names
+        if (modes := shape.two_modes(fit.scalars[name]))
+    ]
+    if places:
+        yield (
+            f"The posterior has two modes: {'; '.join(places[:MOST_NAMED])}. A mean and an "
+            "interval describe it poorly, so look at the draws."
+        )
+
+
+def _not_identified(fit: "Fit") -> Iterator[str]:
+    process = fit.model.process
+    column = process.roles.group
+    unseen = {
+        name: block.group
+        for block in (process.blocks if fit.sampler == "grid" or process.vetted else ())
+        if column and block.group is not None and not (fit.data[column] == block.group).any()
+        for name in block.parameters
+        if name in fit.draws
+    }
+    for group in set(unseen.values()):
+        names = ", ".join(name for name in unseen if unseen[name] == group)
+        yield (
+            f"The table has only one group (no row with {column} = {group}), so it cannot inform "
+            f"{names}: not identified, and left at the prior."
+        )
+    weak = {
+        name: contraction
+        for name, contraction in zip(fit.model.free_names, fit.contraction, strict=False)
+        if contraction < shape.UNINFORMED and name not in unseen
+    }
+    if len(weak) > MOST_NAMED:
+        yield (
+            f"{len(weak)} parameters are not identified by this table, among them "
+            f"{', '.join(list(weak)[:MOST_NAMED])}: their contraction is under {shape.UNINFORMED}, "
+            "so the prior decides."
+        )
+        return
+    for name, contraction in weak.items():
+        yield (
+            f"{name} is not identified by this table: its posterior is not much narrower "
+            f"than its prior (contraction {contraction:.2f}), so the prior decides."
+        )
+
+
+def _misfit(fit: "Fit") -> Iterator[str]:
+    if not fit.model.factors.separable:
+        return
+    generator = np.random.default_rng([fit.seed, 1])
+    result = misfit.check(fit.model.process, fit.thetas, fit.data, generator)
+    if result.p_value < misfit.FALSE_ALARM_RATE:
+        size = f"p = {result.p_value:.2g}" if result.p_value > 1e-6 else "p < 1e-6"
+        advice = "The estimates may be biased."
+        if fit.model.process.built_in:
+            advice += " For a table of your own use `audit`, which estimates every coefficient."
+        yield (
+            f"The table does not look like the {fit.process} process: {result.worst} (predictive "
+            f"check, {size}). {advice}"
+        )

@@ -1,0 +1,102 @@
+"""A fit in the groups that ArviZ expects."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from biaslab._core.errors import InputError
+from biaslab._core.resources import require_memory
+from biaslab.inference.samplers.base import CHAINS
+from biaslab.inference.target import pointwise, prior
+from biaslab.inference.target.factors import factors_of
+from biaslab.io import netcdf
+from biaslab.models.roles import response_of
+
+from .columns import informative_rows
+
+if TYPE_CHECKING:
+    from .result import Fit
+
+Arrays = dict[str, np.ndarray]
+
+
+def column_dimensions(data: Mapping[str, np.ndarray]) -> dict[str, list[str]]:
+    return {name: ["row", f"{name}_column"][: column.ndim] for name, column in data.items()}
+
+
+def to_arviz(
+    fit: "Fit",
+    log_likelihood: bool | str,
+    log_prior: bool,
+    posterior_predictive: bool,
+    with_prior: bool,
+) -> Any:
+    response = response_of(fit.source) if fit.source else None
+    observed = [response] if response else list(fit.data)
+    groups: dict[str, Mapping[str, np.ndarray]] = {
+        "posterior": fit.draws,
+        "sample_stats": _sample_stats(fit),
+        "observed_data": {name: fit.data[name] for name in observed},
+        "constant_data": {
+            name: column for name, column in fit.data.items() if name not in observed
+        },
+    }
+    dims = column_dimensions(fit.data)
+    if log_likelihood:
+        groups["log_likelihood"] = _log_likelihood(fit, whole=log_likelihood == "all")
+        terms = {name: ["row"] for name in groups["log_likelihood"]}
+        dims = terms | dims
+    if posterior_predictive:
+        groups["posterior_predictive"] = _replicas(fit, fit.thetas, CHAINS)
+    if log_prior:
+        groups["log_prior"] = _by_chain(prior.log_priors(fit.model, fit.thetas), CHAINS)
+    if with_prior:
+        model, count = fit.model, len(fit.thetas)
+        groups["prior"] = model.process.unpack(fit.prior_draws[None, :count], list(fit.draws))
+        if posterior_predictive:
+            free = fit.prior_draws[:count, : len(model.free_index)]
+            groups["prior_predictive"] = _replicas(fit, model.with_fixed(free, fit.thetas[0]), 1)
+    return netcdf.for_arviz(netcdf.data_tree(groups, dims))
+
+
+def _sample_stats(fit: "Fit") -> Mapping[str, np.ndarray]:
+    sample = fit.sample
+    if sample.stats or sample.sampler in ("hmc", "nuts"):
+        return sample.stats
+    # An independence sampler takes no steps that could diverge.
+    moved = np.diff(sample.draws, axis=1, prepend=np.nan) != 0
+    return {"diverging": np.zeros(moved.shape[:2], bool), "accepted": moved.all(-1)}
+
+
+def _log_likelihood(fit: "Fit", whole: bool) -> Arrays:
+    function = pointwise.split_log_likelihood if whole else pointwise.log_likelihood
+    found = _by_chain(_over_rows(fit, function, fit.thetas), CHAINS)
+    # ArviZ 1.x refuses a row that no parameter affects, as in the linear process's group 0.
+    for values in found.values():
+        values *= 1 + 1e-10 * np.random.default_rng(0).random((*values.shape[:2], 1))
+    return found
+
+
+def _replicas(fit: "Fit", thetas: np.ndarray, chains: int) -> Arrays:
+    if not response_of(fit.known_process):
+        raise InputError(
+            f"Say which column of the {fit.process} process to predict, with `outcome=`. It must "
+            "be a sample site."
+        )
+    return _by_chain(_over_rows(fit, pointwise.replica, thetas), chains)
+
+
+def _by_chain(arrays: Arrays, chains: int) -> Arrays:
+    return {name: array.reshape(chains, -1, *array.shape[1:]) for name, array in arrays.items()}
+
+
+def _over_rows(fit: "Fit", function: pointwise.RowFunction, thetas: np.ndarray) -> Arrays:
+    process = fit.known_process
+    if not factors_of(process).independent_rows:
+        raise InputError(f"Rows of the {fit.process} process have no likelihood of their own.")
+    what = f"A value for each of {fit.n:,} rows and {len(thetas):,} draws"
+    require_memory(24 * fit.n * len(thetas), what, "Fit fewer rows, or keep fewer draws.")
+    columns = informative_rows(process, fit.data).columns
+    generator = np.random.default_rng([fit.seed, 2])
+    return pointwise.over_rows(function, process, thetas, columns, generator)

@@ -1,0 +1,1 @@
+"""Parameter recovery: how well fits find values that are known."""

@@ -1,0 +1,75 @@
+"""Studies on Dask clusters, all on this machine."""
+
+import threading
+import time
+
+import numpyro
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from numpyro.distributions import Normal
+
+import biaslab as bl
+from tests.conftest import invoke, spawn
+from tests.hand_written import NOISY
+
+from .test_studies import difference_in_rates, same
+
+pytestmark = pytest.mark.slow
+LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_study(tmp_path):
+    settings = {"n": 200, "replicates": 400, "seed": 0, "estimators": {"mine": difference_in_rates}}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as cluster,
+        Client(cluster) as client,
+    ):
+        victim, finished_at_kill = psutil.Process(cluster.workers[0].pid), []
+
+        def kill_midway():
+            while len(done := list(tmp_path.glob("replicates/*.parquet"))) < 10:
+                time.sleep(0.01)
+            victim.kill()
+            finished_at_kill.append(len(done))
+
+        threading.Thread(target=kill_midway, daemon=True).start()
+        remote = bl.recover("linear", **settings, client=client, out=tmp_path, batch_size=5)
+        assert finished_at_kill[0] < 80
+        same(remote, bl.recover("linear", **settings))
+        words = ["sbc", "linear", "--n", 50, "--replicates", 50, "--seed", 0, "--json"]
+        assert (
+            invoke(*words, "--scheduler", cluster.scheduler_address).stdout == invoke(*words).stdout
+        )
+
+
+def test_estimators_that_use_numpyro_take_turns_on_a_threaded_worker():
+    def traces(table):
+        with numpyro.handlers.trace() as sites, numpyro.handlers.seed(rng_seed=0):
+            time.sleep(0.02)
+            numpyro.sample("noise", Normal())
+        return {"gamma": len(sites)}
+
+    settings = {"n": 50, "replicates": 24, "seed": 0, "estimators": {"mine": traces}}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=4, **LOCAL) as cluster,
+        Client(cluster) as client,
+    ):
+        remote = bl.recover(NOISY, **settings, client=client, batch_size=2)
+    assert remote.warnings == []
+    same(remote, bl.recover(NOISY, **settings))
+
+
+def test_a_lost_scheduler_is_one_message_and_the_study_resumes(tmp_path):
+    words = ["recover", "linear", "--n", 50, "--batch-size", 2, "--seed", 0, "--out", tmp_path]
+    cluster = LocalCluster(n_workers=1, threads_per_worker=1, **LOCAL)
+    with spawn(*words, "--replicates", 20_000, "--scheduler", cluster.scheduler_address) as run:
+        while run.poll() is None and len(list(tmp_path.glob("replicates/*.parquet"))) < 3:
+            time.sleep(0.01)
+        cluster.scheduler.loop.add_callback(cluster.scheduler.close)
+        _, errors = run.communicate(timeout=120)
+    cluster.close()
+    assert run.returncode == 2
+    assert errors.splitlines() == [errors.strip()]
+    assert "scheduler was lost" in errors
+    assert invoke(*words, "--replicates", 10).exit_code == 0
