@@ -1,4 +1,4 @@
-from .process import Block as Block
+from .block import Block as Block
 from .process import Process as Process
 from .processes.linear import linear_bias as linear_bias
 from .processes.noisy import noisy_outcome as noisy_outcome

@@ -4,49 +4,31 @@ import functools
 import importlib
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 import numpyro
-from numpyro.primitives import Messenger
 
 from biaslab._core.checks import by_name, real_number, require_known, whole_number
 from biaslab._core.errors import InputError, listing
 from biaslab._core.fingerprint import fingerprint
-from biaslab._core.types import Array, Message, ModelFunction, Setting, Values
+from biaslab._core.types import Array, ModelFunction, Setting, Values
 
 from . import independence, roles, structure
+from .block import Block
 from .population import Population
 from .processes.catalogue import DEFAULTS
 from .roles import OptionRoles, Roles
 from .structure import Graph, Site
+from .vectors import entry_names, split
 
 LARGEST_VALUE = 1e4  # beyond this, single precision would round away a row's unit noise
 MOST_FEATURES = 2000
 # Every table is asked for, and recorded, with these beside the parameters and options.
 RESERVED = ("process", "n", "seed", "latent", "probability", "twins", "scenario")
-
-
-class Block(NamedTuple):
-    """One or two scalar parameters whose posterior is independent of all the others.
-
-    `sites` are the row sites whose densities depend on them (by default all), and `group` is the
-    group whose rows alone inform them. `smooth_in` names the only continuous column, where the
-    likelihood is smooth in it, so that a few weighted nodes can replace the rows, and `added` a
-    parameter that is added to that column. `unimodal` promises that a lone parameter has one mode
-    under its default prior, which shortens the search in a vetted process. Any other process's
-    blocks are checked against each table's whole density, and ignored where they fail.
-    """
-
-    parameters: tuple[str, ...]
-    sites: tuple[str, ...] = ()
-    group: int | None = None
-    smooth_in: str | None = None
-    added: str | None = None
-    unimodal: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +140,7 @@ class Process:
         features = columns.get(self.roles.leading_features or "")
         if features is not None and self.vetted and (width := self.option_roles.width):
             arguments[width] = features.shape[1]
-        with _name_observations({name: arguments[name] for name in self.inputs}):
+        with structure.name_observations({name: arguments[name] for name in self.inputs}):
             self.model(**arguments)
 
     def validation(self) -> AbstractContextManager[None]:
@@ -329,33 +311,6 @@ class Process:
         } | options
 
 
-class _name_observations(Messenger):
-    """Names a site after the column that it observes, as `sample("obs", ..., obs=y)` does y."""
-
-    def __init__(self, columns: dict[str, Array]) -> None:
-        self.unclaimed = columns
-        super().__init__()
-
-    def process_message(self, msg: Message) -> None:
-        for name, column in list(self.unclaimed.items()):
-            if msg["type"] == "sample" and msg["value"] is column:
-                msg["name"] = name
-                del self.unclaimed[name]
-
-
-def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
-    return [f"{name}{list(index)}" if index else name for index in np.ndindex(shape)]
-
-
-def split(vectors: Array, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
-    """Cut vectors along their last axis into arrays of the given shapes."""
-    values, start = {}, 0
-    for name, shape in shapes.items():
-        entries = vectors[..., start : (start := start + math.prod(shape))]
-        values[name] = entries.reshape(vectors.shape[:-1] + shape)
-    return values
-
-
 @dataclass(frozen=True)
 class _Change:
     key: str
@@ -373,26 +328,3 @@ def resolve(process: str | Process) -> Process:
         return process
     require_known([process], DEFAULTS, "process")
     return importlib.import_module(f"{__package__}.processes.{process}").PROCESS
-
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-
-def unambiguous(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a function that takes a process first, and its setting among keywords of its own."""
-    keywords = inspect.signature(function).parameters
-
-    @functools.wraps(function)
-    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        process = args[0] if args else kwargs.get("process")
-        names = (*process.parameters, *process.options) if isinstance(process, Process) else ()
-        for name in names:
-            if name in kwargs and name in keywords:
-                raise InputError(
-                    f"{name!r} is both an argument of {function.__name__} and a name in the "
-                    "process, so it is unclear which is meant. Rename it in the model."
-                )
-        return function(*args, **kwargs)
-
-    return checked

@@ -112,6 +112,20 @@ class _refuse_hidden_randomness(Messenger):
             )
 
 
+class name_observations(Messenger):
+    """Names a site after the column that it observes, as `sample("obs", ..., obs=y)` does y."""
+
+    def __init__(self, columns: dict[str, Array]) -> None:
+        self.unclaimed = columns
+        super().__init__()
+
+    def process_message(self, msg: Message) -> None:
+        for name, column in list(self.unclaimed.items()):
+            if msg["type"] == "sample" and msg["value"] is column:
+                msg["name"] = name
+                del self.unclaimed[name]
+
+
 def _row_axis(shape: tuple[int, ...]) -> int | None:
     return shape.index(PROBE_ROWS) if PROBE_ROWS in shape else None
 

@@ -23,7 +23,7 @@ FALSE_ALARM_RATE = 0.01
 MOST_ROWS = 100_000
 MOST_PREDICTORS = 100
 MOST_GROUPS = 10
-AIMED_SHARE = 0.7  # of the false alarms, for the tests of label errors
+AIMED_SHARE = 0.8  # of the false alarms, for the tests of label errors
 PREDICTORS_OF_A_FEATURE = 5  # the groups and the first few features
 
 

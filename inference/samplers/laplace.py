@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from biaslab.inference.target.posterior import ONLY_TABLE, Posterior, agree
-from biaslab.models.process import Block
+from biaslab.models.block import Block
 
 from . import metropolis
 from .base import Chains, Effort, Sampler, TableRun, needs_separable_rows, table_by_table

@@ -17,7 +17,8 @@ from numpyro.primitives import Messenger
 from biaslab._core.errors import InputError, listing
 from biaslab._core.keys import predict
 from biaslab._core.types import Array, Message, ModelFunction, Values
-from biaslab.models.process import Process, split
+from biaslab.models.process import Process
+from biaslab.models.vectors import split
 
 from .density import Assignment, enumerated, sum_out
 from .factors import Hidden, combinations, hidden_behind

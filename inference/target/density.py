@@ -15,8 +15,9 @@ from numpyro.distributions import biject_to
 
 from biaslab._core.types import Array, Message, ModelFunction, Values
 from biaslab.models.priors import PriorSet, replace_priors
-from biaslab.models.process import Process, split
+from biaslab.models.process import Process
 from biaslab.models.structure import site_terms
+from biaslab.models.vectors import split
 
 from .factors import combinations, factors_of, hidden_behind
 from .model import Model

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from biaslab._core.errors import InputError, listing
-from biaslab.models.process import Process, split
+from biaslab.models.process import Process
+from biaslab.models.vectors import split
 
 MOST_COMBINATIONS = 256
 

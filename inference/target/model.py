@@ -11,7 +11,8 @@ from biaslab._core.checks import by_name
 from biaslab._core.errors import InputError
 from biaslab._core.types import Array, Setting, Values
 from biaslab.models.priors import PriorSet, checked_priors
-from biaslab.models.process import Process, split
+from biaslab.models.process import Process
+from biaslab.models.vectors import split
 
 from .factors import Factors, factors_of
 

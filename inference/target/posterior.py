@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from biaslab.models.process import Block
+from biaslab.models.block import Block
 
 from . import scoring
 from .model import Model

@@ -127,12 +127,12 @@ class Tiles(NamedTuple):
         for (start, stop), first, length in zip(spans.tolist(), rows.bounds, lengths, strict=False):
             full, rest = divmod(length, size)
             for line, low, high in zip(lines, ends, ends[1:], strict=False):
-                own = line[first : first + length]
-                whole = own[: full * size].reshape(full, size, high - low)
+                of_table = line[first : first + length]
+                whole = of_table[: full * size].reshape(full, size, high - low)
                 tiles[start : start + full, low:high] = whole.swapaxes(1, 2)
                 if rest:
-                    tiles[stop - 1, low:high, :rest] = own[-rest:].T
-                    tiles[stop - 1, low:high, rest:] = own[-1:].T if low else 0
+                    tiles[stop - 1, low:high, :rest] = of_table[-rest:].T
+                    tiles[stop - 1, low:high, rest:] = of_table[-1:].T if low else 0
         stacks = tiles.reshape(count, TILES_PER_STACK, *tiles.shape[1:])
         return cls([TileStack(stack, layout) for stack in stacks], spans, size)
 

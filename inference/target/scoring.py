@@ -12,7 +12,7 @@ import numpy as np
 from biaslab._core.runtime import compiled, in_chunks, padded, stack_first, stored
 from biaslab._core.threads import in_threads
 from biaslab._core.types import Array, Values
-from biaslab.models.process import Block
+from biaslab.models.block import Block
 
 from .density import log_prior, row_log_likelihood
 from .model import Model

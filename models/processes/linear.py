@@ -7,10 +7,11 @@ import numpyro
 from numpyro.distributions import Bernoulli, HalfNormal, Normal
 
 from biaslab._core.types import Array
+from biaslab.models.block import Block
 from biaslab.models.distributions.features import ShiftedNormal
 from biaslab.models.distributions.label import PROBIT, Label
 from biaslab.models.population import Group
-from biaslab.models.process import Block, Process
+from biaslab.models.process import Process
 
 from .catalogue import DEFAULTS
 from .statements import Priors, parameters, rows

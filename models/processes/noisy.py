@@ -6,9 +6,10 @@ import numpyro
 from numpyro.distributions import Uniform
 
 from biaslab._core.types import Array
+from biaslab.models.block import Block
 from biaslab.models.distributions.label import Label, certain
 from biaslab.models.population import Group
-from biaslab.models.process import Block, Process
+from biaslab.models.process import Process
 
 from . import linear
 from .catalogue import DEFAULTS

@@ -9,7 +9,7 @@ from .estimands.truths import truth as truth
 from .fitting.api import fit as fit
 from .fitting.api import load as load
 from .fitting.result import Fit as Fit
-from .models.process import Block as Block
+from .models.block import Block as Block
 from .models.process import Process as Process
 from .simulation.tables import simulate as simulate
 from .simulation.tables import simulate_batches as simulate_batches

@@ -9,7 +9,7 @@ from biaslab.inference.samplers.base import needs_separable_rows
 from biaslab.inference.target.model import Model
 from biaslab.inference.target.posterior import ONLY_TABLE, Posterior
 from biaslab.inference.target.prior import prior_points
-from biaslab.models.process import Block
+from biaslab.models.block import Block
 
 POINTS_PER_JOB = 9
 CHECKS = 3 * POINTS_PER_JOB

@@ -8,7 +8,7 @@ from biaslab.inference.samplers import metropolis
 from biaslab.inference.samplers.base import CHAINS, Chains, Effort, Generators, Run, Sampler
 from biaslab.inference.target.posterior import LogDensity, Posterior, agree
 from biaslab.inference.target.rows import Tiles
-from biaslab.models.process import Block
+from biaslab.models.block import Block
 
 from . import compression, mesh
 from .blocks import POINTS_PER_JOB, free_blocks, obstacle

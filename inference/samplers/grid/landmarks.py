@@ -4,7 +4,7 @@ import numpy as np
 
 from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.prior import prior_draws
-from biaslab.models.process import Block
+from biaslab.models.block import Block
 
 from .mesh import FIRST_REACH
 

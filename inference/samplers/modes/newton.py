@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biaslab.inference.target.posterior import Posterior
-from biaslab.models.process import entry_names
+from biaslab.models.vectors import entry_names
 
 STEP_LENGTHS = (1.0, 0.3, 0.1, 0.01)
 MOST_STEPS = 60

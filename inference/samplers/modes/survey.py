@@ -14,7 +14,7 @@ from biaslab.inference.samplers.student import normalised
 from biaslab.inference.target.model import Model
 from biaslab.inference.target.posterior import ONLY_TABLE, TILE_ROWS, Posterior
 from biaslab.inference.target.prior import prior_points, unconstrain
-from biaslab.models.process import Block
+from biaslab.models.block import Block
 
 from .climbing import Climbers, climb
 from .newton import Mode, find_mode

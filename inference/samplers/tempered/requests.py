@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from biaslab.inference.target.posterior import TILE_ROWS, Posterior
-from biaslab.models.process import Block
+from biaslab.models.block import Block
 
 POINTS_PER_JOB = 32
 DOUBLE_POINTS_PER_JOB = 12

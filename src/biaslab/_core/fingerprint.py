@@ -117,15 +117,18 @@ class _Outliner:
 
     def _function(self, function: types.FunctionType) -> object:
         """Its code, its defaults, and the values and helpers that it takes from around it."""
-        enclosed = _enclosed(function)
-        if _in_library(function):
-            return function.__qualname__, self.outline(enclosed)
+        # A library's globals are its caches and constants, and no setting of the user's.
+        names = set() if _in_library(function) else _names(function.__code__)
         used = {
             name: function.__globals__[name]
-            for name in sorted(function.__globals__.keys() & _names(function.__code__))
+            for name in sorted(function.__globals__.keys() & names)
             if not _imported(function.__globals__[name], function.__module__)
         }
-        around = {name: item for name, item in (used | enclosed).items() if item is not function}
+        around = {
+            name: item
+            for name, item in (used | _enclosed(function)).items()
+            if item is not function
+        }
         # Lambdas on one line share their source, so they are told apart by their compiled code.
         code = (function.__name__ != "<lambda>" and _source(function)) or function.__code__
         definition = self.outline([code, function.__defaults__, function.__kwdefaults__])

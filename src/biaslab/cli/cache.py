@@ -22,8 +22,8 @@ def private_folder() -> Path | None:
     # Compiled code suits one processor, and a home folder may be shared between machines.
     folder = root / f"compiled-{platform.node()}"
     try:
-        for own in (root, folder):
-            own.mkdir(0o700, parents=True, exist_ok=True)
+        for level in (root, folder):
+            level.mkdir(0o700, parents=True, exist_ok=True)
         if hasattr(os, "getuid"):
             for status, forbidden in ((root.stat(), 0o022), (folder.stat(), 0o077)):
                 if status.st_uid != os.getuid() or status.st_mode & forbidden:

@@ -41,6 +41,9 @@ def run(seed: int, report: str) -> dict[str, Any]:
         "audit": audit.to_dict(),
         "gold_gamma": gold.groups[BLACK]["gamma"],
         "report": report,
-        "warnings": [*(own for fit in fits.values() for own in fit["warnings"]), *audit.warnings],
+        "warnings": [
+            *(warning for fit in fits.values() for warning in fit["warnings"]),
+            *audit.warnings,
+        ],
         "converged": all(fit["converged"] for fit in fits.values()) and audit.converged,
     }

@@ -91,11 +91,11 @@ def fit(result: Result) -> None:
     say()
     fields = ["mean", "sd", "lower", "upper", "ess", "r_hat", "contraction"]
     rows = (
-        {**own, "ess": own["ess"] and round(own["ess"])} for own in result["parameters"].values()
+        {**row, "ess": row["ess"] and round(row["ess"])} for row in result["parameters"].values()
     )
     table(
         ["parameter", *fields],
-        ([k, *map(own.get, fields)] for k, own in zip(result["parameters"], rows, strict=True)),
+        ([k, *map(row.get, fields)] for k, row in zip(result["parameters"], rows, strict=True)),
     )
     if "population" in result:
         say()
@@ -149,15 +149,16 @@ def plan(result: Result) -> None:
 
 def audit(result: Result) -> None:
     say(result["finding"])
-    for level, own in result["groups"].items():
-        corrected = "true_rate" in own
-        names = [name for name in LABELS if name in own and (corrected or name != "gap_noise")]
-        title = f"{level} (n = {own['n']:,}{', reference' * (level == result['reference'])})"
-        width = 3 if any(f"{name}_naive" in own for name in names) else 2
-        rows = [[LABELS[k], _interval(own[k]), _interval(own.get(f"{k}_naive"))] for k in names]
-        if "ratio" in own:
+    for level, group in result["groups"].items():
+        corrected = "true_rate" in group
+        names = [name for name in LABELS if name in group and (corrected or name != "gap_noise")]
+        title = f"{level} (n = {group['n']:,}{', reference' * (level == result['reference'])})"
+        width = 3 if any(f"{name}_naive" in group for name in names) else 2
+        rows = [[LABELS[k], _interval(group[k]), _interval(group.get(f"{k}_naive"))] for k in names]
+        if "ratio" in group:
             rows.insert(
-                names.index("ratio") + 1, ["  P(under four fifths)", own["p_under_four_fifths"], ""]
+                names.index("ratio") + 1,
+                ["  P(under four fifths)", group["p_under_four_fifths"], ""],
             )
         say()
         table(
@@ -176,9 +177,9 @@ def demo(result: Result) -> None:
     say("1. Simulate each process, then recover its parameters.")
     say()
     rows = [
-        (process, name, own["truth"][name], _interval(estimate), round(estimate["ess"]))
-        for process, own in result["fits"].items()
-        for name, estimate in own["parameters"].items()
+        (process, name, fitted["truth"][name], _interval(estimate), round(estimate["ess"]))
+        for process, fitted in result["fits"].items()
+        for name, estimate in fitted["parameters"].items()
     ]
     table(["process", "parameter", "truth", "estimate (95% interval)", "ess"], rows)
     (_, white), (_, black) = result["audit"]["groups"].items()

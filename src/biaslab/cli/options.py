@@ -9,7 +9,7 @@ import click
 
 from biaslab._core.checks import require_known
 from biaslab._core.errors import InputError, fault
-from biaslab.models.processes.catalogue import DEFAULTS
+from biaslab.models.processes.catalogue import DEFAULTS, OPTION_HELP
 
 Decorator = Callable[[Any], Any]
 
@@ -83,7 +83,7 @@ def load_process(text: str) -> Any:
     if not Path(file).is_file():
         raise InputError(f"Cannot read {file}: there is no such file.")
     try:
-        found = {k: own for k, own in runpy.run_path(file).items() if isinstance(own, Process)}
+        found = {k: v for k, v in runpy.run_path(file).items() if isinstance(v, Process)}
     except Exception as error:
         raise InputError(f"Cannot run {file}. {fault(error)}") from error
     require_known([name], found, f"Process in {file}:")
@@ -95,12 +95,9 @@ def setting(read: Callable[[str], Any], parameters: bool = True) -> Decorator:
     helps: dict[str, str] = {}
     for defaults in DEFAULTS.values() if parameters else ():
         for name, value in defaults.items():
-            users = ", ".join(process for process, own in DEFAULTS.items() if name in own)
+            users = ", ".join(process for process, known in DEFAULTS.items() if name in known)
             helps[name] = f"For {users}.  [default: {value:g}]"
-    helps |= {
-        "d": "Number of features.  [default: 5]",
-        "share": "Share of group 1.  [default: 0.5]",
-    }
+    helps |= OPTION_HELP
     return together(
         *(
             click.option(f"--{name.replace('_', '-')}", type=read, help=text)
@@ -125,8 +122,10 @@ def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if extra:
         from biaslab.models.process import resolve
 
-        own = resolve(typed["process"])
-        require_known(extra, {**own.parameters, **own.options}, f"parameter of {own.name}:")
+        chosen = resolve(typed["process"])
+        require_known(
+            extra, {**chosen.parameters, **chosen.options}, f"parameter of {chosen.name}:"
+        )
         if twice := extra.keys() & typed.keys():
             raise InputError(f"{twice.pop()} is given both by --set and by its own option.")
     return typed | extra

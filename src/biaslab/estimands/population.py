@@ -40,24 +40,29 @@ def _share(part: np.ndarray, whole: np.ndarray, limit: Any) -> np.ndarray:
 
 
 def population_values(
-    population: Population, values: Mapping[str, Any], share: float = 0.5, nodes: int = FINE
+    population: Population, values: Mapping[str, Any], group_share: float = 0.5, nodes: int = FINE
 ) -> dict[str, np.ndarray]:
     """Every population quantity, for each of the parameter settings in `values`."""
     arrays = np.broadcast_arrays(*(np.reshape(value, (-1, 1)) for value in values.values()))
-    groups = [population(A, nodes, **dict(zip(values, arrays, strict=True))) for A in (0, 1)]
+    groups = [
+        population(level, nodes, **dict(zip(values, arrays, strict=True))) for level in (0, 1)
+    ]
     found = {}
-    for A, group in enumerate(groups):
+    for level, group in enumerate(groups):
         clean, flip = _confusion(group, nodes), np.ravel(group.flip)
-        selected = found[f"selection_rate_{A}"] = clean[1].sum(0)
+        selected = found[f"selection_rate_{level}"] = clean[1].sum(0)
         observed = (1 - flip) * clean + flip * clean[:, ::-1]
-        found[f"rate_{A}"], found[f"rate_clean_{A}"] = observed[:, 1].sum(0), clean[:, 1].sum(0)
+        found[f"rate_{level}"], found[f"rate_clean_{level}"] = (
+            observed[:, 1].sum(0),
+            clean[:, 1].sum(0),
+        )
         for labels, cells in (("clean", clean), ("observed", observed)):
-            found[f"accuracy_{labels}_{A}"] = cells[0, 0] + cells[1, 1]
+            found[f"accuracy_{labels}_{level}"] = cells[0, 0] + cells[1, 1]
             # A label too rare for floating point arises only where every prediction is the same.
-            found[f"tpr_{labels}_{A}"] = _share(cells[1, 1], cells[:, 1].sum(0), selected)
-            found[f"fpr_{labels}_{A}"] = _share(cells[1, 0], cells[:, 0].sum(0), selected)
+            found[f"tpr_{labels}_{level}"] = _share(cells[1, 1], cells[:, 1].sum(0), selected)
+            found[f"fpr_{labels}_{level}"] = _share(cells[1, 0], cells[:, 0].sum(0), selected)
     for name in ("accuracy_clean", "accuracy_observed"):
-        found[name] = (1 - share) * found[f"{name}_0"] + share * found[f"{name}_1"]
+        found[name] = (1 - group_share) * found[f"{name}_0"] + group_share * found[f"{name}_1"]
 
     without_direct = groups[1]._replace(mean=groups[1].mean - groups[1].direct)
     gap = found["rate_1"] - found["rate_0"]

@@ -17,6 +17,8 @@ def values_at(process: Process, setting: Setting, nodes: int = FINE) -> dict[str
     if process.population is None:
         raise InputError(f"The {process.name} process defines no population values.")
     parameters = {name: setting[name] for name in process.parameters}
+    if unset := [name for name, value in parameters.items() if value is None]:
+        raise InputError(f"Population values need a number for {unset[0]}, not None.")
     return population_values(process.population, parameters, process.group_share(setting), nodes)
 
 

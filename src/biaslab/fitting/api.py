@@ -15,7 +15,8 @@ from biaslab.inference.target.model import checked_model
 from biaslab.inference.target.posterior import Posterior
 from biaslab.io.files import PathLike
 from biaslab.models.inputs import needs_data, with_inputs
-from biaslab.models.process import Process, resolve, unambiguous
+from biaslab.models.keywords import unambiguous
+from biaslab.models.process import Process, resolve
 
 from . import storage
 from .columns import informative_rows, observe, restored

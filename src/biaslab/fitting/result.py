@@ -19,7 +19,8 @@ from biaslab.inference.samplers.base import CHAINS
 from biaslab.inference.target import prior
 from biaslab.inference.target.model import Model, checked_model
 from biaslab.io.files import PathLike
-from biaslab.models.process import Process, entry_names
+from biaslab.models.process import Process
+from biaslab.models.vectors import entry_names
 
 from . import cautions, export, storage
 

@@ -20,7 +20,8 @@ from biaslab._core.provenance import __version__, seed_or_new
 from biaslab._core.resources import progress_bar, require_memory
 from biaslab.estimands.summaries import plain
 from biaslab.io.files import PathLike, replacing, require_writable
-from biaslab.models.process import Process, resolve, unambiguous
+from biaslab.models.keywords import unambiguous
+from biaslab.models.process import Process, resolve
 from biaslab.simulation.stream import BLOCK_ROWS, MOST_ROWS, STREAM_VERSION, TWIN, Extras, draw_rows
 
 from .parameters import children_of, completed, require_independent_rows

@@ -18,8 +18,9 @@ from biaslab.inference.engine import checked_effort
 from biaslab.inference.target.model import Model
 from biaslab.inference.target.prior import draw_parameters
 from biaslab.io.files import PathLike
+from biaslab.models.keywords import unambiguous
 from biaslab.models.priors import PriorSet, checked_priors
-from biaslab.models.process import Process, resolve, unambiguous
+from biaslab.models.process import Process, resolve
 
 from .folder import Batch
 from .replicates import (

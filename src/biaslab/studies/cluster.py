@@ -1,6 +1,7 @@
 """Running a study's batches on a Dask cluster."""
 
 import itertools
+import logging
 import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -29,13 +30,15 @@ def connected(client: Any) -> Iterator[Any]:
         return
     try:
         from distributed import Client
+        from distributed.utils import silence_logging_cmgr
 
         connection = Client(client, timeout=10, set_as_default=False)
     except ImportError:
         raise InputError("A cluster needs Dask: install biaslab's `dask` extra.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {client}: {error}") from None
-    with connection:
+    # Dask would log a traceback for a lost scheduler, which `run_batches` reports in a sentence.
+    with silence_logging_cmgr(logging.CRITICAL), connection:
         yield connection
 
 

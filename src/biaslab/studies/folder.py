@@ -46,7 +46,9 @@ class Folder:
         if not (self.path / MANIFEST).exists():
             if self.path.exists() and not self.path.is_dir():
                 raise InputError(f"{self.path} is a file; a study needs a folder.")
-            if any(own.name != LOCK and not own.match(LEFTOVERS) for own in self.path.glob("*")):
+            if any(
+                entry.name != LOCK and not entry.match(LEFTOVERS) for entry in self.path.glob("*")
+            ):
                 raise InputError(f"{self.path} holds files that are not a study; use a new folder.")
             return None
         try:
@@ -61,7 +63,8 @@ class Folder:
     def _merged(self, wanted: dict[str, Any]) -> dict[str, Any]:
         stored = self.manifest() or wanted
         there, here = (
-            {"stream": own["stream_version"], **own["settings"]} for own in (stored, wanted)
+            {"stream": manifest["stream_version"], **manifest["settings"]}
+            for manifest in (stored, wanted)
         )
         for name in {**there, **here}:
             # The first release did not record the columns, so their absence says nothing.

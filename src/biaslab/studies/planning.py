@@ -17,7 +17,8 @@ from biaslab.estimands.population import GAPS
 from biaslab.estimands.summaries import PROB, estimate, plain
 from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.prior import prior_draws
-from biaslab.models.process import Process, resolve, unambiguous
+from biaslab.models.keywords import unambiguous
+from biaslab.models.process import Process, resolve
 from biaslab.simulation.parameters import completed
 
 from .recovery import performance

@@ -90,14 +90,14 @@ def estimates(study: Any, parameters: Sequence[str] | None) -> Any:
     series = _labels(study, rows, [name for name in study.scenarios if name != "n"])
     order = series.unique().tolist()
     for name, axis in zip(names, axes.flat, strict=False):
-        own = rows[rows["parameter"] == name].dropna(subset="truth")
-        truths = np.unique(own["truth"].round(9))
-        if own.groupby("scenario")["truth"].nunique().max() > 1:  # drawn for each table
-            _against_drawn_truths(axis, own, series, order)
+        shown = rows[rows["parameter"] == name].dropna(subset="truth")
+        truths = np.unique(shown["truth"].round(9))
+        if shown.groupby("scenario")["truth"].nunique().max() > 1:  # drawn for each table
+            _against_drawn_truths(axis, shown, series, order)
             axis.set(title=name, xlabel="truth", ylabel="estimate")
             continue
-        room = 0.5 * (np.diff(truths).min() if len(truths) > 1 else own["mean"].std() or 1)
-        for label, points in own.groupby(series, sort=False):
+        room = 0.5 * (np.diff(truths).min() if len(truths) > 1 else shown["mean"].std() or 1)
+        for label, points in shown.groupby(series, sort=False):
             place = order.index(label)
             jitter = np.random.default_rng(0).uniform(0.15, 0.85, len(points))
             x = points["truth"] + room * ((place + jitter) / len(order) - 0.5)
@@ -119,8 +119,8 @@ def performance(study: Any, parameters: Sequence[str] | None) -> Any:
     for name, column in zip(names, axes.T, strict=True):
         for axis, (measure, ideal) in zip(column, ideals.items(), strict=True):
             axis.axhline(ideal, **GUIDE)
-            own = summary[summary["parameter"] == name].sort_values("n")
-            for label, line in own.groupby(series, sort=False):
+            shown = summary[summary["parameter"] == name].sort_values("n")
+            for label, line in shown.groupby(series, sort=False):
                 place = order.index(label)
                 x = line["n"] * 1.04 ** (place - (len(order) - 1) / 2)
                 errors = 1.96 * line[f"{measure}_mcse"]
@@ -137,24 +137,24 @@ def zipper(study: Any, parameter: str) -> Any:
     rows = study.replicates.query("not failed and parameter == @parameter").dropna(subset="lower")
     panels = rows.groupby(_labels(study, rows), sort=False)
     figure, axes = _panels(panels.ngroups, min(panels.ngroups, 3), sharey=True)
-    for (label, own), axis in zip(panels, axes.flat, strict=False):
-        drawn = own["truth"].nunique() > 1
+    for (label, fits), axis in zip(panels, axes.flat, strict=False):
+        drawn = fits["truth"].nunique() > 1
         if drawn:  # so each interval is shown around its own truth
-            own = own.assign(
-                **{k: own[k] - own["truth"] for k in ("mean", "lower", "upper", "truth")}
+            fits = fits.assign(
+                **{k: fits[k] - fits["truth"] for k in ("mean", "lower", "upper", "truth")}
             )
-        error = own["mean"] - own["truth"]
-        arm = np.where(error > 0, own["mean"] - own["lower"], own["upper"] - own["mean"])
-        ranked = own.iloc[np.argsort(abs(error).to_numpy() / np.maximum(arm, 1e-300))]
+        error = fits["mean"] - fits["truth"]
+        arm = np.where(error > 0, fits["mean"] - fits["lower"], fits["upper"] - fits["mean"])
+        ranked = fits.iloc[np.argsort(abs(error).to_numpy() / np.maximum(arm, 1e-300))]
         ranked = ranked.iloc[:: max(len(ranked) // MOST_POINTS, 1)]
         height, covered = np.linspace(0, 100, len(ranked)), covers(ranked, ranked["truth"]) == 1
         for chosen, colour, name in ((covered, "C0", "covers"), (~covered, "C3", "misses")):
             ends = (ranked.loc[chosen, end] for end in ("lower", "upper"))
             axis.hlines(height[chosen], *ends, colour, linewidth=0.8, label=name)
-        axis.axvline(own["truth"].iloc[0], color="k", linewidth=1)
+        axis.axvline(fits["truth"].iloc[0], color="k", linewidth=1)
         axis.axhline(100 * study.manifest["settings"]["prob"], **GUIDE)
         axis.set_title(
-            f"{label}\n{covers(own, own['truth']).mean():.1%} cover".strip(), fontsize=10
+            f"{label}\n{covers(fits, fits['truth']).mean():.1%} cover".strip(), fontsize=10
         )
         axis.set_xlabel(f"{parameter} minus its truth" if drawn else parameter)
     figure.supylabel("percentile of the error", fontsize=10)

@@ -99,6 +99,12 @@ class Fitter:
             source, scenario["n"], seed, Extras(), *completed(source, setting, [seed])
         )
 
+    @property
+    def _reads_sites(self) -> bool:
+        """Whether fits can take the source's sites as they are drawn, with no table in between."""
+        both_ours = self.source.built_in and self.fitted.built_in
+        return self.fitted is self.source or (both_ours and self.fitted.ignores_later_features)
+
     def _observed(self, scenario: Scenario, seed: int, n: int) -> Observed:
         table = self.simulation(scenario, seed).frame(0, n)
         table.attrs = {}  # the fit's options are the study's to decide
@@ -111,8 +117,10 @@ class Fitter:
     def target(self, scenario: Scenario) -> Target:
         source = self.source.configured(scenario)
         require_independent_rows(source)
-        same = self.fitted is self.source
-        fitted = source if same else self._observed(scenario, 0, BLOCK_ROWS).process
+        if self._reads_sites:
+            fitted = self.fitted.configured(scenario)
+        else:
+            fitted = self._observed(scenario, 0, BLOCK_ROWS).process
         return Target(*checked_model(fitted, self.priors, self.fixed))
 
     def settings(self, scenarios: Sequence[Scenario]) -> dict[str, Any]:
@@ -159,7 +167,7 @@ class Fitter:
         lean = source.ignores_later_features and fitted.ignores_later_features
         narrow = {str(source.option_roles.width): 1} if lean else {}
         for scenario, seed in zip(scenarios, seeds, strict=True):
-            if fitted is source or lean:
+            if self._reads_sites:
                 drawn = draw_rows(source, {**scenario, **narrow}, seed, 0, scenario["n"])
                 data = {site: drawn[site].T for site in fitted.columns}
             else:

@@ -198,8 +198,8 @@ def spreadsheet(path: Path, expected: Sequence[str], sheet: str | None) -> tuple
     }
     if not ranks:
         raise InputError(f"The table is empty: {path} holds nothing.")
-    most = max(max(own)[0] for own in ranks.values())
-    title, *others = [title for title, own in ranks.items() if max(own)[0] == most]
+    most = max(max(lines)[0] for lines in ranks.values())
+    title, *others = [title for title, lines in ranks.items() if max(lines)[0] == most]
     if others and most:
         raise InputError(f"Choose one of the sheets {listing([title, *others])} (--sheet).")
     top = ranks[title].index(max(ranks[title]))

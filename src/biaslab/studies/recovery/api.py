@@ -15,7 +15,8 @@ from biaslab.estimands.summaries import PROB, plain
 from biaslab.estimands.truths import truth
 from biaslab.inference.engine import checked_effort
 from biaslab.io.files import PathLike
-from biaslab.models.process import Process, resolve, unambiguous
+from biaslab.models.keywords import unambiguous
+from biaslab.models.process import Process, resolve
 from biaslab.studies.replicates import DRAWS, Fitter, Scenario, checked_size
 from biaslab.studies.running import Execution, run
 

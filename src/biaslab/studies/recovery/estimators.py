@@ -36,7 +36,9 @@ def estimator_rows(
             f"but returned {result!r:.200}."
         )
     require_known(estimates, known, f"quantity from the estimator {label!r}:")
-    return [{"parameter": name, **own, "error": _flaw(own)} for name, own in estimates.items()]
+    return [
+        {"parameter": name, **fields, "error": _flaw(fields)} for name, fields in estimates.items()
+    ]
 
 
 def _fields(value: Any) -> dict[str, float]:
