@@ -120,8 +120,7 @@ def sample(posterior: Posterior, generators: Generators, effort: Effort) -> list
         for place, (table, found) in enumerate(zip(suited, first, strict=True)):
             found = _lengthened(found, run, place, stage, posterior)
             best[table] = _better(best.get(table), found, stage)
-            impossible = np.isnan(found.draws[0, 0, 0])
-            if found.meets_aim or (stage.weighs_modes and (found.converged or impossible)):
+            if found.meets_aim or (stage.weighs_modes and (found.converged or found.impossible)):
                 pending.remove(table)
     return [best[table] for table in range(len(generators))]
 
@@ -160,7 +159,7 @@ def _lengthened(found: Sample, run: Run, place: int, stage: Stage, posterior: Po
     """Lengthen and thin a run by its autocorrelation time, while the sampler allows that."""
     best, longest = found, stage.sampler.most_thin
     to_the_end = stage.weighs_modes or stage.sampler is HMC
-    while not found.meets_aim and not np.isnan(found.draws[0, 0, 0]):
+    while not (found.meets_aim or found.impossible or found.diverges):
         autocorrelation_time = CHAINS * found.draws.shape[1] / max(found.ess.min(), 1)
         thin = max(found.thin + 1, math.ceil(0.9 * found.thin * autocorrelation_time))
         if found.thin >= longest or (thin > longest and not to_the_end):

@@ -34,12 +34,21 @@ class Sample(NamedTuple):
         return Effort(self.draws.shape[1])
 
     @property
+    def diverges(self) -> bool:
+        return self.divergences > MOST_DIVERGENT_SHARE * CHAINS * self.effort.draws
+
+    @property
+    def impossible(self) -> bool:
+        """Whether the model ruled out every point that was tried."""
+        return bool(np.isnan(self.draws[0, 0, 0]))
+
+    @property
     def converged(self) -> bool:
         """Whether the draws can be trusted, even if they fall short of the aim."""
         return bool(
             self.ess.min() >= min(LEAST_ESS, self.effort.ess)
             and self.r_hat.max() <= self.effort.r_hat
-            and self.divergences <= MOST_DIVERGENT_SHARE * CHAINS * self.effort.draws
+            and not self.diverges
         )
 
     @property

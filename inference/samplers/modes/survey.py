@@ -23,6 +23,7 @@ FEW_PARAMETERS, MOST_PARAMETERS = 8, 300
 FEW_STARTS, MANY_STARTS = 24, 48
 NEGLIGIBLE = 1e-3  # of the mass
 FAR_BELOW = 15.0  # in rough log mass; such an end is not worth Newton's method
+NUDGE = 1e-3
 SAME_MODE = 2.0  # standard deviations
 VALLEY = 2.0  # how far the log density must dip between two points for them to be two modes
 
@@ -172,12 +173,19 @@ def _recentred(posterior: Posterior) -> Posterior:
     non_centred = posterior.recentred(none, none)
     values = non_centred.constrain(find_mode(non_centred, start, units).point)
     (point,) = unconstrain(model, model.with_fixed(values, posterior.fixed))
-    nudge, axes = 1e-3, np.eye(model.size)
-    points = point + nudge * np.vstack([none, axes, -axes])
     both = posterior.prior_and_likelihood(Block(model.free), posterior.tiles(), 12)
-    here, up, down = np.split(both(ONLY_TABLE, points[None])[0, :, 1], [1, 1 + model.size])
-    with np.errstate(invalid="ignore"):
-        precisions = (2 * here - up - down) / nudge**2
-        pulls = precisions * point + (up - down) / (2 * nudge)
-    curved = np.isfinite(pulls) & (precisions > 1e-3)
+
+    def drops(steps: np.ndarray) -> np.ndarray:
+        """The log likelihood's fall at a step up, and at a step down, along each axis."""
+        points = point + np.vstack([none, np.diag(steps), -np.diag(steps)])
+        here, *around = both(ONLY_TABLE, points[None])[0, :, 1]
+        return here - np.reshape(around, (2, -1))
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        up, down = drops(none + NUDGE)
+        precisions = (up + down) / NUDGE**2
+        pulls = precisions * point + (down - up) / (2 * NUDGE)
+        curved = np.isfinite(pulls) & (precisions > 1e-3)
+        # A group whose outcomes are all alike is bounded on one side only, and is best non-centred.
+        curved &= drops(np.where(curved, 4 / np.sqrt(precisions), 0)).min(0) > 1
     return posterior.recentred(np.where(curved, precisions, 0), np.where(curved, pulls, 0))

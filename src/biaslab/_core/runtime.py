@@ -1,6 +1,7 @@
 """Running JAX without depending on, or changing, the caller's settings."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -40,7 +41,9 @@ def tracing() -> Iterator[None]:
 
     Validation starts off, as its checks of constant arguments compile many tiny programs.
     """
-    with _tracing, numpyro.validation_enabled(False):
+    with _tracing, numpyro.validation_enabled(False), warnings.catch_warnings():
+        # Single precision is meant, even where a user's model holds arrays in double.
+        warnings.filterwarnings("ignore", "Explicitly requested dtype")
         yield
 
 
