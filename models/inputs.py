@@ -1,13 +1,13 @@
 """Models that cannot run without data, such as a regression that takes X as an argument."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 
-import jax.numpy as jnp
 import numpy as np
 from jax.experimental import checkify
 from numpyro import handlers
 
-from biaslab._core.errors import InputError, listing
+from biaslab._core.errors import InputError
 from biaslab._core.runtime import compiled
 from biaslab._core.types import Values
 
@@ -47,23 +47,36 @@ def with_inputs(process: Process, data: Mapping[str, np.ndarray]) -> Process:
     return typed([name for name in codes if not _traces(typed([k for k in codes if k != name]))])
 
 
+@functools.lru_cache(maxsize=64)
+def _index_check(process: Process) -> Callable[[Values], tuple[checkify.Error, Values]]:
+    def run(ends: Values) -> Values:
+        sites = process.sites
+        values: Values = {
+            name: site.placeholder(2) for name, site in sites.items() if site.kind in VALUED
+        }
+        values = {**values, **ends}
+        return site_terms(process, handlers.condition(process.call, values), 2, values)
+
+    return compiled(checkify.checkify(run, checkify.index_checks))
+
+
 def require_valid_indices(process: Process, data: Mapping[str, np.ndarray]) -> None:
     """JAX takes an index past the end for the last one, without a word."""
-    indices = [name for name, site in process.inputs.items() if site.discrete]
-    if not indices:
+    if not process.inputs:
         return
-
-    def run(columns: Values) -> Values:
-        n, sites = 2, process.sites
-        values = {name: site.placeholder(n) for name, site in sites.items() if site.kind in VALUED}
-        values |= {name: jnp.asarray(column) for name, column in columns.items()}
-        return site_terms(process, handlers.condition(process.call, values), n, values)
-
-    ends = {name: np.stack([data[name].min(0), data[name].max(0)]) for name in indices}
-    error, _ = compiled(checkify.checkify(run, checkify.index_checks))(ends)
-    if error.get() or any((low < 0).any() for low, _ in ends.values()):
-        ranges = ", ".join(f"{name} from {end.min()} to {end.max()}" for name, end in ends.items())
+    ends = {
+        name: np.stack([data[name].min(0), data[name].max(0)]).astype(
+            int if process.sites[name].discrete else float
+        )
+        for name in process.inputs
+    }
+    error, _ = _index_check(process)(ends)
+    if error.get() or any(
+        site.discrete and ends[k].min() < 0 for k, site in process.inputs.items()
+    ):
+        whole = {name: end for name, end in ends.items() if (end % 1 == 0).all()}
+        ranges = ", ".join(f"{k} from {end.min():g} to {end.max():g}" for k, end in whole.items())
         raise InputError(
-            f"The model indexes outside a vector with {listing(indices)}: the table has {ranges}. "
-            "Number the levels from 0."
+            f"The model indexes outside a vector: the table has {ranges}. Number the levels of "
+            "the column that is the index from 0, and make the vector long enough."
         )

@@ -326,5 +326,7 @@ def _variant(process: Process, change: _Change) -> Process:
 def resolve(process: str | Process) -> Process:
     if isinstance(process, Process):
         return process
+    if callable(process):
+        raise InputError("Wrap a model in biaslab.Process, which names its parameters and columns.")
     require_known([process], DEFAULTS, "process")
     return importlib.import_module(f"{__package__}.processes.{process}").PROCESS

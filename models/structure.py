@@ -9,7 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions import Distribution, biject_to, constraints
+from numpyro.distributions import (
+    Distribution,
+    ExpandedDistribution,
+    Exponential,
+    HalfCauchy,
+    HalfNormal,
+    Independent,
+    biject_to,
+    constraints,
+)
 from numpyro.infer.util import compute_log_probs
 from numpyro.ops.provenance import eval_provenance
 from numpyro.primitives import Messenger
@@ -27,6 +36,8 @@ PROBE_ROWS = 97  # unlike any likely parameter length, so that the rows' axis st
 # "input" a column that the model takes as an argument and gives no distribution.
 Kind = Literal["sample", "observed", "deterministic", "input"]
 
+# At a "limit", NumPyro leaves the end out of the support though the density is finite there.
+Edge = Literal["closed", "open", "limit"]
 VALUED = ("sample", "input")  # the kinds whose values come from outside the model
 
 
@@ -45,6 +56,7 @@ class Site(NamedTuple):
     term_axis: int | None = None
     unconstrained_shape: tuple[int, ...] = ()
     joint: constraints.Constraint | None = None
+    lower_edge: Edge = "closed"
 
     @property
     def per_row(self) -> bool:
@@ -87,6 +99,23 @@ class Graph:
 
     def descendants(self, name: str) -> set[str]:
         return {other for other in self.parents if name in self.ancestors([other])}
+
+
+def elementary(law: Distribution) -> Distribution:
+    """Without the wrappers that only change its shape."""
+    while isinstance(law, Independent | ExpandedDistribution):
+        law = law.base_dist
+    return law
+
+
+def _lower_edge(law: Distribution) -> Edge:
+    law = elementary(law)
+    if isinstance(law, Exponential | HalfNormal | HalfCauchy):
+        return "limit"
+    strict = isinstance(law.support, constraints.greater_than)
+    return (
+        "open" if strict and not isinstance(law.support, constraints.greater_than_eq) else "closed"
+    )
 
 
 def bounds(distribution: Distribution) -> tuple[float, float]:
@@ -153,6 +182,7 @@ def _described(message: Message, process: "Process") -> Site:
         *bounds(law),
         term_axis=None if name in process.parameters else _row_axis(terms),
         unconstrained_shape=free_shape,
+        lower_edge=_lower_edge(law),
         joint=support if support.event_dim and not jax.tree.leaves(support) else None,
     )
 
@@ -181,6 +211,12 @@ def sites_of(process: "Process") -> dict[str, Site]:
 
 
 def _untraceable(process: "Process", error: Exception) -> str:
+    if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
+        return (
+            f"The model of the {process.name} process is compiled, so it must use jax.numpy, and "
+            "no size or `if` in it may depend on a sampled value or a column. Make such a size an "
+            f"option, and write the `if` with jnp.where. {fault(error)}"
+        )
     if process.inputs:
         return f"The model of the {process.name} process fails on these columns. {fault(error)}"
     if process.data_arguments:

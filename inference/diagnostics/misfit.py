@@ -7,6 +7,7 @@ rate goes to a few tests aimed at one-sided label errors, which bias estimates w
 those residuals almost as they should be.
 """
 
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -35,12 +36,14 @@ class Misfit(NamedTuple):
 
 
 def check(
-    process: Process,
-    thetas: np.ndarray,
-    columns: Mapping[str, np.ndarray],
-    generator: np.random.Generator,
+    process: Process, thetas: np.ndarray, columns: Mapping[str, np.ndarray], seed: int
 ) -> Misfit:
-    """`thetas` are posterior draws of all parameters. The check is made at the last."""
+    """`thetas` are posterior draws of all parameters."""
+    # With one seed, a given draw stands at the same place in every table's posterior. An unlucky
+    # place would raise an alarm on most tables, so the table has a say in which draw is used.
+    heads = (column[:100].astype(np.float32).tobytes() for column in columns.values())
+    generator = np.random.default_rng([seed, *map(zlib.crc32, heads)])
+    thetas = np.roll(thetas, generator.integers(len(thetas)), axis=0)
     n = len(next(iter(columns.values())))
     if n > MOST_ROWS:
         chosen = np.sort(generator.choice(n, MOST_ROWS, replace=False))

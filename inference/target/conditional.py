@@ -133,10 +133,8 @@ def probability(
     process: Process, values: Values, columns: Values, target: str, fine: bool = False
 ) -> Array:
     """P(target = 1 | the other columns) in each row."""
-    ones = jnp.ones(len(next(iter(columns.values()))), int)
-    return jnp.exp(
-        log_conditional(process, values, {**columns, target: ones}, [target], fine)
-    ).clip(0, 1)
+    positive = {**columns, target: jnp.ones_like(columns[target])}
+    return jnp.exp(log_conditional(process, values, positive, [target], fine)).clip(0, 1)
 
 
 class _forget(Messenger):

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions import ExpandedDistribution, Independent, MaskedDistribution
+from numpyro.distributions import Distribution, MaskedDistribution
 
 from biaslab._core.keys import philox_key
 from biaslab._core.runtime import compiled, padded
@@ -16,6 +17,7 @@ from biaslab._core.threads import in_threads
 from biaslab._core.types import Array, Values
 from biaslab.models.process import Process
 from biaslab.models.roles import predictors_of, response_of
+from biaslab.models.structure import Site, elementary
 
 from . import conditional
 from .density import Assignment
@@ -34,9 +36,14 @@ def log_likelihood(process: Process, values: Values, columns: Values, key: jax.A
     """log p(response | predictors), or that of the whole row where no column is the response."""
     if not (response := response_of(process)):
         return {"all_columns": _whole_row(process, values, columns)}
+    # A factor for each row is taken as part of the response's density, as it is in censoring.
     row_factors = [name for name in factors_of(process).observed if name not in columns]
-    targets = [response, *(name for name in row_factors if response in process.graph.parents[name])]
-    known = _with_predictors(process, columns, response)
+    used = process.graph.ancestors(row_factors, cut=columns) & {*columns}
+    known = {
+        **_with_predictors(process, columns, response),
+        **{k: columns[k] for k in sorted(used)},
+    }
+    targets = [response, *row_factors]
     return {response: conditional.log_conditional(process, values, known, targets)}
 
 
@@ -70,34 +77,34 @@ def response_probability(
 
 
 def expectations(process: Process, values: Values, columns: Values, key: jax.Array) -> Values:
-    """For a binary site its probability, and for a continuous one its standard normal residuals.
+    """For a binary site its probability, and for any other its standard normal residuals.
 
     Each is given the columns before it. A site for which neither can be had is left out.
     """
     messages = handlers.trace(Assignment(process, dict(values), columns).model()).get_trace()
-    found, earlier = {}, {name: columns[name] for name in process.inputs if name not in messages}
-    for name in (name for name in messages if name in columns):
-        site, value = process.sites[name], columns[name]
+    found, so_far = {}, {name: columns[name] for name in process.inputs if name not in messages}
+    for position, name in enumerate(name for name in messages if name in columns):
+        site, so_far[name] = process.sites[name], columns[name]
         if hidden_behind(process, [name], columns).names:
             if site.binary and not site.shape:
-                found[name] = conditional.probability(process, values, earlier, name)
+                found[name] = conditional.probability(process, values, so_far, name)
         elif site.kind == "sample":
-            law = messages[name]["fn"]
-            while isinstance(law, Independent | ExpandedDistribution):
-                law = law.base_dist
-            try:
-                if site.binary and not isinstance(law, MaskedDistribution):
-                    found[name] = jnp.broadcast_to(
-                        jnp.exp(law.log_prob(jnp.ones_like(value))), value.shape
-                    )
-                elif hasattr(law, "residuals"):
-                    found[name] = law.residuals(value)
-                elif not site.discrete:
-                    found[name] = jax.scipy.special.ndtri(law.cdf(value).clip(1e-15, 1 - 1e-15))
-            except NotImplementedError:
-                pass
-        earlier[name] = value
+            with suppress(NotImplementedError):
+                own_key = jax.random.fold_in(key, position)
+                found[name] = _expectation(site, messages[name]["fn"], columns[name], own_key)
     return found
+
+
+def _expectation(site: Site, law: Distribution, value: Array, key: jax.Array) -> Array:
+    law = elementary(law)
+    if site.binary and not isinstance(law, MaskedDistribution):
+        return jnp.exp(law.log_prob(jnp.ones_like(value)))
+    if hasattr(law, "residuals"):
+        return law.residuals(value)
+    level = law.cdf(value.astype(float))
+    if site.discrete:  # randomised quantile residuals (Dunn and Smyth, 1996)
+        level -= jax.random.uniform(key, value.shape) * jnp.exp(law.log_prob(value))
+    return jax.scipy.special.ndtri(level.clip(1e-15, 1 - 1e-15))
 
 
 @functools.lru_cache(maxsize=64)

@@ -13,6 +13,7 @@ from numpyro import distributions as dist
 from numpyro.distributions import biject_to, constraints
 
 from biaslab._core.types import Array
+from biaslab.models.structure import elementary
 
 
 class NormalLikelihood(NamedTuple):
@@ -24,8 +25,7 @@ class NormalLikelihood(NamedTuple):
 
 def _location_and_scale(law: dist.Distribution) -> tuple[Array | float, Array | float]:
     """Roughly, on the unconstrained scale."""
-    while isinstance(law, dist.Independent | dist.ExpandedDistribution):
-        law = law.base_dist
+    law = elementary(law)
     on_real_line = law.support is constraints.real or isinstance(law, dist.LogNormal)
     if on_real_line and hasattr(law, "loc") and hasattr(law, "scale"):
         return law.loc, law.scale

@@ -109,3 +109,19 @@ def test_a_continuous_hidden_variable_is_integrated_out():
     np.testing.assert_allclose(data.log_likelihood["Y"], law.logpdf(table.Y), atol=1e-4)
     assert stats.kstest(law.cdf(data.posterior_predictive["Y"]).ravel(), "uniform").pvalue > 0.001
     assert {"energy", "diverging", "lp"} <= set(data.sample_stats)
+
+
+def test_a_factor_for_each_row_is_part_of_the_outcomes_likelihood():
+    def tobit(censored, Y=None):
+        law = dist.Normal(numpyro.sample("level", dist.Normal()), 1)
+        numpyro.sample("Y", law.mask(censored == 0), obs=Y)
+        numpyro.factor("below", censored * law.log_cdf(0.0))
+
+    Y = np.random.default_rng(0).normal(size=40).clip(0)
+    process = bl.Process("tobit", tobit, {"level": 0}, ["censored", "Y"])
+    fit = bl.fit(process, {"censored": Y == 0, "Y": Y}, draws=100, seed=0)
+    law = stats.norm(fit.draws["level"][..., None])
+    expected = np.where(Y == 0, law.logcdf(0), law.logpdf(Y))
+    np.testing.assert_allclose(
+        fit.to_arviz(log_likelihood=True).log_likelihood["Y"], expected, atol=1e-6
+    )

@@ -101,10 +101,10 @@ def test_tables_unlike_the_process_are_sent_to_audit(change):
 )
 def test_the_predictive_check_raises_one_false_alarm_in_a_hundred(name, n):
     fits = (
-        bl.fit(name, bl.simulate(name, n, seed=seed), seed=seed, draws=100) for seed in range(1000)
+        bl.fit(name, bl.simulate(name, n, seed=seed), seed=0, draws=100) for seed in range(1000)
     )
     alarms = sum(bool(said(fit, "does not look like")) for fit in fits)
-    print(f"{name}: {alarms} false alarms in 1,000")
+    print(f"{alarms} false alarms in 1,000")
     assert abs(alarms - 10) < 3 * 9.9**0.5
 
 

@@ -76,10 +76,11 @@ def test_data_as_arguments(model, tmp_path):
         assert bl.simulate(process, 30, seed=0).equals(table)
 
 
-def test_arguments_may_be_matrices_and_indices():
+@pytest.mark.parametrize("cast", [False, True])
+def test_arguments_may_be_matrices_and_indices(cast):
     def model(X, site, Y=None):
         effect = sample("effect", dist.Normal().expand([3]).to_event(1))
-        sample("Y", dist.Normal(effect[site] + X.sum(1), 1), obs=Y)
+        sample("Y", dist.Normal(effect[site.astype(int) if cast else site] + X.sum(1), 1), obs=Y)
 
     rng, process = (
         np.random.default_rng(0),
@@ -364,3 +365,56 @@ def test_parameters_whose_entries_constrain_each_other():
     fit, count = bl.fit(process, table, seed=0), (table.kind == 2).sum()
     assert fit.warnings == []
     assert_exact(fit.draws["shares"][..., 2], stats.beta(1 + count, 102 - count))
+
+
+def test_raters_of_a_hidden_label_with_no_predictor():
+    def raters(n):
+        prevalence, accuracy = (
+            sample("prevalence", dist.Uniform()),
+            sample("accuracy", dist.Uniform()),
+        )
+        with numpyro.plate("rows", n):
+            true = sample("true", dist.Bernoulli(prevalence))
+            for rater in "abc":
+                sample(rater, dist.Bernoulli(jnp.where(true, accuracy, 1 - accuracy)))
+
+    process = bl.Process("raters", raters, {"prevalence": 0.2, "accuracy": 0.9}, ["a", "b", "c"])
+    (warning,) = bl.fit(process, bl.simulate(process, seed=0), seed=0).warnings
+    assert "two modes" in warning
+    assert said(bl.recover(process, replicates=8, seed=0), "8 of 8 posteriors have two modes")
+
+
+def counts(law):
+    def model(n):
+        slope = sample("slope", dist.Normal())
+        with numpyro.plate("rows", n):
+            sample("Y", law(slope * sample("X", dist.Normal())))
+
+    return bl.Process("mine", model, {"slope": 0.5}, ["X", "Y"])
+
+
+@pytest.mark.parametrize("law", [dist.Bernoulli, lambda score: dist.Poisson(1 + score)])
+def test_impossible_arguments_stop_a_simulation(law):
+    process = counts(law)
+    assert bl.simulate(process, slope=0).Y.min() == 0
+    with pytest.raises(bl.InputError, match=r"distribution of 'Y'.*outside its range"):
+        bl.simulate(process)
+
+
+def test_overdispersed_counts_are_noticed():
+    poisson = counts(lambda score: dist.Poisson(jnp.exp(score)))
+    spread = counts(lambda score: dist.NegativeBinomial2(jnp.exp(score), 1.0))
+    assert said(bl.fit(poisson, bl.simulate(spread, seed=0), seed=0), "Y varies too much")
+    fits = (
+        bl.fit(poisson, bl.simulate(poisson, 100, seed=k), draws=100, seed=0) for k in range(100)
+    )
+    assert sum(bool(fit.warnings) for fit in fits) <= 4  # three standard errors above 1
+
+
+def test_a_zero_is_taken_where_its_density_is_finite_and_otherwise_named():
+    table = pd.DataFrame({"X": [1.0, 1.0], "Y": [2.0, 0.0]})
+    exact = oracle.line(lambda slope: 2 * slope - 2 * np.exp(slope) - slope**2 / 2, -6, 6)
+    fit = bl.fit(counts(lambda score: dist.Exponential(jnp.exp(score))), table, seed=0)
+    assert exact.distance(fit.draws["slope"]) < LIMIT
+    with pytest.raises(bl.InputError, match=r"'Y', row 2.*above 0"):
+        bl.fit(counts(dist.LogNormal), table)

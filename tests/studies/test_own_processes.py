@@ -126,3 +126,9 @@ def test_nor_is_a_scale_that_multiplies_zeros():
     )
     assert said(held, "'tau' had no part")
     assert (drawn.summary().truth[0], drawn.warnings) == (1, [])
+
+
+def test_the_command_takes_vectors(tmp_path):
+    (tmp_path / "mine.py").write_text("from tests.hand_written import HIERARCHY")
+    words = ["simulate", f"{tmp_path}/mine.py:HIERARCHY", "--set", "theta=[0,1,2,3,4]", "--json"]
+    assert json.loads(invoke(*words, "-o", tmp_path / "t.csv").stdout)["theta"] == [0, 1, 2, 3, 4]

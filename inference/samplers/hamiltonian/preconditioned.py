@@ -19,7 +19,10 @@ from .kernel import Frame, NoUTurn, hidden_size
 WARM_UP = 250
 TARGET_ACCEPTS = (0.85, 0.95, 0.99)  # tried in turn while chains diverge
 FEW_DIVERGENCES = 0.002
-UNSEARCHED = "four chains were the only search for modes that this model allows"
+UNSEARCHED = (
+    "four chains were the only search, as they are with a continuous hidden variable in each row, "
+    "rows that depend on each other, or hundreds of parameters"
+)
 UNWEIGHED = "it has several modes, and a gradient sampler cannot weigh them"
 
 

@@ -118,7 +118,7 @@ def study(result: Result) -> None:
             limit = "> {lower_limit:.3f}" if at_top else "< {upper_limit:.3f}"
             shown["coverage"] = f"n/a; {limit.format(**row)}"
         return [
-            *(f"{row[k]:g}" for k in varying),
+            *(f"{row[k]:g}" if isinstance(row[k], float) else str(row[k]) for k in varying),
             row["parameter"],
             "drawn" if row["drawn"] else row["truth"],
             *shown.values(),

@@ -1,5 +1,6 @@
 """Options that several commands share, and the types that read their text."""
 
+import json
 import runpy
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,6 +20,11 @@ def number(text: str) -> int | float:
         return int(text)
     except ValueError:
         return float(text)
+
+
+def vector_or(read: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Also read a vector in square brackets."""
+    return lambda text: json.loads(text) if text.lstrip().startswith("[") else read(text)
 
 
 def numbers(text: str) -> list[int | float]:
@@ -109,7 +115,7 @@ def setting(read: Callable[[str], Any], parameters: bool = True) -> Decorator:
 
 def own_values(read: Callable[[str], Any]) -> Decorator:
     return assignments(
-        "--set extra", read, metavar="NAME=VALUE", help="A value for your own process."
+        "--set extra", vector_or(read), metavar="NAME=VALUE", help="A value for your own process."
     )
 
 
@@ -142,7 +148,9 @@ beliefs = together(
     assignments(
         "--prior priors", str, metavar="NAME=PRIOR", help="Such as 'q0=Beta(1,9)'; repeatable."
     ),
-    assignments("--fixed", number, metavar="NAME=VALUE", help="A known parameter; repeatable."),
+    assignments(
+        "--fixed", vector_or(number), metavar="NAME=VALUE", help="A known parameter; repeatable."
+    ),
 )
 effort = together(
     click.option(

@@ -1,9 +1,7 @@
 """What to know before using a fit's estimates, in sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from biaslab.estimands.summaries import convergence_warnings
 from biaslab.inference.diagnostics import misfit, shape
@@ -21,8 +19,10 @@ MOST_NAMED = 4
 def warnings(fit: "Fit") -> Iterator[str]:
     yield from convergence_warnings(fit.sample, fit.model.free_names)
     yield from _ignored_blocks(fit)
-    yield from _two_modes(fit)
-    yield from _not_identified(fit)
+    found = {name: shape.two_modes(fit.scalars[name]) for name in fit.model.free_names}
+    bimodal = {name: modes for name, modes in found.items() if modes}
+    yield from _two_modes(bimodal)
+    yield from _not_identified(fit, bimodal)
     yield from _misfit(fit)
 
 
@@ -35,12 +35,11 @@ def _ignored_blocks(fit: "Fit") -> Iterator[str]:
         )
 
 
-def _two_modes(fit: "Fit") -> Iterator[str]:
+def _two_modes(bimodal: Mapping[str, shape.TwoModes]) -> Iterator[str]:
     places = [
         f"{name} is near {modes.low:.2f} ({modes.low_share:.0%}) or "
         f"{modes.high:.2f} ({1 - modes.low_share:.0%})"
-        for name in fit.model.free_names
-        if (modes := shape.two_modes(fit.scalars[name]))
+        for name, modes in bimodal.items()
     ]
     if places:
         yield (
@@ -49,7 +48,8 @@ def _two_modes(fit: "Fit") -> Iterator[str]:
         )
 
 
-def _not_identified(fit: "Fit") -> Iterator[str]:
+def _not_identified(fit: "Fit", bimodal: Collection[str]) -> Iterator[str]:
+    """Two sharp modes have a large variance too, which says nothing of the prior's part."""
     process = fit.model.process
     column = process.roles.group
     unseen = {
@@ -68,7 +68,7 @@ def _not_identified(fit: "Fit") -> Iterator[str]:
     weak = {
         name: contraction
         for name, contraction in zip(fit.model.free_names, fit.contraction, strict=False)
-        if contraction < shape.UNINFORMED and name not in unseen
+        if contraction < shape.UNINFORMED and name not in unseen and name not in bimodal
     }
     if len(weak) > MOST_NAMED:
         yield (
@@ -87,8 +87,7 @@ def _not_identified(fit: "Fit") -> Iterator[str]:
 def _misfit(fit: "Fit") -> Iterator[str]:
     if not fit.model.factors.separable:
         return
-    generator = np.random.default_rng([fit.seed, 1])
-    result = misfit.check(fit.model.process, fit.thetas, fit.data, generator)
+    result = misfit.check(fit.model.process, fit.thetas, fit.data, fit.seed)
     if result.p_value < misfit.FALSE_ALARM_RATE:
         size = f"p = {result.p_value:.2g}" if result.p_value > 1e-6 else "p < 1e-6"
         advice = "The estimates may be biased."

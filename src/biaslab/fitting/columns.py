@@ -111,6 +111,10 @@ def _checked(column: Column, site: Site, largest: float) -> np.ndarray:
     low, high = max(site.low, -largest), min(site.high, largest)
     if values.min() < low or values.max() > high:
         column.require((low <= values) & (values <= high), f"it must lie from {low:g} to {high:g}")
+    if site.lower_edge == "open":
+        column.require(values > low, f"it must be above {low:g}")
+    if site.lower_edge == "limit":
+        return np.maximum(values, low + 1e-30)
     if site.discrete:
         column.require(values % 1 == 0, "it must be a whole number")
         return values.astype(int)

@@ -94,7 +94,10 @@ def _by_chain(arrays: Arrays, chains: int) -> Arrays:
 def _over_rows(fit: "Fit", function: pointwise.RowFunction, thetas: np.ndarray) -> Arrays:
     process = fit.known_process
     if not factors_of(process).independent_rows:
-        raise InputError(f"Rows of the {fit.process} process have no likelihood of their own.")
+        raise InputError(
+            f"Rows of the {fit.process} process have no likelihood of their own, since its density "
+            "uses n or several rows at once. If it standardises a column, do that beforehand."
+        )
     what = f"A value for each of {fit.n:,} rows and {len(thetas):,} draws"
     require_memory(24 * fit.n * len(thetas), what, "Fit fewer rows, or keep fewer draws.")
     columns = informative_rows(process, fit.data).columns

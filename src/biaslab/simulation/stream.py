@@ -23,6 +23,8 @@ from biaslab.inference.target import conditional
 from biaslab.models.process import Process
 from biaslab.models.roles import predictors_of
 
+from .validity import FLAGS, flagging, require_valid_arguments
+
 STREAM_VERSION = 1
 TWIN = "_twin"
 BLOCK_ROWS = 1024
@@ -43,11 +45,12 @@ def _draw_block(
     process: Process, extras: Extras, key: jax.Array, values: Values, options: Setting
 ) -> dict[str, Array]:
     # The hidden variables are drawn whether shown or not, so that showing them changes no row.
-    every = [*process.columns, *process.hidden]
+    every, flags = [*process.columns, *process.hidden], list[Array]()
 
     def draw(given: Values) -> dict[str, Array]:
-        model = handlers.condition(process.revealed.call, {**values, **given})
-        sites = predict(model, key, every, values, n=BLOCK_ROWS, **options)
+        model = handlers.condition(flagging(process), {**values, **given})
+        sites = predict(model, key, [*every, FLAGS], values, n=BLOCK_ROWS, **options)
+        flags.extend([sites[FLAGS]] if FLAGS in sites else [])
         sites = {name: x.astype(int) if x.dtype == bool else x for name, x in sites.items()}
         block = {name: sites[name] for name in (every if extras.latent else process.columns)}
         return block | (_probabilities(process, values, sites) if extras.probability else {})
@@ -56,7 +59,7 @@ def _draw_block(
     if extras.twins:
         group = str(process.roles.group)
         block |= {name + TWIN: twin for name, twin in draw({group: 1 - block[group]}).items()}
-    return block
+    return block | ({FLAGS: jnp.array(flags).any(0)} if flags else {})
 
 
 def _probabilities(process: Process, values: Values, sites: Values) -> dict[str, Array]:
@@ -71,7 +74,9 @@ def _probabilities(process: Process, values: Values, sites: Values) -> dict[str,
     # A model's own way to integrate its hidden variables out is the more exact.
     models = {outcome: process, **dict.fromkeys(labels, revealed)}
     return {
-        f"p_{name}": conditional.probability(model, values, known, name, fine=True)
+        f"p_{name}": conditional.probability(
+            model, values, {**known, name: sites[name]}, name, fine=True
+        )
         for name, model in models.items()
     }
 
@@ -93,7 +98,7 @@ def _kernel(
             block_key = jax.random.fold_in(key, first + index.astype(jnp.uint32))
             values = process.unpack(vector)
             block = _draw_block(process, extras, block_key, values, {**options, **dict(static)})
-            order[:] = block
+            order[:] = [name for name in block if name != FLAGS]
             return {name: jnp.moveaxis(column, 0, -1) for name, column in block.items()}
 
         return stack_first(count, capacity, step)
@@ -122,6 +127,8 @@ def draw_rows(
     def fill(block: int, most: int) -> None:
         count = min(most, last - block)
         drawn = kernel(np.array([*key_words(seed), block, count], np.uint32), vector, traced)
+        if FLAGS in drawn:
+            require_valid_arguments(process, drawn[FLAGS][:count])
         for name in order:
             blocks = np.moveaxis(drawn[name][:count], 0, -2)
             if name not in table:

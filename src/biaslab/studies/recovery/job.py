@@ -27,7 +27,7 @@ SCHEMA = pa.schema(
         *((name, pa.string()) for name in ("estimator", "parameter")),
         *((name, pa.float64()) for name in ("truth", "mean", "sd", "lower", "upper")),
         *((name, pa.float64()) for name in ("ess", "r_hat", "contraction")),
-        *((name, pa.bool_()) for name in ("signed", "boundary", "failed")),
+        *((name, pa.bool_()) for name in ("signed", "boundary", "failed", "two_modes")),
         *((name, pa.string()) for name in ("sampler", "error", "doubt")),
     ]
 )
@@ -108,9 +108,18 @@ class Recovery:
                     "sampler": sample.sampler,
                     "error": error,
                     "doubt": sample.doubt,
+                    "two_modes": bimodal,
                 }
                 for i, name in enumerate(names)
             ]
             for at, sample in enumerate(samples)
             for error in ["" if sample.converged else "The sampler did not converge."]
+            for bimodal in [_bimodal(sample)]
         ]
+
+
+def _bimodal(sample: Sample) -> bool | None:
+    """Not asked of the grid, where that would take a good part of the time."""
+    if sample.sampler == "grid":
+        return None
+    return any(shape.two_modes(draws) for draws in np.moveaxis(sample.draws, -1, 0))

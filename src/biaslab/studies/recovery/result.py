@@ -18,6 +18,8 @@ from biaslab.studies.replicates import MOST_FAILED_SHARE, failure_warning
 from . import performance
 from .job import OURS, Recovery
 
+BIMODAL_SHARE = 0.1  # of the fits; more are worth a warning
+
 
 @dataclass(repr=False, eq=False)
 class Study:
@@ -75,7 +77,7 @@ class Study:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self._failures, *self._doubts, *self._idle]
+        return [*self._failures, *self._doubts, *self._modes, *self._idle]
 
     @property
     def _doubts(self) -> list[str]:
@@ -86,6 +88,16 @@ class Study:
             f"posterior's modes. The first: {doubt}."
             for doubt in unsure[:1]
         ]
+
+    @property
+    def _modes(self) -> list[str]:
+        bimodal = self._fits.loc[self._fits["estimator"] == OURS].get("two_modes", pd.Series())
+        count = bimodal.eq(True).sum()
+        return [
+            f"{count:,} of {len(bimodal):,} posteriors have two modes, so their means and "
+            "intervals describe them poorly. Look at one with `fit`, or rule a mirror image out by "
+            "the priors."
+        ] * bool(count > BIMODAL_SHARE * len(bimodal))
 
     @property
     def _idle(self) -> list[str]:
