@@ -118,9 +118,12 @@ def sample(posterior: Posterior, generators: Generators, effort: Effort) -> list
         run = sampler.start(posterior.of_tables(np.array(suited)), theirs, effort)
         first = diagnosed(run(np.arange(len(suited)), sampler.least_thin), sampler.name, posterior)
         for place, (table, found) in enumerate(zip(suited, first, strict=True)):
-            found = _lengthened(found, run, place, stage, posterior)
+            if not (settled := found.meets_aim):
+                found = _lengthened(found, run, place, stage, posterior)
+                final = stage.weighs_modes and (found.converged or found.impossible)
+                settled = found.meets_aim or final
             best[table] = _better(best.get(table), found, stage)
-            if found.meets_aim or (stage.weighs_modes and (found.converged or found.impossible)):
+            if settled:
                 pending.remove(table)
     return [best[table] for table in range(len(generators))]
 
@@ -128,7 +131,10 @@ def sample(posterior: Posterior, generators: Generators, effort: Effort) -> list
 def _suited(stage: Stage, posterior: Posterior, tables: list[int]) -> list[int]:
     if not (tables and stage.suits(posterior.model)):
         return []
-    tables = [table for table in tables if not stage.sampler.obstacle(posterior.table(table))]
+    if posterior.model.process.vetted:  # whose obstacles do not depend on the rows
+        tables = [] if stage.sampler.obstacle(posterior) else list(tables)
+    else:
+        tables = [table for table in tables if not stage.sampler.obstacle(posterior.table(table))]
     if not (tables and stage.finds):
         return tables
     surveyed = landscapes(posterior.of_tables(np.array(tables)))

@@ -69,7 +69,7 @@ def diagnosed(runs: Sequence[Chains], sampler: str, posterior: Posterior) -> lis
             r_hat[at],
             sampler,
             run.thin,
-            int(np.sum(run.stats.get("diverging", 0))),
+            int(run.stats["diverging"].sum()) if run.stats else 0,
             run.doubt,
             dict(run.stats),
         )

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,7 +100,7 @@ class Fitter:
             source, scenario["n"], seed, Extras(), *completed(source, setting, [seed])
         )
 
-    @property
+    @cached_property
     def _reads_sites(self) -> bool:
         """Whether fits can take the source's sites as they are drawn, with no table in between."""
         both_ours = self.source.built_in and self.fitted.built_in

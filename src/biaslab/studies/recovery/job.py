@@ -31,6 +31,7 @@ SCHEMA = pa.schema(
         *((name, pa.string()) for name in ("sampler", "error", "doubt")),
     ]
 )
+UNKNOWN = Truth()._asdict()
 
 
 @dataclass(frozen=True)
@@ -77,12 +78,13 @@ class Recovery:
             seed, setting, found = seeds[offset], settings[offset], {OURS: ours}
             if not offset or setting is not settings[0]:
                 truths = quantities.truths(source, setting, idle)
+                fields = {name: truth._asdict() for name, truth in truths.items()}
             for name, estimator in self.estimators.items():
                 table = fitter.simulation(setting, seed).frame(0, scenario["n"])
                 found[name] = estimator_rows(name, estimator, table, truths)
             place = {"scenario": batch.scenario, "replicate": batch.start + offset, "seed": seed}
             rows += [
-                {**place, **row, **truths.get(row["parameter"], Truth())._asdict()}
+                {**place, **row, **fields.get(row["parameter"], UNKNOWN)}
                 | {"estimator": name, "failed": bool(row["error"])}
                 for name, theirs in found.items()
                 for row in theirs
