@@ -1,7 +1,7 @@
 """Three processes as a user would write them, each in NumPyro and again in PyMC.
 
-None was used to develop the samplers. biaslab gets the whole process with no hints. nutpie gets
-only the terms that a parameter enters, with constants dropped and covariates prepared beforehand.
+No constant in the samplers is tuned to them. biaslab gets the whole process with no hints.
+nutpie gets only the terms that a parameter enters, with constants dropped and covariates prepared.
 """
 
 from collections.abc import Callable

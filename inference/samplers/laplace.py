@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from biaslab.inference.target.posterior import ONLY_TABLE, Posterior, agree
-from biaslab.models.block import Block
+from biaslab.inference.target.posterior import Posterior, agree
 
-from . import metropolis
+from . import metropolis, surrogate
 from .base import Chains, Effort, Sampler, TableRun, needs_separable_rows, table_by_table
 from .modes import survey
 from .modes.newton import Mode
+from .requests import Request, run_together, score_alone
 
-POINTS_PER_JOB = 64
+DIRECTIONS = 63
 CHECKS = 12  # points at which single precision must agree with double
 PROBE_DISTANCE, TAIL_DISTANCE = 2.0, 4.0
 MOST_SKEW = 1.6  # the ratio of a near-normal log density's drop there to a normal one's
@@ -34,17 +34,20 @@ class Whitened:
     def _unwhitened(self, points: np.ndarray) -> np.ndarray:
         return self.mode.point + points @ self.mode.axes.T
 
+    def _request(self, points: np.ndarray) -> Request:
+        return Request(self._unwhitened(points), len(self.posterior.rows.weights), self.single)
+
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        whole, tiles = Block(self.posterior.model.free), self.posterior.tiles()
-        density = self.posterior.log_density(whole, tiles, POINTS_PER_JOB, self.single)
-        return density(ONLY_TABLE, self._unwhitened(points)[None])[0]
+        return score_alone(self.posterior, self._request(points)).log_posterior
 
     def run(
         self, proposal: Proposal, generator: np.random.Generator, draws: int, doubt: str
     ) -> TableRun:
         def chains(thin: int) -> Chains:
             points, log_proposal = proposal(generator, metropolis.proposals_needed(draws, thin))
-            log_weights = self.log_density(points) - log_proposal
+            one_mode = np.zeros(len(points), int)
+            steps = surrogate.score(self._request(points), one_mode, surrogate.EXACT, generator)
+            log_weights = run_together(self.posterior, {0: steps})[0].log_posterior - log_proposal
             kept = metropolis.run_one_table(points, log_weights, generator, thin)
             return Chains(self.posterior.constrain(self._unwhitened(kept)), thin, doubt=doubt)
 
@@ -77,17 +80,14 @@ def near_normal(found: survey.Landscape) -> bool:
     """Whether the density falls away from the mode in every direction, much as a normal's does."""
     posterior, mode = found.posterior, found.modes[0]
     size = len(mode.point)
-    oblique = np.random.default_rng(0).standard_normal(
-        (POINTS_PER_JOB - 1 - 2 * min(size, 8), size)
-    )
+    oblique = np.random.default_rng(0).standard_normal((DIRECTIONS - 2 * min(size, 8), size))
     directions = np.vstack(
         [np.eye(size), -np.eye(size), oblique / np.linalg.norm(oblique, axis=1, keepdims=True)]
     )
     points = mode.point + np.vstack([np.zeros(size), TAIL_DISTANCE * directions]) @ mode.axes.T
-    density = posterior.log_density(
-        Block(posterior.model.free), posterior.tiles(), POINTS_PER_JOB, True
-    )
-    ((top, *tails),) = density(ONLY_TABLE, points[None])
+    top, *tails = score_alone(
+        posterior, Request(points, len(posterior.rows.weights), True)
+    ).log_posterior
     drops = (top - np.array(tails)) / (TAIL_DISTANCE**2 / 2)
     return bool(drops.min() > 1 / MOST_SKEW and drops.max() < MOST_SKEW)
 

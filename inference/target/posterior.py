@@ -13,6 +13,7 @@ from .model import Model
 from .rows import Rows, Tiles
 
 TILE_ROWS = 256
+ROUGH_POINTS_PER_JOB = 8
 TOLERANCE = 0.01  # how much the error of an approximate log density may vary across the posterior
 
 # (tables, points of shape (tables, count, dimensions)) -> log densities of shape (tables, count)
@@ -103,10 +104,19 @@ class Posterior:
     def rough_gradient(
         self, tables: np.ndarray, points: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The same in single precision, for points that each belong to their own table."""
-        return self._with_gradient(
-            scoring.gradient_kernel(self.model, 1, True), tables, points[:, None]
-        )
+        """The same in single precision, for points that each name their table, in its order."""
+        present, firsts, counts = np.unique(tables, return_index=True, return_counts=True)
+        # Each table's points fill whole jobs, with copies of its last point in the spare places.
+        jobs = -(-counts // ROUGH_POINTS_PER_JOB)
+        places = jobs * ROUGH_POINTS_PER_JOB
+        offsets = np.cumsum(places) - places
+        within = np.arange(places.sum()) - offsets.repeat(places)
+        filled = points[firsts.repeat(places) + np.minimum(within, counts.repeat(places) - 1)]
+        kernel = scoring.gradient_kernel(self.model, ROUGH_POINTS_PER_JOB, True)
+        batches = filled.reshape(jobs.sum(), ROUGH_POINTS_PER_JOB, -1)
+        values, gradients = self._with_gradient(kernel, present.repeat(jobs), batches)
+        real = within < counts.repeat(places)
+        return values[real], gradients[real]
 
     def _with_gradient(
         self, kernel: scoring.Kernel, tables: np.ndarray, points: np.ndarray

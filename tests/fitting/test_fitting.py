@@ -108,6 +108,7 @@ def test_the_predictive_check_raises_one_false_alarm_in_a_hundred(name, n):
     assert abs(alarms - 10) < 3 * 9.9**0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("process", ["noisy", NOISY], ids=["built in", "by hand"])
 def test_one_sided_noise_is_noticed(process):
     tables, alarms = 300 if process == "noisy" else 40, 0
@@ -143,6 +144,14 @@ def test_format_1_still_opens():
     )
     assert list(fit.summary().index) == ["mu_gap", "gamma", "q0"]
     assert fit.to_arviz(log_likelihood=True).log_likelihood["Y"].shape == (4, 100, 50)
+
+
+def test_format_2_still_opens():
+    fit = bl.load(STORED / "fit-2.nc")
+    assert (fit.process, fit.options, fit.derived) == ("stored", {"sd": 2.0}, ["a/double"])
+    np.testing.assert_allclose(fit.draws["a/double"], 2 * fit.draws["a/level"])
+    assert list(fit.summary().index) == ["a/level", "a/double"]
+    assert fit.to_arviz().sample_stats["energy"].shape == (4, 100)
 
 
 def test_other_files_are_refused(tmp_path):

@@ -22,6 +22,7 @@ from tests import oracle
 from tests.conftest import compilations, said
 from tests.hand_written import ENUMERATED, HIERARCHY, NOISY, SWITCHING, mirrored
 
+pytestmark = pytest.mark.slow  # each new model compiles for seconds
 LIMIT = 0.06
 UNSURE = "cannot be sure of the posterior's modes"
 
@@ -37,7 +38,6 @@ def test_a_posterior_with_two_modes_is_exact(process):
     assert not said(fit, UNSURE)
 
 
-@pytest.mark.slow
 def test_a_hundred_tables_from_the_prior():
     fits = [
         (bl.fit(NOISY, table, seed=seed), exact)
@@ -140,7 +140,6 @@ def test_pay_in_dollars_under_vague_priors_on_sorted_rows(features, n, sampler):
     assert stats.kstest(fit.draws["gap"].ravel(), exact.cdf).statistic < LIMIT
 
 
-@pytest.mark.slow
 def test_many_rows_with_a_skewed_posterior():
     table = oracle.noisy(np.random.default_rng(6), 40_000, d=1, q0=0.001, q1=0.001)
     exact = oracle.posterior("noisy", table, gammas=(0.4, 0.6), q1s=(0, 0.004))
@@ -229,7 +228,6 @@ def test_stock_nuts_diverges_in_that_funnel_and_less_with_smaller_steps():
     assert steps[0] > steps[1]
 
 
-@pytest.mark.slow
 def test_a_centred_hierarchy_is_calibrated():
     check = bl.sbc(HIERARCHY, 100, replicates=300, seed=0)
     print(check)

@@ -14,6 +14,8 @@ import biaslab as bl
 from tests.conftest import invoke, said
 from tests.hand_written import HIERARCHY
 
+pytestmark = pytest.mark.slow  # each new model compiles for seconds
+
 
 def sloped(n, slope):
     gamma = sample("gamma", dist.Normal(0, 2))

@@ -8,7 +8,7 @@ from biaslab.inference.target.posterior import Posterior
 
 LONGEST_STEP = 1.0  # in `units`, so that a climb stays in the basin where it starts
 SHORTEST_LENGTH = 1e-9
-ARRIVED = 0.05  # twice the rise that is still expected
+ARRIVED = 0.2  # twice the rise that is still expected
 
 
 class Climbers(NamedTuple):

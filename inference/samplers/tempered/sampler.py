@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from biaslab.inference.samplers import metropolis
+from biaslab.inference.samplers import metropolis, surrogate
 from biaslab.inference.samplers.base import (
     Chains,
     Effort,
@@ -19,20 +19,19 @@ from biaslab.inference.samplers.base import (
     needs_separable_rows,
 )
 from biaslab.inference.samplers.modes import survey
+from biaslab.inference.samplers.requests import DOUBLE_POINTS_PER_JOB, Request, Steps, run_together
 from biaslab.inference.samplers.student import StudentMixture, capped, efficiency, normalised
-from biaslab.inference.target.posterior import TOLERANCE, Posterior, agree
+from biaslab.inference.target.posterior import Posterior, agree
 from biaslab.inference.target.prior import prior_points
 
-from . import surrogate
 from .annealing import Search, anneal
-from .requests import DOUBLE_POINTS_PER_JOB, Request, Steps, run_together
 
 SEARCHES = (Search(2, 768, 6), Search(3, 2048, 10), Search(4, 4096, 16))
 UNSEEN = 1e-5  # a search has missed a point where its density is this small a part of another's
 MOST_LONE_MASS = 0.01
 MOST_POLISHES, GOOD_ENOUGH = 5, 0.55
 MOST_THIN = 32
-POLISHING, EXACT = surrogate.Accuracy(0.2), surrogate.Accuracy(TOLERANCE, exact=True)
+POLISHING = surrogate.Accuracy(tolerance=0.2)
 DOUBT = "independent searches of the posterior did not find the same regions"
 
 
@@ -108,7 +107,7 @@ class _TableSampler:
         autocorrelation_time = 2 / self.efficiency - 1
         thin = max(thin, min(math.ceil(autocorrelation_time / 1.4), MOST_THIN))
         count = metropolis.proposals_needed(draws, thin)
-        points, log_target, log_proposal = yield from self._weighted(count, EXACT)
+        points, log_target, log_proposal = yield from self._weighted(count, surrogate.EXACT)
         kept = metropolis.run_one_table(points, log_target - log_proposal, self.generator, thin)
         return Chains(kept, thin, doubt="" if self.sure else DOUBT)
 

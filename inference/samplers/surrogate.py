@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.inference.target.posterior import agree
+from biaslab.inference.target.posterior import TOLERANCE, agree
 
 from .requests import DOUBLE_POINTS_PER_JOB, Request, Scores, Steps
 
@@ -26,6 +26,9 @@ class Accuracy(NamedTuple):
 
     tolerance: float
     exact: bool = False
+
+
+EXACT = Accuracy(TOLERANCE, exact=True)
 
 
 def score(

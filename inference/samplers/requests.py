@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from biaslab.inference.target.model import Model
 from biaslab.inference.target.posterior import TILE_ROWS, Posterior
 from biaslab.models.block import Block
 
@@ -39,6 +40,13 @@ class Scores(NamedTuple):
 Steps: TypeAlias = Generator[Request, Scores, Result]
 
 
+def points_per_job(model: Model, single: bool) -> int:
+    """Few points waste little on padding, and many suit the matrix products of a wide model."""
+    if model.size > 8:
+        return 2 * POINTS_PER_JOB
+    return POINTS_PER_JOB if single else DOUBLE_POINTS_PER_JOB
+
+
 def run_together(posterior: Posterior, by_table: Mapping[int, Steps[Result]]) -> dict[int, Result]:
     waiting = {table: next(steps) for table, steps in by_table.items()}
     results = {}
@@ -56,11 +64,16 @@ def run_together(posterior: Posterior, by_table: Mapping[int, Steps[Result]]) ->
     return results
 
 
+def score_alone(posterior: Posterior, request: Request) -> Scores:
+    """For a posterior of one table."""
+    return _score(posterior, {0: request})[0]
+
+
 def _score(posterior: Posterior, requests: Mapping[int, Request]) -> list[Scores]:
     points, rows, (single, *_) = zip(*requests.values(), strict=True)
     tables, counts = np.array(list(requests)), np.zeros((posterior.rows.tables, 1), int)
     counts[tables, 0] = -(-np.array(rows) // TILE_ROWS)
     tiles, whole = posterior.tiles().first(counts), Block(posterior.model.free)
-    job = POINTS_PER_JOB if single else DOUBLE_POINTS_PER_JOB
+    job = points_per_job(posterior.model, single)
     found = posterior.prior_and_likelihood(whole, tiles, job, single)(tables, np.stack(points))
     return [Scores(*parts.T) for parts in found]
