@@ -9,7 +9,6 @@ from biaslab.inference.target.posterior import Posterior, agree
 from . import metropolis, surrogate
 from .base import Chains, Effort, Sampler, TableRun, needs_separable_rows, table_by_table
 from .modes import survey
-from .modes.newton import Mode
 from .requests import Request, run_together, score_alone
 
 DIRECTIONS = 63
@@ -22,12 +21,13 @@ Proposal = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
 
 
 class Whitened:
-    """A posterior in coordinates that make it about standard normal near its mode."""
+    """A posterior in coordinates that make it about standard normal near its largest mode."""
 
-    def __init__(self, posterior: Posterior, mode: Mode, generator: np.random.Generator) -> None:
-        self.posterior, self.mode, self.size = posterior, mode, len(mode.point)
+    def __init__(self, found: survey.Landscape, generator: np.random.Generator) -> None:
+        self.posterior, (self.mode, *self.other_modes) = found.posterior, found.modes
+        self.size = len(self.mode.point)
         checks = 1.3 * generator.standard_normal((CHECKS, self.size))
-        exact, _ = posterior.value_and_gradient(self._unwhitened(checks))
+        exact, _ = self.posterior.value_and_gradient(self._unwhitened(checks))
         self.single = True
         self.single = bool(agree(self.log_density(checks), exact, exact.max() - 30))
 
@@ -40,14 +40,19 @@ class Whitened:
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return score_alone(self.posterior, self._request(points)).log_posterior
 
+    def _quick_log_density(self, points: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        if self.other_modes:  # a polynomial serves one mode
+            return self.log_density(points)
+        one_mode = np.zeros(len(points), int)
+        steps = surrogate.score(self._request(points), one_mode, surrogate.EXACT, generator)
+        return run_together(self.posterior, {0: steps})[0].log_posterior
+
     def run(
         self, proposal: Proposal, generator: np.random.Generator, draws: int, doubt: str
     ) -> TableRun:
         def chains(thin: int) -> Chains:
             points, log_proposal = proposal(generator, metropolis.proposals_needed(draws, thin))
-            one_mode = np.zeros(len(points), int)
-            steps = surrogate.score(self._request(points), one_mode, surrogate.EXACT, generator)
-            log_weights = run_together(self.posterior, {0: steps})[0].log_posterior - log_proposal
+            log_weights = self._quick_log_density(points, generator) - log_proposal
             kept = metropolis.run_one_table(points, log_weights, generator, thin)
             return Chains(self.posterior.constrain(self._unwhitened(kept)), thin, doubt=doubt)
 
@@ -101,7 +106,7 @@ def needs_a_mode(posterior: Posterior) -> str:
 
 def _start(posterior: Posterior, generator: np.random.Generator, effort: Effort) -> TableRun:
     (found,) = survey.landscapes(posterior)
-    target = Whitened(found.posterior, found.modes[0], generator)
+    target = Whitened(found, generator)
     doubt = found.doubt or "the laplace sampler explores one mode of several" * (
         len(found.modes) > 1
     )

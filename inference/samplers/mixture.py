@@ -50,7 +50,7 @@ def _adapted(
 
 def _start(posterior: Posterior, generator: np.random.Generator, effort: Effort) -> TableRun:
     (found,) = survey.landscapes(posterior)
-    target = Whitened(found.posterior, found.modes[0], generator)
+    target = Whitened(found, generator)
     mixture = _adapted(_on_modes(found), target.log_density, generator)
 
     def propose(generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:

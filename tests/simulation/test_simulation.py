@@ -95,6 +95,13 @@ def test_extras_change_no_row_and_never_leak(name):
     assert list(bl.fit(name, full, seed=0).data) == ["A", "X", "Y"]
 
 
+def test_the_true_label_is_given_only_on_request():
+    table = bl.simulate("noisy", latent=True, seed=6)
+    assert bl.to_sklearn("noisy", table, clean=True)[1].equals(table.Y_clean)
+    with pytest.raises(bl.InputError, match="`clean_outcome=`"):
+        bl.to_sklearn("linear", table, clean=True)
+
+
 def test_twins_keep_their_noise():
     table = bl.simulate("noisy", 5000, q0=0.2, q1=0.2, twins=True, latent=True, seed=7)
     step = table.A_twin - table.A

@@ -211,16 +211,18 @@ def simulate_to_file(
 
 
 def to_sklearn(
-    process: str | Process, table: pd.DataFrame
+    process: str | Process, table: pd.DataFrame, *, clean: bool = False
 ) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
     """`X, y, sensitive_features` for scikit-learn and fairlearn.
 
-    X holds the process's features and nothing else: no hidden, probability or twin column.
+    X holds the process's features and nothing else: no hidden, probability or twin column. With
+    `clean`, y is the true label, from a table that was simulated with `latent=True`.
     """
     process = resolve(process)
-    group, outcome, *_ = process.roles
+    roles = process.roles
+    group, outcome = roles.group, roles.clean_outcome if clean else roles.outcome
     if not (group and outcome):
-        role = "outcome" if group else "group"
+        role = "group" if not group else "clean_outcome" if clean else "outcome"
         raise InputError(
             f"Say which column of the {process.name} process is its {role}, with `{role}=`."
         )
