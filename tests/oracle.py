@@ -125,3 +125,14 @@ def prior_tables():
         q0, q1 = rng.random(2)
         tables.append(noisy(rng, 500, q0, q1, mu_gap=abs(rng.normal(0, 2)), gamma=rng.normal(0, 2)))
     return [(table, posterior("noisy", table)) for table in tables]
+
+
+def assert_exact(draws, law):
+    """The limit is over five Monte Carlo errors of a distribution function at an ESS of 2,000."""
+    assert stats.kstest(draws.ravel(), law.cdf).statistic < 0.06
+
+
+def slope_posterior(x, y):
+    """Of a normal regression through 0, with unit noise and a standard normal prior."""
+    precision = 1 + x @ x
+    return stats.norm(x @ y / precision, precision**-0.5)

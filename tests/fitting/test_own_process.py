@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import biaslab as bl
+from tests.oracle import assert_exact
 
 
 def visits(n):
@@ -29,10 +30,6 @@ def means(n):
 
 
 VISITS = bl.Process("visits", visits, {"rate": 3.0}, ["count"])
-
-
-def assert_exact(draws, law):
-    assert stats.kstest(draws.ravel(), law.cdf).statistic < 0.06
 
 
 def test_a_model_of_counts(tmp_path):

@@ -8,6 +8,8 @@ from biaslab.inference.target.posterior import Posterior
 
 LONGEST_STEP = 1.0  # in `units`, so that a climb stays in the basin where it starts
 SHORTEST_LENGTH = 1e-9
+MOST_RESTARTS = 6
+STRANDED = 500.0  # in log density
 ARRIVED = 0.2  # twice the rise that is still expected
 
 
@@ -24,6 +26,28 @@ class Climbers(NamedTuple):
 
 
 def climb(posterior: Posterior, start: Climbers, units: np.ndarray) -> Climbers:
+    """One that stops far below its table's best starts afresh, for as long as that gains anything.
+
+    Under vague priors the curvature falls by orders of magnitude on the way up, and what BFGS
+    remembers of it can stop a climber on a slope.
+    """
+    ends = _ascend(posterior, start, units)
+    rising = np.isfinite(ends.heights)
+    for _ in range(MOST_RESTARTS):
+        best = np.full(ends.tables.max() + 1, -np.inf)
+        np.maximum.at(best, ends.tables, ends.heights)
+        (again,) = np.nonzero(rising & (ends.heights < best[ends.tables] - STRANDED))
+        if not len(again):
+            break
+        fresh = np.tile(np.diag(units**2), (len(again), 1, 1))
+        found = _ascend(posterior, ends.of(again)._replace(covariances=fresh), units)
+        rising[again] = found.heights > ends.heights[again] + 1
+        for part, better in zip(ends, found.of(rising[again]), strict=True):
+            part[again[rising[again]]] = better
+    return ends
+
+
+def _ascend(posterior: Posterior, start: Climbers, units: np.ndarray) -> Climbers:
     """Each round tries one step for each climber, so that a line search holds no other one up."""
     tables, points, covariances = start.tables, start.points.copy(), start.covariances.copy()
     heights, gradients = posterior.rough_gradient(tables, points)
@@ -31,7 +55,9 @@ def climb(posterior: Posterior, start: Climbers, units: np.ndarray) -> Climbers:
     for _ in range(100 + 10 * points.shape[1]):
         directions = np.einsum("kij,kj->ki", covariances[active], gradients[active])
         rises = np.einsum("ki,ki->k", directions, gradients[active])
-        going = (rises > ARRIVED) & (lengths[active] > SHORTEST_LENGTH)
+        going = (rises * np.maximum(lengths[active], 1) > ARRIVED) & (
+            lengths[active] > SHORTEST_LENGTH
+        )
         if not going.any():
             break
         active, directions, rises = active[going], directions[going], rises[going]
@@ -43,7 +69,11 @@ def climb(posterior: Posterior, start: Climbers, units: np.ndarray) -> Climbers:
         better = gains > 1e-4 * expected
         # A step that fails is cut to the top of the parabola through what is known.
         cut = (0.5 * expected / np.maximum(expected - gains, expected)).clip(0.03, 0.5)
-        lengths[active] = np.where(better, 1.0, taken * cut)
+        # One that ends as steep as it began was too short, as on a slope that curves upwards.
+        still_steep = np.einsum("ki,ki->k", slopes, steps) > 0.9 * expected
+        lengths[active] = np.where(
+            better, np.where(still_steep, np.maximum(4 * taken, 1), 1), taken * cut
+        )
         moved = active[better]
         covariances[moved] = _updated(
             covariances[moved], steps[better], gradients[moved] - slopes[better]
