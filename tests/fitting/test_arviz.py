@@ -1,5 +1,8 @@
 """What ArviZ is given, and what it makes of that with no further arguments."""
 
+import subprocess
+import sys
+
 import arviz as az
 import arviz_stats
 import numpy as np
@@ -125,3 +128,11 @@ def test_a_factor_for_each_row_is_part_of_the_outcomes_likelihood():
     np.testing.assert_allclose(
         fit.to_arviz(log_likelihood=True).log_likelihood["Y"], expected, atol=1e-6
     )
+
+
+def test_factors_work_when_arviz_is_imported_before_numpyro():
+    program = (
+        "import arviz, numpyro.distributions, biaslab.models as models, biaslab;"
+        "biaslab.simulate(models.regression_process(noise='separate'))"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -1,5 +1,6 @@
 """Running JAX without depending on, or changing, the caller's settings."""
 
+import importlib
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,6 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+
+# ArviZ 1.x loads NumPyro lazily. If a submodule is then imported first, it is run twice, and loses
+# this attribute, which `numpyro.factor` needs.
+numpyro.distributions.distribution = importlib.import_module("numpyro.distributions.distribution")
 
 COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # where the processor has them
