@@ -85,7 +85,7 @@ def near_normal(found: survey.Landscape) -> bool:
     """Whether the density falls away from the mode in every direction, much as a normal's does."""
     posterior, mode = found.posterior, found.modes[0]
     size = len(mode.point)
-    oblique = np.random.default_rng(0).standard_normal((DIRECTIONS - 2 * min(size, 8), size))
+    oblique = np.random.default_rng(0).standard_normal((DIRECTIONS - 2 * size, size))
     directions = np.vstack(
         [np.eye(size), -np.eye(size), oblique / np.linalg.norm(oblique, axis=1, keepdims=True)]
     )

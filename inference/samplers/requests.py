@@ -14,6 +14,8 @@ from biaslab.inference.target.model import Model
 from biaslab.inference.target.posterior import TILE_ROWS, Posterior
 from biaslab.models.block import Block
 
+from .modes.survey import FEW_PARAMETERS
+
 POINTS_PER_JOB = 32
 DOUBLE_POINTS_PER_JOB = 12
 
@@ -42,7 +44,7 @@ Steps: TypeAlias = Generator[Request, Scores, Result]
 
 def points_per_job(model: Model, single: bool) -> int:
     """Few points waste little on padding, and many suit the matrix products of a wide model."""
-    if model.size > 8:
+    if model.size > FEW_PARAMETERS:
         return 2 * POINTS_PER_JOB
     return POINTS_PER_JOB if single else DOUBLE_POINTS_PER_JOB
 

@@ -19,7 +19,8 @@ MOST_NAMED = 4
 def warnings(fit: "Fit") -> Iterator[str]:
     yield from convergence_warnings(fit.sample, fit.model.free_names)
     yield from _ignored_blocks(fit)
-    found = {name: shape.two_modes(fit.scalars[name]) for name in fit.model.free_names}
+    draws = fit.scalars
+    found = {name: shape.two_modes(draws[name]) for name in fit.model.free_names}
     bimodal = {name: modes for name, modes in found.items() if modes}
     yield from _two_modes(bimodal)
     yield from _not_identified(fit, bimodal)

@@ -52,11 +52,12 @@ def to_arviz(
     if log_prior:
         groups["log_prior"] = _by_chain(prior.log_priors(fit.model, fit.thetas), CHAINS)
     if with_prior:
-        model, count = fit.model, len(fit.thetas)
-        groups["prior"] = model.process.unpack(fit.prior_draws[None, :count], list(fit.draws))
+        model, thetas = fit.model, fit.thetas
+        drawn = fit.prior_draws[: len(thetas)]
+        groups["prior"] = model.process.unpack(drawn[None], list(fit.draws))
         if posterior_predictive:
-            free = fit.prior_draws[:count, : len(model.free_index)]
-            groups["prior_predictive"] = _replicas(fit, model.with_fixed(free, fit.thetas[0]), 1)
+            free = drawn[:, : len(model.free_index)]
+            groups["prior_predictive"] = _replicas(fit, model.with_fixed(free, thetas[0]), 1)
     return netcdf.for_arviz(netcdf.data_tree(groups, dims))
 
 
