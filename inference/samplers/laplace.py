@@ -9,11 +9,14 @@ from biaslab.inference.target.posterior import Posterior, agree
 from . import metropolis, surrogate
 from .base import Chains, Effort, Sampler, TableRun, needs_separable_rows, table_by_table
 from .modes import survey
+from .modes.newton import away_from_wall
 from .requests import Request, run_together, score_alone
 
 DIRECTIONS = 63
 CHECKS = 12  # points at which single precision must agree with double
 PROBE_DISTANCE, TAIL_DISTANCE = 2.0, 4.0
+OPEN, WALL = 0.6, 12.0  # drops at the probes, where a normal log density drops by 2
+MOST_WALLS = 4
 MOST_SKEW = 1.6  # the ratio of a near-normal log density's drop there to a normal one's
 
 # (generator, count) -> points, and their log density up to a constant
@@ -27,6 +30,25 @@ class Whitened:
         self.posterior, (self.mode, *self.other_modes) = found.posterior, found.modes
         self.size = len(self.mode.point)
         checks = 1.3 * generator.standard_normal((CHECKS, self.size))
+        self._choose_precision(checks)
+        self.drops = self._probe()
+        for _ in range(0 if self.other_modes else MOST_WALLS):
+            sides, axes = np.nonzero((self.drops < OPEN) & (self.drops[::-1] > WALL))
+            if not len(axes):
+                break
+            directions = (self.mode.axes[:, axes] * (1 - 2 * sides)).T
+            self.mode = away_from_wall(self.posterior, self.mode, directions)
+            self._choose_precision(checks)
+            self.drops = self._probe()
+
+    def _probe(self) -> np.ndarray:
+        """The log density's drop at a step up each axis, and in a second row at a step down."""
+        steps = np.vstack([np.zeros(self.size), np.eye(self.size), -np.eye(self.size)])
+        probes = self.log_density(PROBE_DISTANCE * steps)
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(probes[0] - probes[1:], nan=np.inf).reshape(2, self.size)
+
+    def _choose_precision(self, checks: np.ndarray) -> None:
         exact, _ = self.posterior.value_and_gradient(self._unwhitened(checks))
         self.single = True
         self.single = bool(agree(self.log_density(checks), exact, exact.max() - 30))
@@ -65,11 +87,9 @@ def split_student_t(target: Whitened) -> Proposal:
     That follows the skew that a rare level causes.
     """
     size, freedom = target.size, 20 + 5 * target.size
-    steps = np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
-    probes = target.log_density(PROBE_DISTANCE * steps)
-    with np.errstate(invalid="ignore"):
-        drops = np.nan_to_num(probes[0] - probes[1:], nan=np.inf).clip(0.1, 50)
-    up, down = (PROBE_DISTANCE / np.sqrt(2 * drops)).reshape(2, size)
+    # A wall lies across the axes, so narrowing one that meets it would leave a corner uncovered.
+    steepest = PROBE_DISTANCE**2 / 2 if target.drops.max() > WALL else WALL
+    up, down = PROBE_DISTANCE / np.sqrt(2 * target.drops.clip(0.1, steepest))
 
     def draw(generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         z = generator.standard_normal((count, size))

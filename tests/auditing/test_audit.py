@@ -125,7 +125,9 @@ def test_declared_and_coded_levels_are_levels(table):
         2,
     ]
     banded = table.assign(hired=np.where(table.y, "0", np.array(["1", "2", "3+"])[turn]))
-    assert gamma(audit(banded, positive=0, covariates="Q('x')")) == gamma(audit(table))
+    assert gamma(audit(banded, positive=0, negative="1,2,3+", covariates="Q('x')")) == gamma(
+        audit(table)
+    )
     assert "0.1" in audit(table.assign(sex=np.float32(turn / 10)), reference=0).groups
 
 
@@ -298,7 +300,7 @@ def test_a_skewed_posterior_matches_stock_nuts(missed):
 @pytest.mark.parametrize(
     ("columns", "changes", "message"),
     [
-        ({}, {"positive": None}, "which level of 'hired'.*'no', 'yes'"),
+        ({}, {"positive": None}, "which level of 'hired'.*'no' .578., 'yes'"),
         ({}, {"positive": "ja"}, "'ja' does not occur.*'no', 'yes'"),
         ({}, {"reference": "men"}, "'men' does not occur.*'man', 'woman'"),
         ({}, {"outcome": "age", "positive": 30}, "too many"),
@@ -332,15 +334,13 @@ def test_a_skewed_posterior_matches_stock_nuts(missed):
         ),
         ({}, {"group": "x", "reference": None, "covariates": None}, "condition such as"),
         ({}, {"where": "site != 'west'"}, "'west' does not occur"),
-        ({}, {"where": "age == '30'"}, "drop the quotes"),
         ({}, {"where": "age > 100"}, "No rows are left"),
         ({}, {"where": "age"}, "true or false"),
         ({}, {"where": "age = 3"}, "Compare with =="),
         ({}, {"where": "sex == 'man'"}, "every analysed row is in 'man'"),
         ({}, {"where": "y == 1"}, "Every analysed row has hired = yes"),
         ({"x-rank": 1}, {"covariates": "x-rank"}, "`x-rank` in backticks"),
-        ({"day": "31/1/2020"}, {"where": "day < '1/2/2020'"}, "would go by spelling"),
-        ({"day": pd.Timestamp("2020")}, {"where": "day != '2020-01-01'"}, "Compare the dates"),
+        ({"day": "31/1/2020"}, {"where": "day < '1/2/2020'"}, "not a date that reads one way"),
         (
             {"true": lambda t: t.hired.mask(t.index > 99, "not checked")},
             {"verified": "true", "verified_positive": "yes"},

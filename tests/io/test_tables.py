@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import biaslab as bl
-from biaslab.io.tables.table import open_table
+from biaslab.io.tables.sources import open_table
+from biaslab.io.tables.table import MissingTokens
 
 CLEAN = pd.DataFrame(
     {
@@ -143,13 +144,17 @@ def test_a_row_that_shares_some_cells_with_the_header_is_kept(tmp_path):
 
 
 def test_a_closed_quote_may_span_lines(tmp_path):
-    column = read(tmp_path, 'x,note\n1,"one\n2,two"\n3,5\'10"\n4,"a" \n', "x")
+    column = read(tmp_path, 'x,note\n1,"one\nor, two"\n3,5\'10"\n4,"a" \n', "x")
     assert column.numbers().tolist() == [1, 3, 4]
 
 
 @pytest.mark.parametrize("text", ["x;y\n-99,0;1\n1,5;1\n-99;1\n", "x\n-99.000\n1.5\n-99.0\n"])
 def test_a_missing_value_code_matches_by_value(text, tmp_path):
-    assert read(tmp_path, text, "x", missing=["-99"]).missing.tolist() == [True, False, True]
+    assert read(tmp_path, text, "x", missing=MissingTokens(["-99"])).missing.tolist() == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_codes_that_look_like_equal_numbers_stay_apart(tmp_path):

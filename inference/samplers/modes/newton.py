@@ -9,6 +9,8 @@ from biaslab.models.vectors import entry_names
 
 STEP_LENGTHS = (1.0, 0.3, 0.1, 0.01)
 MOST_STEPS = 60
+NUDGE = 1e-6
+SHARPEST, MOST_RETRIES = 1e6, 5  # at that curvature, a nudge is a thousandth of an sd
 
 
 class Mode(NamedTuple):
@@ -29,14 +31,11 @@ def find_mode(
         shapes = model.point_shapes.items()
         names = (entry for name, shape in shapes for entry in entry_names(name, shape))
         start = np.array([given.get(name, 0.0) for name in names])
-    point, nudge, units = start, 1e-6, np.broadcast_to(units, len(start))
-    nudges = nudge * np.eye(len(point) + 1, len(point), -1) * units
+    point, units = start, np.broadcast_to(units, len(start))
+    nudges = _nudges(units)
     values, gradients = posterior.value_and_gradient(point + nudges)
     for _ in range(MOST_STEPS):
-        hessian = (gradients[1:] - gradients[0]) * units / nudge
-        curvatures, directions = np.linalg.eigh(-(hessian + hessian.T) / 2)
-        # Away from the mode the density may curve upwards, where a plain step would descend.
-        axes = units[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), 1e-3))
+        axes = _axes(posterior, point, gradients, units)
         whitened = axes.T @ gradients[0]
         step = axes @ whitened
         if whitened @ whitened < 0.01:  # within a tenth of a standard deviation
@@ -50,3 +49,45 @@ def find_mode(
         else:
             break
     return Mode(point, axes, values[0])
+
+
+def _nudges(units: np.ndarray) -> np.ndarray:
+    """No step, and then a small one along each coordinate."""
+    return NUDGE * np.eye(len(units) + 1, len(units), -1) * units
+
+
+def _axes(
+    posterior: Posterior, point: np.ndarray, gradients: np.ndarray, units: np.ndarray
+) -> np.ndarray:
+    """`gradients` are at the nudges. One that turns out not to be small is tried again smaller."""
+    for _ in range(MOST_RETRIES):
+        hessian = (gradients[1:] - gradients[0]) * units / NUDGE
+        too_long = np.sqrt(abs(hessian.diagonal()) / SHARPEST)
+        if too_long.max() < 10:
+            break
+        units = units / np.maximum(too_long, 1)
+        _, gradients = posterior.value_and_gradient(point + _nudges(units))
+    curvatures, directions = np.linalg.eigh(-(hessian + hessian.T) / 2)
+    # Away from the mode the density may curve upwards, where a plain step would descend.
+    return units[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), 1e-3))
+
+
+def away_from_wall(posterior: Posterior, mode: Mode, open_directions: np.ndarray) -> Mode:
+    """The mode with the posterior's own width, where one far-out row makes a wall beside it.
+
+    The curvature at such a mode is the wall's. So it is taken further out, along the directions
+    (rows) in which the density hardly falls.
+    """
+    reaches, steps = 2.0 ** np.arange(1, 48), []
+    for direction in open_directions:
+        heights, _ = posterior.value_and_gradient(mode.point + np.outer(reaches, direction))
+        steps.append(direction * reaches[heights > mode.height - 0.5].max(initial=2))
+    outside, units = mode.point + np.mean(steps, axis=0) / 2, np.ones(len(mode.point))
+    heights, gradients = posterior.value_and_gradient(outside + _nudges(units))
+    axes = _axes(posterior, outside, gradients, units)
+    if heights[0] > mode.height + 0.1:  # Newton's method had only stalled there
+        return find_mode(posterior, outside)
+    # A slope that presses against the wall narrows the posterior, as it does an exponential.
+    slope = axes.T @ gradients[0]
+    narrowing = np.linalg.cholesky(np.linalg.inv(np.eye(len(slope)) + np.outer(slope, slope) / 6))
+    return mode._replace(axes=axes @ narrowing)

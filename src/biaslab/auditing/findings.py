@@ -11,9 +11,9 @@ from biaslab.estimands.summaries import convergence_warnings
 from biaslab.inference.diagnostics.shape import UNINFORMED
 from biaslab.models.regression import ERRORS
 
-from .covariates import separated_levels
+from .data.covariates import separated_levels
+from .data.separation import separable
 from .sensitivity import conclusion
-from .separation import separable
 
 if TYPE_CHECKING:
     from .result import Audit
@@ -86,8 +86,9 @@ def notes(audit: "Audit") -> list[str]:
     """What every reader must know about how the figures were made."""
     people, request = audit.people, audit.request
     terms = list(dict.fromkeys(people.design.terms.tolist()))
+    negative = ", ".join(people.outcome.negative) or "the rest"
     found = [
-        f"Positive outcome: {people.outcome}; negative: {', '.join(people.outcome.negative)}.",
+        f"Positive outcome: {people.outcome}; negative: {negative}.",
         f"Reference: {audit.reference}{', the largest group' * (request.reference is None)}.",
         f"Controlled for: {', '.join(terms) or 'nothing'}.",
         audit.main.noise.statement,
@@ -105,6 +106,7 @@ def warnings(audit: "Audit") -> Iterator[str]:
     people = audit.people
     for fit in audit.regressions.values():
         yield from convergence_warnings(fit.sample, fit.posterior.model.free_names)
+    yield from people.warnings
     yield from _loss(audit)
     yield from people.design.warnings
     if pure := list(separated_levels(people.design, people.outcome.values)):
@@ -128,7 +130,7 @@ def warnings(audit: "Audit") -> Iterator[str]:
         )
     if people.prediction and not (flagged := people.count(people.prediction.values)).all():
         none = listing(np.array(people.levels)[flagged == 0])
-        yield f"No prediction is positive in {none}, so the precision there is only its prior."
+        yield f"No prediction is positive in {none}, so it has no precision."
     if audit.n > SURVEY_WEIGHT * len(people.weights) > 100 * SURVEY_WEIGHT:
         yield (
             f"The counts make {audit.n:,} people. If they are survey weights, not frequencies, "
@@ -159,9 +161,11 @@ def _loss(audit: "Audit") -> Iterator[str]:
         for column, own in loss.by_token.items()
         for token, count in own.items()
     ]
+    undecided = f" For {loss.undecided:,} of them, {audit.request.where!r} cannot be decided."
     yield (
-        f"Dropped {loss.total:,} for missing values: {', '.join(groups)}. "
-        f"Found: {', '.join(tokens)}."
+        f"Dropped {loss.total:,} for missing values: {', '.join(groups)}."
+        + undecided * bool(loss.undecided)
+        + f" Found: {', '.join(tokens)}." * bool(tokens)
     )
 
 

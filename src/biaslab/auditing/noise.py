@@ -8,11 +8,11 @@ import numpy as np
 
 from biaslab._core.checks import real_number, require_known
 from biaslab._core.errors import InputError
-from biaslab.io.tables.cells import find_level
+from biaslab.io.tables.spelling import find_level
 from biaslab.models.priors import checked_prior
 from biaslab.models.regression import ERRORS, rate_names
 
-from .people import People
+from .data.people import People
 from .request import Request
 
 FROM_LABELS_ALONE = ("symmetric", "separate")

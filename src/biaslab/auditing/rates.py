@@ -5,7 +5,7 @@ Each is a conjugate posterior under Jeffreys's prior, with draws of shape (chain
 
 import numpy as np
 
-from .people import People
+from .data.people import People
 
 JEFFREYS = 0.5
 MEASURES = ("selection_rate", "tpr", "fpr", "precision")
@@ -45,6 +45,14 @@ def classifier_measures(
     cells /= cells.sum((0, 1))
     predictions = cells.sum(1)
     naive = _measures(predictions, cells[:, 1])
+    measured = {
+        "tpr": counts[:, 1].sum(0),
+        "fpr": counts[:, 0].sum(0),
+        "precision": counts[1].sum(0),
+    }
+    for name, people_measured in measured.items():
+        naive[name] = np.where(people_measured > 0, naive[name], np.nan)  # or it is the prior
+        naive[f"{name}_gap"] = naive[name] - naive[name][..., :1]
     if error_rates is None:
         return naive
 

@@ -20,8 +20,8 @@ from biaslab.models.distributions.label import Link
 from biaslab.models.process import Process
 from biaslab.models.regression import error_rates, regression_process, true_score
 
+from .data.people import People
 from .noise import Noise
-from .people import People
 
 DRAWS_PER_JOB = 40
 POOL_SIZE = 16_381 + TILE_ROWS  # of exponentials; a prime number of offsets

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpyro.distributions import Distribution
 
+from biaslab.io.tables.spelling import joined_list
 from biaslab.models.priors import describe
 
 
@@ -16,13 +17,16 @@ class Request(NamedTuple):
     outcome: str
     group: str | Sequence[str]
     positive: Any
+    negative: Any
     reference: Any
     covariates: str | None
     where: str | None
     counts: str | None
+    trials: str | None
     link: str
     prediction: str | None
     prediction_positive: Any
+    prediction_negative: Any
     verified: str | None
     verified_positive: Any
     constant_rates: bool
@@ -55,13 +59,23 @@ class Request(NamedTuple):
             option = "--" + name.replace("_", "-")
             if name == "constant_rates":
                 words.append(option)
-            elif isinstance(value, dict):
-                words += [f"{option}={shlex.quote(f'{k}={v}')}" for k, v in value.items()]
             else:
-                joiner = " & " if name == "reference" else ","
-                text = joiner.join(map(str, value)) if isinstance(value, list) else str(value)
-                words.append(f"{option}={shlex.quote(text)}")
+                words += [f"{option}={shlex.quote(text)}" for text in _as_typed(name, value)]
         return " \\\n    ".join(words)
+
+
+def _as_typed(name: str, value: Any) -> list[str]:
+    """An option's value at each of its repetitions in a command."""
+    if isinstance(value, dict):
+        value = [f"{key}={item}" for key in value for item in np.atleast_1d(value[key])]
+        if name != "missing":
+            return value
+    if not isinstance(value, list):
+        return [str(value)]
+    if name == "missing":
+        return [joined_list([token]) for token in value or [""]]
+    joiner = {"reference": " & ", "group": ","}.get(name)
+    return [joiner.join(map(str, value)) if joiner else joined_list(value)]
 
 
 def _plain(value: Any) -> Any:

@@ -16,8 +16,8 @@ from biaslab.models.regression import ERRORS
 
 from . import findings, rates
 from .checking import predictive_check
+from .data.people import People
 from .noise import OPEN_PRIOR, SCEPTICAL_PRIOR
-from .people import People
 from .regression import Regression
 from .request import Request
 from .sensitivity import Sensitivity, conclusion, sweep
@@ -108,7 +108,8 @@ class Audit:
                 own["verified"] = int(people.count(people.checked)[index])
             for name, fields in estimates.items():
                 if index or not is_contrast(name):
-                    own[name] = {field: float(values[index]) for field, values in fields.items()}
+                    values = {field: float(values[index]) for field, values in fields.items()}
+                    own[name] = None if np.isnan(values["mean"]) else values
             if index:
                 own["p_under_four_fifths"] = (self.draws["ratio"][..., index] < FOUR_FIFTHS).mean()
                 own["conclusion"] = conclusion(own["gamma"]["lower"], own["gamma"]["upper"])

@@ -12,8 +12,8 @@ from biaslab.inference.samplers.modes.newton import find_mode
 from biaslab.inference.target.rows import Rows
 from biaslab.models.regression import ERRORS, rate_names
 
+from .data.people import People
 from .noise import Noise
-from .people import People
 from .regression import Regression, posterior_for
 
 MOST_ROWS = 12_000

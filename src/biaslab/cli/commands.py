@@ -229,16 +229,19 @@ def plan(plot: str | None, as_json: bool, **arguments: Any) -> None:
 
 @cli.command()
 @click.argument("table", metavar="FILE")
-@click.option("--outcome", required=True, metavar="COL", help="The recorded outcome.")
+@click.option("--outcome", required=True, metavar="COL", help="Or a condition: 'score >= 5'.")
 @click.option("--positive", metavar="LEVEL[,LEVEL]", help="Needed unless the outcome is 0/1.")
+@click.option("--negative", metavar="LEVEL[,LEVEL]", help="Needed if several levels are left.")
 @click.option("--group", required=True, metavar="COL[,COL]", help="Or a condition: 'age <= 25'.")
 @click.option("--reference", metavar="LEVEL", help="By default the largest group.")
 @click.option("--covariates", metavar="FORMULA", help="What to control for: 'age + C(region)'.")
 @click.option("--where", metavar="EXPRESSION", help="A pandas query that chooses the rows.")
 @click.option("--counts", metavar="COL", help="How many people each row stands for.")
+@click.option("--trials", metavar="COL", help="The outcome counts successes out of these.")
 @click.option("--link", type=click.Choice(["probit", "logit"]), help="[default: probit]")
-@click.option("--prediction", metavar="COL", help="A classifier's predictions.")
+@click.option("--prediction", metavar="COL", help="A classifier's predictions, or a condition.")
 @click.option("--prediction-positive", metavar="LEVEL[,LEVEL]", help="Its positive levels.")
+@click.option("--prediction-negative", metavar="LEVEL[,LEVEL]", help="Its negative levels.")
 @click.option("--verified", metavar="COL", help="True labels, for some rows.")
 @click.option("--verified-positive", metavar="LEVEL[,LEVEL]", help="If coded unlike the outcome.")
 @click.option("--constant-rates", is_flag=True, help="Error rates do not vary with covariates.")
@@ -255,14 +258,22 @@ def plan(plot: str | None, as_json: bool, **arguments: Any) -> None:
     type=click.Choice(["symmetric", "separate"]),
     help="Estimate error rates from the labels alone.",
 )
-@click.option("--missing", metavar="TOKEN[,TOKEN]", help="Replaces ?,NA,N/A,NaN,null.")
+@click.option(
+    "--missing",
+    multiple=True,
+    metavar="[COL=]TOKEN,...",
+    help="Replaces ?, NA, null and the like; q=9 adds a code for one column. Repeatable.",
+)
 @click.option("--sensitivity", is_flag=True, help="Find the error rates that change the finding.")
 @click.option("--report", metavar="FILE.html", help="Write a page for non-specialists.")
 @options.together(options.sheet, options.prob, options.effort, options.seed, options.as_json)
 def audit(report: str | None, sensitivity: bool, as_json: bool, **arguments: Any) -> None:
     """Estimate the gap between groups in your own table."""
     _check_output(report, HTML, arguments["table"])
-    result = biaslab.audit(**given(arguments))
+    from biaslab.auditing.data.missing import split_tokens
+
+    tokens = [token for text in arguments["missing"] for token in split_tokens(text)]
+    result = biaslab.audit(**given(arguments | {"missing": tokens or None}))
     if report is not None:
         result.report(report)
     _show(result.to_dict(sensitivity), as_json, "audit")

@@ -10,8 +10,9 @@ from biaslab._core.errors import InputError
 from biaslab._core.types import Setting
 from biaslab.estimands.summaries import plain
 from biaslab.inference.target.rows import Rows
-from biaslab.io.tables.cells import Column
-from biaslab.io.tables.table import Table, open_table
+from biaslab.io.tables.column import Column
+from biaslab.io.tables.sources import open_table
+from biaslab.io.tables.table import Table
 from biaslab.models.inputs import needs_data, require_valid_indices, with_inputs
 from biaslab.models.process import Process
 from biaslab.models.structure import Site

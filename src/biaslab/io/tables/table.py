@@ -1,37 +1,47 @@
 """A table from any source, with its columns found by name and read only when wanted."""
 
-import json
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 
 from biaslab._core.errors import InputError, listing
 from biaslab._core.resources import require_memory
 
-from .cells import MISSING, Column, key
+from .column import Cells, Column
+from .spelling import MISSING, key
 
-SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
-# The positions of some columns -> their cells, and the rows' numbers in the source
-Loader = Callable[[list[int]], tuple[list[Any], Any]]
+class Loaded(NamedTuple):
+    """Some columns' cells, and their rows' numbers in the source."""
+
+    columns: list[Cells]
+    row_numbers: Sequence[int] | np.ndarray
+
+
+class MissingTokens(NamedTuple):
+    """The tokens that mean a missing value everywhere, and more by a column's position."""
+
+    everywhere: Sequence[str] = MISSING
+    by_column: Mapping[int, Sequence[str]] = {}
 
 
 @dataclass
 class Table:
-    """`size` is the number of rows, or an estimate. `mark` is as in `Column`.
+    """`size` is the number of rows, or an estimate. `mark` and `labels` are as in `Column`.
 
+    `load` takes the positions of some columns. `footnotes` are the lines left out below the data.
     `setting` is what `simulate` recorded, where the table came from it and the source keeps that.
     """
 
     names: list[str]
     size: int
-    load: Loader
+    load: Callable[[list[int]], Loaded]
     mark: str | None = None
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    footnotes: Sequence[str] = ()
     setting: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -49,89 +59,54 @@ class Table:
         alike = self._by_key[key(name)]
         return [position for position in alike if self.names[position] == name] or alike
 
-    def read(self, names: Iterable[str], missing: Sequence[str] = MISSING) -> dict[str, Column]:
+    def read(self, names: Iterable[str], missing: MissingTokens | None = None) -> dict[str, Column]:
         places = {name: self.positions(name) for name in names}
-        wanted = sorted({position for positions in places.values() for position in positions})
+        found = self._columns(sorted(set().union(*places.values())), missing or MissingTokens())
+        for name, (first, *others) in places.items():
+            cells = found[first].cells
+            if not _is_plain(cells):
+                raise InputError(f"Column {name!r} holds {cells.type}, not plain values.")
+            if not all(found[at].cells.to_pandas().equals(cells.to_pandas()) for at in others):
+                raise InputError(f"Several different columns are called {name!r}; rename one.")
+        return {name: found[first] for name, (first, *_) in places.items()}
+
+    def text_columns(self) -> list[Column]:
+        """Every column that does not store numbers, whether it is used or not."""
+        found = self._columns(list(range(len(self.names))), MissingTokens(())).values()
+        return [column for column in found if _is_plain(column.cells) and not column.typed]
+
+    def _columns(self, positions: list[int], missing: MissingTokens) -> dict[int, Column]:
         require_memory(
-            32 * self.size * len(wanted),
-            f"Reading {self.size:,} rows of {len(wanted)} columns",
+            32 * self.size * len(positions),
+            f"Reading {self.size:,} rows of {len(positions)} columns",
             "Use a sample of the rows.",
         )
-        arrays, row_numbers = self.load(wanted)
+        arrays, row_numbers = self.load(positions)
         if not len(row_numbers):
             raise InputError("The table is empty: it has no rows.")
-        cells = dict(zip(wanted, arrays, strict=True))
-        for name, (first, *others) in places.items():
-            if not all(cells[at].to_pandas().equals(cells[first].to_pandas()) for at in others):
-                raise InputError(f"Several different columns are called {name!r}; rename one.")
-            if pa.types.is_nested(cells[first].type) or pa.types.is_binary(cells[first].type):
-                raise InputError(f"Column {name!r} holds {cells[first].type}, not plain values.")
         return {
-            name: Column(self.names[first], cells[first], row_numbers, missing, self.mark)
-            for name, (first, *_) in places.items()
+            at: Column(
+                self.names[at],
+                _without_views(cells),
+                row_numbers,
+                (*missing.everywhere, *missing.by_column.get(at, ())),
+                self.mark,
+                self.labels.get(self.names[at], {}),
+            )
+            for at, cells in zip(positions, arrays, strict=True)
         }
 
 
-def open_table(source: Any, expected: Sequence[str], sheet: str | None = None) -> Table:
-    """Open a frame or a file. `expected` column names show which line of a file is its header."""
-    if isinstance(source, str | os.PathLike):
-        return _open_file(Path(source).expanduser(), expected, sheet)
-    if isinstance(source, dict):
-        try:
-            source = pd.DataFrame(source)
-        except ValueError as error:
-            raise InputError(f"Cannot make a table of these columns: {error}.") from None
-    if isinstance(source, pd.DataFrame):
-        frame, labels = pd.DataFrame(source), source.columns.tolist()  # without attrs to copy
-
-        def load(positions: list[int]) -> tuple[list[Any], Any]:
-            # Looking a column up by its label is several times as fast, where that is unique.
-            found = (
-                frame[labels[at]] if frame.columns.is_unique else frame.iloc[:, at]
-                for at in positions
-            )
-            return list(map(as_arrow, found)), range(1, len(frame) + 1)
-
-        return Table(
-            list(map(str, labels)), len(frame), load, setting=source.attrs.get("biaslab", {})
-        )
-    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):  # Polars, Arrow
-        table = pa.table(source)
-        return _arrow_table(table.column_names, len(table), table.select)
-    raise InputError(f"Expected a DataFrame or a file's path, but got a {type(source).__name__}.")
+def _is_plain(cells: Cells) -> bool:
+    kind = cells.type
+    return not (
+        pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
+    )
 
 
-def as_arrow(column: pd.Series) -> Any:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, levels = column.cat.codes.to_numpy(), column.cat.categories.astype("str").tolist()
-        return pa.DictionaryArray.from_arrays(
-            codes, pa.array(levels, pa.string()), codes < 0, column.cat.ordered
-        )
-    if column.dtype == object:
-        column = column.astype("str")  # such a column may mix numbers and words
-    return pa.array(column.array if hasattr(column.array, "__arrow_array__") else column.to_numpy())
-
-
-def _arrow_table(names: list[str], size: int, select: Callable[[list[str]], Any]) -> Table:
-    def load(positions: list[int]) -> tuple[list[Any], Any]:
-        return select([names[at] for at in positions]).columns, range(1, size + 1)
-
-    return Table(names, size, load)
-
-
-def _open_file(path: Path, expected: Sequence[str], sheet: str | None) -> Table:
-    from .layout import delimited, reading, spreadsheet
-
-    with reading(path):
-        if path.suffix.lower() in (".parquet", ".pq"):
-            from pyarrow.parquet import ParquetFile
-
-            file = ParquetFile(path)
-            table = _arrow_table(file.schema_arrow.names, file.metadata.num_rows, file.read)
-            table.setting = json.loads((file.schema_arrow.metadata or {}).get(b"biaslab", "{}"))
-        elif path.suffix.lower() in SPREADSHEETS:
-            table = Table(*spreadsheet(path, expected, sheet))
-        else:
-            table = Table(*delimited(path, expected))
-    table.load = reading(path)(table.load)
-    return table
+def _without_views(cells: Cells) -> Cells:
+    """Arrow can do little with the kind of strings that Polars gives it."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        return cells.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
+    return cells.cast(pa.large_string()) if pa.types.is_string_view(kind) else cells

@@ -1,0 +1,1 @@
+"""From a table and a question to the people who are analysed."""

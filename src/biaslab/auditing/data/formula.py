@@ -1,0 +1,257 @@
+"""A formula of covariates, as columns of numbers. No part of it may vanish."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Factor, Term
+from formulaic.transforms import C
+
+from biaslab._core.errors import InputError, fault
+from biaslab._core.resources import require_memory
+from biaslab.io.tables.column import Column
+from biaslab.io.tables.table import Table
+
+from .evaluation import LEVEL_MAKERS, Evaluation
+from .expressions import QUOTED, Expression, backtick_advice, in_code, with_backticks
+from .factors import Levels, bare_factor, identifier_warnings
+
+PATSY_QUOTED = re.compile(r"""\bQ\((["'])(.*?)\1\)""")
+MOST_LEVELS = 200
+MOST_COLUMNS = 500
+
+
+class Matrix(NamedTuple):
+    """`names` and `terms` describe the columns of `X`. `absent_terms` have none: one level."""
+
+    X: np.ndarray
+    names: np.ndarray
+    terms: np.ndarray
+    row_numbers: np.ndarray
+    absent_terms: list[str]
+    warnings: list[str]
+
+
+class Covariates:
+    """A parsed formula. The intercept is always there."""
+
+    def __init__(self, text: str | None, table: Table) -> None:
+        text = (text or "").strip() or "1"
+        source = with_backticks(PATSY_QUOTED.sub(r"`\2`", text), table)
+        source = re.sub(r"\bas\.factor\(", "factor(", source)
+        # formulaic mangles some names in backticks, so it is given them in hexadecimal.
+        source = re.sub(QUOTED, _encoded, source)
+        try:
+            parsed = Formula(source)
+        except (FormulaicError, SyntaxError) as error:
+            advice = backtick_advice(text, table) or (
+                "Join terms with +, and put arithmetic and comparisons inside I(), as in "
+                "I(2 * age) or I(age > 40)."
+            )
+            reason = _decoded(str(error)).splitlines()[0].partition(" (")[0].rstrip(".")
+            raise InputError(f"Cannot read the covariates {text!r}: {reason}. {advice}") from None
+        if not isinstance(parsed, SimpleFormula):
+            raise InputError(f"Give the covariates alone, without ~ or |, instead of {text!r}.")
+        written = [_factors(term) for term in parsed if term.degree]
+        self.terms = [
+            Term([Factor(_title(factor), eval_method="lookup") for factor in term])
+            for term in written
+        ]
+        self._operations = list(
+            _operations(DefaultFormulaParser(include_intercept=False).get_ast(source))
+        )
+        for operation in self._operations:
+            _require_nothing_vanishes(operation)
+        self.factors = {
+            _title(factor): Expression(_as_code(factor), table)
+            for term in written
+            for factor in term
+        }
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for factor in self.factors.values() for name in factor.columns]
+
+    @property
+    def required_columns(self) -> list[str]:
+        return [name for factor in self.factors.values() for name in factor.required_columns]
+
+    @property
+    def numeric_columns(self) -> list[str]:
+        """Those that are not wrapped in C(), which may still turn out to hold levels."""
+        return [
+            name
+            for text, factor in self.factors.items()
+            if text.partition("(")[0] not in LEVEL_MAKERS or factor.bare
+            for name in factor.columns
+        ]
+
+    def matrix(
+        self, columns: Mapping[str, Column], counts: np.ndarray, frequencies: np.ndarray | None
+    ) -> Matrix:
+        """`frequencies` are the `counts`, unless every row is one person."""
+        row_numbers, warnings = np.asarray(next(iter(columns.values())).row_numbers), list[str]()
+        if not self.terms:
+            none = np.array([], str)
+            return Matrix(np.empty((len(counts), 0)), none, none, row_numbers, [], [])
+        values: dict[str, Any] = {}
+        for text, factor in self.factors.items():
+            if factor.bare:
+                values[text] = bare_factor(columns[factor.bare], counts)
+                if not isinstance(values[text], Levels):
+                    warnings += identifier_warnings(columns[factor.bare], counts)
+            else:
+                computed = Evaluation(factor, columns, frequencies).as_factor()
+                values[text] = _checked(text, computed, row_numbers)
+        self._require_no_ratios(values)
+        self._require_room(values, counts)
+        X, structure = self._expanded(values, len(counts))
+        names = np.array([name for part in structure for name in part.columns], str)
+        terms = np.array([str(part.term) for part in structure for _ in part.columns], str)
+        if not (finite := np.isfinite(X)).all():
+            row, at = np.argwhere(~finite)[0]
+            raise InputError(
+                f"The covariate {names[at].item()!r} is {X[row, at]} in row {row_numbers[row]}."
+            )
+        absent = [str(part.term) for part in structure if not part.columns]
+        return Matrix(X, names, terms, row_numbers, absent, warnings)
+
+    def _expanded(self, values: Mapping[str, Any], rows: int) -> tuple[np.ndarray, list[Any]]:
+        """formulaic codes the levels and multiplies the factors out, but computes none of them."""
+        context = {
+            text: C(pd.Series(value.values), value.contrasts)
+            if isinstance(value, Levels)
+            else value
+            for text, value in values.items()
+        }
+        try:
+            with np.errstate(all="ignore"):
+                found = SimpleFormula([*Formula("1"), *self.terms]).get_model_matrix(
+                    pd.DataFrame(index=range(rows)), context, output="numpy", na_action="ignore"
+                )
+            return np.array(np.asarray(found)[:, 1:], float, order="C"), found.model_spec.structure[
+                1:
+            ]
+        except Exception as error:
+            raise InputError(f"Cannot compute the covariates. {fault(error)}") from None
+
+    def _require_no_ratios(self, values: Mapping[str, Any]) -> None:
+        for operation in self._operations:
+            if operation.operator.symbol == "/":
+                above, below = map(_factors_under, operation.args)
+                if not any(isinstance(values.get(_title(f)), Levels) for f in above):
+                    a, b = _as_code(above[-1]), _as_code(below[0]) if below else "2"
+                    raise InputError(
+                        f"In a formula, {a}/{b} is no ratio: it means {a} + {a}:{b}. Write "
+                        f"I({a} / {b}) for the ratio."
+                    )
+
+    def _require_room(self, values: Mapping[str, Any], counts: np.ndarray) -> None:
+        widths = {text: _width(text, value, counts.sum()) for text, value in values.items()}
+        width = sum(math.prod(widths[f.expr] for f in _factors(term)) for term in self.terms)
+        if width > MOST_COLUMNS:
+            raise InputError(f"The covariates make {width:,} columns; the limit is {MOST_COLUMNS}.")
+        what = f"An audit of {len(counts):,} rows and {width} covariate columns"
+        require_memory(48 * len(counts) * width, what, "Use a sample of the rows.")
+
+
+def _factors(term: Term) -> list[Factor]:
+    return [factor for factor in term.factors if factor.eval_method.value != "literal"]
+
+
+def _as_code(factor: Factor) -> str:
+    return in_code(_title(factor)) if factor.eval_method.value == "lookup" else _title(factor)
+
+
+def _title(factor: Factor) -> str:
+    """As results name it: a column that stands alone needs no backticks."""
+    text = _decoded(factor.expr)
+    return text.strip("`") if factor.eval_method.value == "lookup" else text
+
+
+def _encoded(quoted: re.Match[str]) -> str:
+    text = quoted.group()
+    return f"_hex_{text[1:-1].encode().hex()}_" if text.startswith("`") else text
+
+
+def _decoded(text: str) -> str:
+    return re.sub(r"_hex_([\da-f]*)_", lambda hit: in_code(bytes.fromhex(hit[1]).decode()), text)
+
+
+def _operations(node: Any) -> Iterator[ASTNode]:
+    if isinstance(node, ASTNode):
+        yield node
+        for operand in node.args:
+            yield from _operations(operand)
+
+
+def _terms_under(node: Any) -> list[Term]:
+    return [term for term in node.to_terms() if term.degree]
+
+
+def _factors_under(node: Any) -> list[Factor]:
+    return list(dict.fromkeys(factor for term in _terms_under(node) for factor in _factors(term)))
+
+
+def _require_nothing_vanishes(operation: ASTNode) -> None:
+    """A formula's powers and products are interactions, and x interacted with itself is just x."""
+    symbol, (*left, right) = operation.operator.symbol, operation.args
+    earlier = _factors_under(left[0]) if left else []
+    power, repeated = "2", []
+    if symbol in ("**", "^") and len(_terms_under(left[0])) == 1:
+        power, repeated = str(right), earlier
+    elif symbol in ("*", ":"):
+        repeated = [factor for factor in earlier if factor in _factors_under(right)]
+    if repeated:
+        name = _as_code(repeated[0])
+        raise InputError(
+            f"In a formula, {symbol} makes interactions, so the power of {name} would vanish. "
+            f"Write I({name}**{power}) for it."
+        )
+    if symbol == "-":
+        present = _terms_under(left[0]) if left else []
+        if absent := [term for term in _terms_under(right) if term not in present]:
+            name = _as_code(_factors(absent[0])[0])
+            first = _as_code(earlier[-1]) if earlier else "0"
+            raise InputError(
+                f"In a formula, - removes a term, so {name} would vanish. Write "
+                f"I({first} - {name}) for a difference, or + {name} to include it."
+            )
+
+
+def _checked(text: str, value: Any, row_numbers: Any) -> Any:
+    """A computed factor as numbers, or as levels that every row has one of."""
+    if isinstance(value, pd.Series):
+        if value.dtype.kind in "biuf":
+            return value.to_numpy(float, na_value=np.nan)
+        if value.dtype.kind in "mM":
+            raise InputError(f"{text!r} holds times. Write .dt.days or .dt.year for a number.")
+        value = Levels(pd.Categorical(value).remove_unused_categories())
+    if isinstance(value, Levels) and (unmatched := value.values.isna()).any():
+        raise InputError(
+            f"The covariate {text!r} gives no level to row {row_numbers[unmatched.argmax()]} "
+            f"({unmatched.sum():,} in all). Cover every value, or leave those rows out (--where)."
+        )
+    if np.isscalar(value):
+        raise InputError(f"The covariate {text!r} is one number for everybody. Leave it out.")
+    return value
+
+
+def _width(text: str, value: Any, people: float) -> int:
+    """About how many columns a factor makes."""
+    if not isinstance(value, Levels):
+        return 1
+    levels = len(value.values.categories)
+    if levels > min(MOST_LEVELS, max(20, people // 2)):
+        raise InputError(
+            f"The covariate {text!r} has {levels:,} levels for {people:,.0f} people, like an "
+            f"identifier. The limit is {MOST_LEVELS} levels, or half the people; leave it out or "
+            "merge its levels."
+        )
+    return max(levels - 1, 1)

@@ -1,0 +1,90 @@
+"""Who is in which group, and which group the others are compared with."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from biaslab._core.errors import InputError
+from biaslab.io.tables.spelling import find_level
+
+from .evaluation import Evaluation
+from .expressions import Expression
+from .sheet import Sheet
+
+MOST_GROUPS = 200
+JOINER = " & "
+NON_ANSWER = re.compile(
+    r"\b(not (available|applicable|provided|stated|reported|specified|known|disclosed|recorded"
+    r"|answered|given|listed|collected|asked|identified)|un(known|specified|disclosed|reported"
+    r"|declared|stated|available|answered)|refus(ed|al)|declined?s?\b|missing|withheld"
+    r"|(prefer|rather|cho?ose|wish)\w* not|(do|did) ?n.t (know|wish|want|answer|say|disclose)"
+    r"|no (answer|response|data|information))|^(n/?a|unk|blank|null|\(blank\)|\W+)$",
+    re.IGNORECASE,
+)
+
+
+def is_non_answer(level: str) -> bool:
+    """Whether a group's name, or a part of it, says that the group is not known."""
+    return any(map(NON_ANSWER.search, level.split(JOINER)))
+
+
+def part_levels(part: Expression, sheet: Sheet) -> pd.Categorical:
+    if part.bare:
+        return sheet.columns[part.bare].levels
+    answers = Evaluation(part, sheet.columns, sheet.frequencies).as_condition()
+    return pd.Categorical.from_codes(answers.to_numpy(int, na_value=-1), ["False", "True"])
+
+
+def intersected(parts: Sequence[pd.Categorical]) -> pd.Categorical:
+    """Each row's group, missing where any part of it is."""
+    codes, names = np.zeros(len(parts[0]), int), [""]
+    for part in parts:
+        known, levels = (codes >= 0) & (part.codes >= 0), part.categories
+        codes[known], pairs = pd.factorize(
+            codes[known] * len(levels) + part.codes[known], sort=True
+        )
+        codes[~known] = -1
+        if len(pairs) > MOST_GROUPS:
+            raise InputError(
+                f"The grouping makes {len(pairs):,} groups; the limit is {MOST_GROUPS}. For a "
+                "numeric column, give a condition such as 'age <= 25'."
+            )
+        names = [
+            f"{names[a]}{JOINER}{levels[b]}"
+            for a, b in zip(*np.divmod(pairs, max(len(levels), 1)), strict=True)
+        ]
+    if len(set(names)) < len(names):
+        raise InputError(f"Levels that hold {JOINER!r} make two of these groups read alike.")
+    return pd.Categorical.from_codes(codes, [name.removeprefix(JOINER) for name in names])
+
+
+def by_its_label(reference: Any, parts: Sequence[Expression], sheet: Sheet) -> Any:
+    """A group that has a value label may be named by its code."""
+    name = parts[0].bare
+    if reference is None or len(parts) > 1 or not name or not sheet.columns[name].labels:
+        return reference
+    return sheet.columns[name].level(reference)
+
+
+def against_reference(
+    groups: pd.Categorical, counts: np.ndarray, reference: Any
+) -> tuple[list[str], np.ndarray]:
+    """The groups that have people, with the reference first, and each row's place among them."""
+    names = groups.categories.tolist()
+    sizes = dict(zip(names, np.bincount(groups.codes, counts, len(names)), strict=True))
+    present = [name for name in names if sizes[name]]
+    if reference is None:
+        first = max(present, key=lambda name: (not is_non_answer(name), sizes[name]))
+    else:
+        is_list = np.iterable(reference) and not isinstance(reference, str)
+        text = JOINER.join(map(str, reference)) if is_list else str(reference)
+        first = find_level(
+            text if text in present else text.replace("&", JOINER), present, "the analysed groups"
+        )
+    if len(present) < 2:
+        raise InputError(f"An audit compares groups, but every analysed row is in {first!r}.")
+    levels = [first, *(name for name in present if name != first)]
+    return levels, pd.Index(levels).get_indexer(names)[groups.codes]

@@ -1,0 +1,55 @@
+"""Values so far from the rest of their column that they may be codes or slips."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from biaslab.io.tables.column import Column
+
+from .missing import missing_option
+
+MOST_FAR_VALUES, FEWEST_USUAL_VALUES = 5, 4
+# The gap that sets a value apart, as a multiple of the range of all the others.
+FAR, FAR_FOR_A_CODE, FAR_FOR_THE_ONLY_NEGATIVE = 6, 1, 0.3
+LIKE_A_CODE = re.compile(r"-?(9+[5-8]|9{2,}|8{2,}|7{2,}|6{3,})|-[1-9]")
+
+
+def outlier_warnings(column: Column) -> Iterator[str]:
+    distinct = np.unique(column.values[np.isfinite(column.values)])
+    high = _count_far_out(distinct)
+    low = _count_far_out(distinct[: len(distinct) - high][::-1])
+    high = high or _count_far_out(distinct[low:])
+    if not low + high:
+        return
+    usual = distinct[low : len(distinct) - high]
+    rows = np.flatnonzero((column.values < usual[0]) | (column.values > usual[-1]))
+    far, first = np.unique(column.values[rows], return_index=True)
+    texts = [_shown(value) for value in far]
+    places = [
+        f"{text} (row {column.row_numbers[at]})"
+        for text, at in zip(texts, rows[first], strict=True)
+    ]
+    yield (
+        f"Column {column.name!r} runs from {_shown(usual[0])} to {_shown(usual[-1])}, but holds "
+        f"{', '.join(places)}{f', in {len(rows):,} rows in all' * (len(rows) > len(far))}. If that "
+        f"is a slip or a code, add {missing_option(column, texts)} to leave it out."
+    )
+
+
+def _shown(value: float) -> str:
+    return np.format_float_positional(value, trim="-")
+
+
+def _count_far_out(ordered: np.ndarray) -> int:
+    """How many of the last of some distinct values lie apart from those before them."""
+    most = min(max(MOST_FAR_VALUES, len(ordered) // 200), 20, len(ordered) - FEWEST_USUAL_VALUES)
+    for count in range(min(most, len(ordered) // 3), 0, -1):
+        usual, far = ordered[:-count], ordered[-count:]
+        gap, limit = abs(far[0] - usual[-1]), float(FAR)
+        if all(LIKE_A_CODE.fullmatch(_shown(value)) for value in far):
+            only_negative = far[0] < 0 <= usual.min() and gap > 2 * np.median(abs(np.diff(usual)))
+            limit = FAR_FOR_THE_ONLY_NEGATIVE if only_negative else FAR_FOR_A_CODE
+        if gap > limit * abs(usual[-1] - usual[0]):
+            return count
+    return 0

@@ -1,0 +1,54 @@
+"""A small made-up table, and the people that an audit reads from one, without any sampling."""
+
+import inspect
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import biaslab as bl
+from biaslab.auditing.data.people import gather
+from biaslab.auditing.request import Request
+
+ASK = {"outcome": "hired", "positive": "yes", "group": "sex"}
+
+
+def applicants(n=90, seed=0):
+    rng = np.random.default_rng(seed)
+    age, female = rng.integers(20, 66, n), rng.random(n) < 0.4
+    hired = (age - 42) / 25 - 0.6 * female + rng.normal(size=n) > 0
+    return pd.DataFrame(
+        {
+            "sex": np.where(female, "F", "M"),
+            "age": age,
+            "hired": np.where(hired, "yes", "no"),
+            "dept": rng.choice(["sales", "works", "legal"], n),
+        }
+    )
+
+
+def read(table, **options):
+    defaults = {name: p.default for name, p in inspect.signature(bl.audit).parameters.items()}
+    arguments = defaults | ASK | options
+    return gather(table, Request(**{name: arguments[name] for name in Request._fields}))
+
+
+def refusal(table, **options):
+    with pytest.raises(bl.InputError) as raised:
+        read(table, **options)
+    return str(raised.value)
+
+
+def advised(message, option):
+    """The value that a message tells the user to add, as a shell would pass it on."""
+    return shlex.split(re.search(rf"[Aa]dd --{option} (.*?) (to|instead)", message)[1])[0]
+
+
+def assert_same_people(found, expected):
+    assert found.levels == expected.levels
+    np.testing.assert_array_equal(found.group, expected.group)
+    np.testing.assert_array_equal(found.weights, expected.weights)
+    np.testing.assert_array_equal(found.outcome.values, expected.outcome.values)
+    np.testing.assert_allclose(found.design.X, expected.design.X, atol=1e-9)
