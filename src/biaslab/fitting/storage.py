@@ -8,13 +8,31 @@ import numpy as np
 from biaslab.estimands.summaries import plain
 from biaslab.io import netcdf
 from biaslab.io.files import PathLike
+from biaslab.io.integrity import Damage, damaged, require_keys, require_names
+from biaslab.models.processes.catalogue import DEFAULTS
 
 from .export import column_dimensions
 
 if TYPE_CHECKING:
     from .result import Fit
 
+FORMAT = netcdf.Format("fit", version=3, sealed_since=3)
 ADDED_IN_FORMAT_2: dict[str, Any] = {"options": {}, "derived": [], "stats": []}
+KEYS = {
+    "process": str,
+    "seed": int,
+    "built_in": bool,
+    **dict.fromkeys(("priors", "fixed", "options", "versions", "sample"), dict),
+    **dict.fromkeys(("parameters", "derived", "columns", "stats", "warnings", "contraction"), list),
+}
+SAMPLE_KEYS = {
+    "ess": list,
+    "r_hat": list,
+    "sampler": str,
+    "thin": int,
+    "divergences": int,
+    "doubt": str,
+}
 
 
 class Stored(NamedTuple):
@@ -37,15 +55,32 @@ def write(fit: "Fit", path: PathLike) -> None:
         "contraction": fit.contraction,
     }
     groups = {"posterior": fit.draws, "observed_data": fit.data, "sample_stats": sample.stats}
-    netcdf.save(path, netcdf.data_tree(groups, column_dimensions(fit.data)), plain(record))
+    netcdf.save(path, FORMAT, netcdf.data_tree(groups, column_dimensions(fit.data)), plain(record))
 
 
 def read(path: PathLike) -> Stored:
-    groups, record = netcdf.load(path)
-    record = ADDED_IN_FORMAT_2 | record
+    contents = netcdf.load(path, FORMAT)
+    try:
+        return _whole(*contents)
+    except Damage as cause:
+        raise damaged(path, cause) from cause
+
+
+def _whole(version: int, groups: netcdf.Groups, record: dict[str, Any]) -> Stored:
+    """Formats 1 and 2 have no checksum to vouch that every part is there."""
+    if version == 1:
+        record = ADDED_IN_FORMAT_2 | record
+    require_keys(record, KEYS)
+    if version == 1:
+        record["sample"].setdefault("doubt", "")
+    require_keys(record["sample"], SAMPLE_KEYS)
+    if record["built_in"] and record["process"] not in DEFAULTS:
+        raise Damage(f"there is no built-in process {record['process']!r}")
 
     def arrays(group: str, names: Iterable[str]) -> dict[str, np.ndarray]:
-        return {name: groups[group][netcdf.variable_name(name)] for name in names}
+        present, variables = groups.get(group, {}), {k: netcdf.variable_name(k) for k in names}
+        require_names(present, variables.values(), f"{group} variable")
+        return {name: present[variable] for name, variable in variables.items()}
 
     return Stored(
         record,

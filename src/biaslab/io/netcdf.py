@@ -1,19 +1,39 @@
 """Results as ArviZ takes them, and as netCDF files."""
 
+import io
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from biaslab._core.errors import InputError
+from biaslab._core.errors import InputError, fault
 
+from . import integrity
 from .files import NETCDF, PathLike, replacing
 
-FORMAT_VERSION = 2
+VERSION = "biaslab_format"
 Groups = Mapping[str, Mapping[str, np.ndarray]]
 Labels = Mapping[str, Sequence[str]]
+
+
+class Format(NamedTuple):
+    """A kind of result, the version that is written, and the first that had a checksum."""
+
+    kind: str
+    version: int
+    sealed_since: int
+
+    @property
+    def attribute(self) -> str:
+        return f"biaslab_{self.kind}"
+
+
+class Contents(NamedTuple):
+    version: int
+    groups: Groups
+    record: dict[str, Any]
 
 
 def variable_name(site: str) -> str:
@@ -40,29 +60,54 @@ def for_arviz(tree: Any) -> Any:
     return arviz.InferenceData.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def save(path: PathLike, tree: Any, record: Mapping[str, Any]) -> None:
+def save(path: PathLike, form: Format, tree: Any, record: Mapping[str, Any]) -> None:
     # netCDF attributes cannot hold mappings, None or booleans, hence the JSON.
-    tree.attrs = {"biaslab_format": FORMAT_VERSION, "biaslab_fit": json.dumps(record)}
+    tree.attrs = {VERSION: form.version, form.attribute: json.dumps(record)}
     with replacing(path, NETCDF) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+        image = io.BytesIO()  # HDF5 cannot close a file on a full disk, and crashes at exit
+        tree.to_netcdf(image, engine="h5netcdf")
+        image.seek(0, io.SEEK_END)
+        image.write(integrity.BLANK_SEAL)  # readers ignore what follows the HDF5 data
+        temporary.write_bytes(integrity.sealed(image.getvalue()))
 
 
-def load(path: PathLike) -> tuple[Groups, dict[str, Any]]:
+def load(path: PathLike, form: Format) -> Contents:
+    file = Path(path).expanduser()
+    try:
+        if not file.is_file():
+            raise InputError(f"Cannot read {path}: there is no such file.")
+        content = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    try:
+        has_seal = integrity.check_seal(content)
+        attributes, groups = _parsed(content) if content.startswith(b"\x89HDF") else ({}, {})
+        if form.attribute not in attributes:
+            raise InputError(f"Cannot read {path}: it is not a {form.kind} that biaslab saved.")
+        integrity.require_keys(attributes, {VERSION: np.integer, form.attribute: str})
+        version = int(attributes[VERSION])
+        integrity.require_known_format(path, version, form.version)
+        if version >= form.sealed_since and not has_seal:
+            raise integrity.Damage(f"{integrity.UNSEALED}, as after another program rewrites it")
+        record = integrity.json_object(attributes[form.attribute])
+    except integrity.Damage as cause:
+        raise integrity.damaged(path, cause) from cause
+    return Contents(version, groups, record)
+
+
+def _parsed(content: bytes) -> tuple[dict[Any, Any], Groups]:
+    import h5py
     import xarray
 
-    if not Path(path).expanduser().is_file():
-        raise InputError(f"Cannot read {path}: there is no such file.")
     try:
-        with xarray.open_datatree(Path(path).expanduser(), engine="h5netcdf") as tree:
-            version, record = tree.attrs["biaslab_format"], json.loads(tree.attrs["biaslab_fit"])
-            groups = {
+        with h5py.File(io.BytesIO(content)) as file:
+            dict(file.attrs)  # h5netcdf prints a traceback of its own if it cannot read these
+        with xarray.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:
+            return tree.attrs, {
                 name: {
                     str(variable): array.to_numpy() for variable, array in group.data_vars.items()
                 }
                 for name, group in tree.children.items()
             }
-    except (OSError, KeyError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: it is not a fit that biaslab saved.") from error
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, which needs a newer biaslab.")
-    return groups, record
+    except Exception as error:  # HDF5 reports damage as almost any type
+        raise integrity.Damage(f"it cannot be read as netCDF ({fault(error)})") from error
