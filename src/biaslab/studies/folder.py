@@ -1,47 +1,36 @@
 """A study's folder: a manifest, and a Parquet file for each finished batch."""
 
-import json
+import itertools
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
 
 from biaslab._core.errors import InputError
-from biaslab._core.provenance import versions
 from biaslab.io.files import PathLike, replacing
-from biaslab.simulation.stream import STREAM_VERSION
+from biaslab.io.integrity import Damage, damaged, digest
 
-FORMAT_VERSION = 1
+from .batches import Batch, decoded, encoded
+from .manifest import FORMAT_VERSION, Manifest, read_manifest, write_manifest
+
 MANIFEST, LOCK, PARTS, LEFTOVERS = "manifest.json", ".lock", "replicates", ".biaslab-*.tmp"
 
 
-class Batch(NamedTuple):
-    scenario: int
-    start: int
-    stop: int
-
-
-def manifest_for(settings: dict[str, Any], replicates: int) -> dict[str, Any]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "stream_version": STREAM_VERSION,
-        "settings": json.loads(json.dumps(settings)),
-        "replicates": replicates,
-        "versions": [versions()],
-    }
+class Contents(NamedTuple):
+    manifest: Manifest | None
+    parts: dict[Batch, pa.Table]
 
 
 class Folder:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser()
 
-    def manifest(self) -> dict[str, Any] | None:
+    def manifest(self) -> Manifest | None:
         """None for a new or empty folder, and an error for one that holds something else."""
         if not (self.path / MANIFEST).exists():
             if self.path.exists() and not self.path.is_dir():
@@ -51,16 +40,21 @@ class Folder:
             ):
                 raise InputError(f"{self.path} holds files that are not a study; use a new folder.")
             return None
-        try:
-            manifest = json.loads((self.path / MANIFEST).read_bytes())
-            version, _ = int(manifest["format_version"]), manifest["settings"]["seed"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.path / MANIFEST} is not a study's manifest.") from error
-        if version > FORMAT_VERSION:
-            raise InputError(f"{self.path} has format {version}, which needs a newer biaslab.")
-        return manifest
+        return read_manifest(self.path / MANIFEST)
 
-    def _merged(self, wanted: dict[str, Any]) -> dict[str, Any]:
+    def contents(self) -> Contents:
+        """All that is stored, checked."""
+        batches = self._batches()  # first, because a run may be extending the manifest
+        if (manifest := self.manifest()) is None:
+            return Contents(None, {})
+        parts = {batch: self._read(batch, manifest) for batch in batches}
+        for first, second in itertools.pairwise(batches):
+            if first.scenario == second.scenario and second.start < first.stop:
+                cause = f"it overlaps {first.file_name}"
+                raise damaged(self._file(second), cause, "Delete one of the two.")
+        return Contents(manifest, parts)
+
+    def _merged(self, wanted: Manifest) -> Manifest:
         stored = self.manifest() or wanted
         there, here = (
             {"stream": manifest["stream_version"], **manifest["settings"]}
@@ -74,14 +68,18 @@ class Folder:
                     f"instead of {here.get(name)!r:.200}. Use a new folder."
                 )
         return stored | {
+            "format_version": FORMAT_VERSION,
             "replicates": max(stored["replicates"], wanted["replicates"]),
             "versions": stored["versions"]
             + [v for v in wanted["versions"] if v not in stored["versions"]],
         }
 
     @contextmanager
-    def claimed(self, wanted: dict[str, Any]) -> Iterator[None]:
-        """Hold the folder for this study. The system frees the lock if the run is killed."""
+    def claimed(self, wanted: Manifest) -> Iterator[dict[Batch, pa.Table]]:
+        """Hold the folder for this study, and yield its finished batches.
+
+        The system frees the lock if the run is killed.
+        """
         self._merged(wanted)  # refuse another study before touching anything
         lock = filelock.FileLock(self.path / LOCK, blocking=False)
         try:
@@ -92,35 +90,52 @@ class Folder:
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from error
         try:
-            with replacing(self.path / MANIFEST) as temporary:
-                temporary.write_text(json.dumps(self._merged(wanted), indent=2))
-            (self.path / PARTS).mkdir(exist_ok=True)
-            for leftover in self.path.rglob(LEFTOVERS):
-                leftover.unlink()
-            yield
+            stored, parts = self.contents()
+            self._manifest = self._merged(wanted)
+            if stored and stored["format_version"] == 1:
+                # Its batches have no checksums of their own, so the manifest keeps them.
+                self._manifest["inherited"] = {
+                    batch.file_name: digest(self._file(batch).read_bytes()) for batch in parts
+                }
+            write_manifest(self.path / MANIFEST, self._manifest)
+            try:
+                (self.path / PARTS).mkdir(exist_ok=True)
+                for leftover in self.path.rglob(LEFTOVERS):
+                    leftover.unlink()
+            except OSError as error:
+                raise InputError(f"Cannot write {error.filename}: {error.strerror}.") from error
+            yield parts
         finally:
             lock.release()
 
-    def _file(self, batch: Batch) -> Path:
-        return self.path / PARTS / "{:05}-{:08}-{:08}.parquet".format(*batch)
-
-    def batches(self) -> list[Batch]:
-        names = (file.name for file in (self.path / PARTS).glob("*.parquet"))
-        found = (re.fullmatch(r"(\d+)-(\d+)-(\d+)\.parquet", name) for name in names)
-        return sorted(Batch(*map(int, match.groups())) for match in found if match)
-
     def write(self, batch: Batch, rows: pa.Table) -> None:
-        with replacing(self._file(batch)) as temporary:
-            parquet.write_table(rows, temporary)
+        """Store a batch in a folder that has been claimed."""
+        with replacing(self._file(batch), [".parquet"]) as temporary:
+            temporary.write_bytes(encoded(rows, self._manifest))
 
-    def read(self, batch: Batch) -> pa.Table:
+    def _file(self, batch: Batch) -> Path:
+        return self.path / PARTS / batch.file_name
+
+    def _batches(self) -> list[Batch]:
+        batches = []
+        for file in (self.path / PARTS).glob("[!.]*.parquet"):
+            match = re.fullmatch(r"(\d+)-(\d+)-(\d+)\.parquet", file.name)
+            batch = Batch(*map(int, match.groups())) if match else None
+            if batch is None or batch.file_name != file.name:
+                raise InputError(f"{file} does not have a batch's name. Move it out of the study.")
+            batches.append(batch)
+        return sorted(batches)
+
+    def _read(self, batch: Batch, manifest: Manifest) -> pa.Table:
+        file, scenarios = self._file(batch), manifest["settings"]["scenarios"]
         try:
-            with parquet.ParquetFile(self._file(batch)) as file:
-                return file.read(use_threads=False)
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(
-                f"{self._file(batch)} is damaged. Delete it, and the study will redo that batch."
-            ) from error
+            if batch.scenario >= len(scenarios) or batch.stop > manifest["replicates"]:
+                raise Damage(f"its name lies outside the study that {MANIFEST} describes")
+            return decoded(file.read_bytes(), batch, manifest)
+        except OSError as error:
+            raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+        except Damage as cause:
+            raise damaged(file, cause, "Delete it, and the study will redo that batch.") from cause
 
 
 def joined(parts: list[pa.Table], replicates: int) -> pd.DataFrame:

@@ -10,9 +10,8 @@ from .recovery.result import Study
 
 def load_study(path: PathLike) -> Study | Calibration:
     """The replicates that `recover` or `sbc` has stored in a folder so far."""
-    folder = Folder(path)
-    manifest, batches = folder.manifest(), folder.batches()
-    if manifest is None or not batches:
+    manifest, parts = Folder(path).contents()
+    if manifest is None or not parts:
         raise InputError(f"{path} holds no finished replicates.")
-    rows = joined([folder.read(batch) for batch in batches], manifest["replicates"])
+    rows = joined(list(parts.values()), manifest["replicates"])
     return (Study if manifest["settings"]["kind"] == "recover" else Calibration)(rows, manifest)

@@ -17,7 +17,8 @@ from biaslab._core.threads import in_threads
 from biaslab.io.files import PathLike
 
 from . import cluster
-from .folder import Batch, Folder, joined, manifest_for
+from .folder import Batch, Folder, joined
+from .manifest import manifest_for
 from .replicates import MOST_REPLICATES, Fitter, Scenario
 
 
@@ -59,11 +60,9 @@ def run(job: Job, replicates: int, how: Execution) -> tuple[pd.DataFrame, dict[s
     with ExitStack() as stack:
         client = stack.enter_context(cluster.connected(how.client))
         stack.enter_context(in_use(job.user_functions))
-        done = []
-        if folder:
-            stack.enter_context(folder.claimed(manifest))
-            done = [batch for batch in folder.batches() if batch.start < replicates]
-        parts = [folder.read(batch) for batch in done] if folder else []
+        stored = stack.enter_context(folder.claimed(manifest)) if folder else {}
+        done = [batch for batch in stored if batch.start < replicates]
+        parts = [stored[batch] for batch in done]
         todo = list(_remaining(job, replicates, done, size))
         total = replicates * len(job.scenarios)
         advance = stack.enter_context(progress_bar("Fitting", total, how.progress))
