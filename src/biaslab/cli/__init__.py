@@ -1,5 +1,6 @@
 """The `biaslab` command. Nothing heavy is imported until a command starts its work."""
 
+import errno
 import os
 import signal
 import sys
@@ -8,9 +9,10 @@ from typing import Any, NoReturn
 
 from biaslab.io import files
 
-from .commands import cli
+from .commands import BAD_INPUT, cli
 
 SHOW_CURSOR = "\x1b[?25h\n"
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _stop(number: int, _: Any) -> NoReturn:
@@ -21,15 +23,35 @@ def _stop(number: int, _: Any) -> NoReturn:
     os._exit(128 + number)
 
 
-def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+def _run() -> int:
+    """The command's status, once all its output has been delivered."""
+    status = 0
     try:
         cli(prog_name="biaslab")
     except SystemExit as stopped:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(BrokenPipeError):
-                stream.flush()
-        # Every file is closed by now, and unloading JAX would add a quarter of a second.
-        os._exit(int(stopped.code or 0))
+        status = int(stopped.code or 0)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(BrokenPipeError):
+            stream.flush()
+    return status
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    # Always with a buffer: under PYTHONUNBUFFERED, the rest of a partial write is silently lost.
+    sys.stdout = open(  # noqa: SIM115
+        1, "w", buffering=1, encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False
+    )
+    try:
+        status = _run()
+    except OSError as error:
+        if error.errno not in FULL_DISK:
+            raise
+        from .display import warn
+
+        status = BAD_INPUT
+        with suppress(OSError):  # standard error may be on the same disk
+            warn(f"Cannot write {error.filename or 'the output'}: {error.strerror}.", "Error")
+    # Every file is closed by now, and unloading JAX would add a quarter of a second.
+    os._exit(status)

@@ -1,5 +1,6 @@
 """The commands. Each passes its options to the function of the same name, and shows the result."""
 
+import io
 import json
 import os
 import sys
@@ -79,8 +80,10 @@ def _save_plot(path: str | None, draw: Callable[[], Any]) -> None:
         import matplotlib
 
         matplotlib.use("agg")
-        with replacing(path) as temporary:
-            draw().savefig(temporary, format=Path(path).suffix[1:].lower(), dpi=150)
+        picture = io.BytesIO()  # Matplotlib's PDF writer hides a full disk behind its own error
+        draw().savefig(picture, format=Path(path).suffix[1:].lower(), dpi=150)
+        with replacing(path, PICTURES) as temporary:
+            temporary.write_bytes(picture.getvalue())
 
 
 @cli.command()

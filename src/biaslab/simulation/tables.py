@@ -27,6 +27,7 @@ from biaslab.simulation.stream import BLOCK_ROWS, MOST_ROWS, STREAM_VERSION, TWI
 from .parameters import children_of, completed, require_independent_rows
 
 VALUES_PER_BATCH = 2**22
+TABLES = (".csv", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -198,14 +199,14 @@ def simulate_to_file(
 ) -> dict[str, Any]:
     """Stream the rows of `simulate` to a .csv or .parquet file, and return their settings."""
     simulation = Simulation.checked(process, n, seed, **setting)
-    folder = require_writable(path, (".csv", ".parquet")).parent
+    folder = require_writable(path, TABLES).parent
     suffix = Path(path).suffix.lower()
     needed = simulation.n * simulation.width * (9 if suffix == ".csv" else 3)
     if needed > (free := shutil.disk_usage(folder).free):
         raise InputError(
             f"{path} would take about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free."
         )
-    with replacing(path) as temporary, temporary.open("wb") as sink:
+    with replacing(path, TABLES) as temporary, temporary.open("wb") as sink:
         simulation.write(sink, suffix, progress)
     return simulation.record
 
