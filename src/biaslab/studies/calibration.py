@@ -22,7 +22,7 @@ from biaslab.models.keywords import unambiguous
 from biaslab.models.priors import PriorSet, checked_priors
 from biaslab.models.process import Process, resolve
 
-from .folder import Batch
+from .batches import Batch
 from .replicates import (
     DRAWS,
     MOST_FAILED_SHARE,

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from biaslab._core.errors import InputError
 
-from .folder import Batch
+from .batches import Batch
 
 if TYPE_CHECKING:
     from .running import Job

@@ -17,7 +17,8 @@ from biaslab._core.threads import in_threads
 from biaslab.io.files import PathLike
 
 from . import cluster
-from .folder import Batch, Folder, joined
+from .batches import Batch
+from .folder import Folder, joined
 from .manifest import manifest_for
 from .replicates import MOST_REPLICATES, Fitter, Scenario
 

@@ -96,7 +96,7 @@ class Covariates:
         self, columns: Mapping[str, Column], counts: np.ndarray, frequencies: np.ndarray | None
     ) -> Matrix:
         """`frequencies` are the `counts`, unless every row is one person."""
-        row_numbers, warnings = np.asarray(next(iter(columns.values())).row_numbers), list[str]()
+        row_numbers, warnings = next(iter(columns.values())).row_numbers, list[str]()
         if not self.terms:
             none = np.array([], str)
             return Matrix(np.empty((len(counts), 0)), none, none, row_numbers, [], [])

@@ -49,7 +49,7 @@ class Sheet(NamedTuple):
 
     @property
     def row_numbers(self) -> np.ndarray:
-        return np.asarray(next(iter(self.columns.values())).row_numbers)
+        return next(iter(self.columns.values())).row_numbers
 
 
 def chosen_rows(question: Question, request: Request) -> tuple[Sheet, list[str]]:

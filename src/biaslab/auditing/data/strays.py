@@ -30,7 +30,7 @@ class Strays(NamedTuple):
     kind: str
     example: str
 
-    def warning(self, row_numbers: Sequence[int] | np.ndarray) -> str:
+    def warning(self, row_numbers: np.ndarray) -> str:
         numbers = [str(row_numbers[at]) for at in np.flatnonzero(self.rows)[:6]]
         more = f" and {self.rows.sum() - 6:,} more" * int(self.rows.sum() > 6)
         rows = f"row{'s' * (len(numbers) > 1)} {', '.join(numbers)}{more}"

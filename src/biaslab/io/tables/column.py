@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,24 @@ AMOUNT = re.compile(r"[(+\-<>~$€£¥ ]*\d[\d.,' ]*[$€£¥% )]*$")
 FEWEST_MEASURED_VALUES = 10
 EXACT_IN_A_FLOAT = 2**53
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+class Spellings(NamedTuple):
+    """A column's different cells as trimmed text, and each row's place among them, or -1."""
+
+    codes: np.ndarray
+    distinct: pa.Array
+
+    def by_row(self, by_spelling: Any, if_null: Any) -> np.ndarray:
+        return np.append(by_spelling, if_null)[self.codes]
+
+
+def _decoded(cells: Cells) -> Cells:
+    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+
+
+def _trimmed(cells: Cells) -> Cells:
+    return pc.utf8_trim(_decoded(cells).cast(pa.large_string()), ' \t\r\n\u00a0\u200b"')
 
 
 def _of_the_whole(read: Callable[["Column"], Any]) -> Any:
@@ -47,7 +65,7 @@ class Column:
 
     name: str
     cells: Cells
-    row_numbers: Sequence[int] | np.ndarray
+    row_numbers: np.ndarray
     missing_tokens: Sequence[str] = MISSING
     mark: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -57,7 +75,7 @@ class Column:
         """The rows of a mask. Its levels remain those of the whole."""
         if rows.all():
             return self
-        numbers = np.asarray(self.row_numbers)[rows]
+        numbers = self.row_numbers[rows]
         return replace(
             self, cells=self.cells.filter(rows), row_numbers=numbers, part_of=(self, rows)
         )
@@ -86,10 +104,35 @@ class Column:
 
     @cached_property
     def text(self) -> Cells:
-        cells = self.cells
-        if self.is_categorical:
-            cells = cells.cast(pa.dictionary(cells.type.index_type, pa.large_string()))
-        return pc.utf8_trim(cells.cast(pa.large_string()), ' \t\r\n\u00a0\u200b"')
+        return _trimmed(self.cells)
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        cells = self.cells.cast(pa.bool_()) if self.cells.type == pa.null() else self.cells
+        encoded = pa.chunked_array(_decoded(cells)).dictionary_encode().combine_chunks()
+        texts = encoded.dictionary
+        if pa.types.is_floating(texts.type):
+            numbers = texts.to_numpy(False)
+            texts = pa.array([str(int(x)) if x.is_integer() else str(x) for x in numbers])
+        return Spellings(encoded.indices.fill_null(-1).to_numpy(), _trimmed(texts))
+
+    @cached_property
+    def _plain_numbers(self) -> np.ndarray | None:
+        """The quick reading of a column that holds nothing but numbers and missing tokens."""
+        if (
+            self.mark not in (None, ".")
+            or "string" not in str(self.cells.type)
+            or self.is_categorical
+        ):
+            return None
+        tokens = pa.array(["", *self.missing_tokens], self.cells.type)
+        try:
+            # A cast that fails is slow, so a few cells are tried first.
+            for cells in (self.cells[:64], self.cells):
+                numbers = pc.if_else(pc.is_in(cells, tokens), None, cells).cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+        return None if pc.any(pc.is_nan(numbers)).as_py() else numbers.to_numpy(False)
 
     # Missing values
 
@@ -97,7 +140,7 @@ class Column:
     def empty(self) -> np.ndarray:
         if self.typed:
             return np.isnan(self._values)
-        return pc.equal(self.text.fill_null(""), "").to_numpy(False)
+        return self._spellings.by_row(pc.equal(self._spellings.distinct, ""), True)
 
     @cached_property
     def _tokens(self) -> list[str]:
@@ -105,31 +148,32 @@ class Column:
         codes = [code for code, label in self.labels.items() if key(label) in given]
         return [token.strip().lower() for token in ("", *self.missing_tokens, *codes)]
 
-    @cached_property
-    def _spelled_missing(self) -> np.ndarray:
-        found = pc.is_in(pc.utf8_lower(self.text).fill_null(""), pa.array(self._tokens))
-        if any(pc.any(pc.starts_with(self.text, start)).as_py() for start in ("#", "Err:")):
-            return found.to_numpy(False) | matches(self.text, spelling.ERROR_CELL)
-        return found.to_numpy(False)
+    def _are_missing(self, texts: pa.Array) -> np.ndarray:
+        listed = pc.is_in(pc.utf8_lower(texts), pa.array(self._tokens)).to_numpy(False)
+        return listed | matches(texts, spelling.ERROR_CELL)
 
     @_of_the_whole
     def missing(self) -> np.ndarray:
-        found = self.empty if self.typed else self._spelled_missing
+        if self.typed or self._plain_numbers is not None:
+            found = np.isnan(self._values)
+        else:
+            texts = self._spellings.distinct
+            spelled = self._are_missing(texts)
+            marks = pc.is_in(texts, pa.array(spelling.MISSING_AMONG_MEASUREMENTS)).to_numpy(False)
+            if marks.any() and {*MISSING} <= {*self.missing_tokens}:
+                measured = np.unique(self._values[np.isfinite(self._values)])
+                spelled |= marks & (len(measured) > FEWEST_MEASURED_VALUES)
+            found = self._spellings.by_row(spelled, True)
         codes = [code for code in map(spelling.as_number, self._tokens) if not np.isnan(code)]
-        if codes:
-            found = found | np.isin(self._values, np.array(codes, self._values.dtype))
-        if not self.typed and {*MISSING} <= {*self.missing_tokens}:
-            marks = pc.is_in(self.text, pa.array(spelling.MISSING_AMONG_MEASUREMENTS))
-            if pc.any(marks).as_py():
-                distinct = np.unique(self._values[np.isfinite(self._values)])
-                found = found | (marks.to_numpy(False) & (len(distinct) > FEWEST_MEASURED_VALUES))
-        return found
+        return (
+            found | np.isin(self._values, np.array(codes, self._values.dtype)) if codes else found
+        )
 
     def tokens_in(self, rows: np.ndarray) -> dict[str, int]:
         """How often each missing-value token occurs in the chosen rows."""
-        chosen = self.missing & rows
-        tokens = self.text.filter(chosen).to_pandas().mask(self.empty[chosen], EMPTY)
-        return tokens.value_counts().to_dict()
+        tokens = _trimmed(self.cells.filter(self.missing & rows)).fill_null("").to_pandas()
+        empty = ["", "nan"] if self.typed else [""]
+        return tokens.replace(empty, EMPTY).value_counts().to_dict()
 
     # Numbers
 
@@ -139,17 +183,18 @@ class Column:
         if self.typed:
             values = self.cells.to_numpy(zero_copy_only=False)
             return values if values.dtype == np.float32 else values.astype(float, copy=False)
-        blank = self._spelled_missing
-        parsed = parse_numbers(
-            pc.if_else(blank, None, self.text) if blank.any() else self.text, self.mark
+        if self._plain_numbers is not None:
+            return self._plain_numbers
+        texts = self._spellings.distinct
+        values, ambiguous = parse_numbers(
+            pc.if_else(self._are_missing(texts), None, texts), self.mark
         )
-        if parsed.ambiguous is not None:
-            self.require(
-                ~parsed.ambiguous,
-                "it may mark decimals or thousands. Save the file without thousands separators, "
-                "with decimal points, and with commas between the columns",
-            )
-        return parsed.values
+        self.require(
+            ~self._spellings.by_row(ambiguous, False),
+            "it may mark decimals or thousands. Save the file without thousands separators, "
+            "with decimal points, and with commas between the columns",
+        )
+        return self._spellings.by_row(values, np.nan)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -200,14 +245,13 @@ class Column:
     def has_leading_zeros(self) -> bool:
         if self.typed:
             return False
-        suspects = self.text.filter(pc.starts_with(self.text, "0"))
-        return bool(matches(suspects, spelling.LEADING_ZERO).any())
+        return bool(matches(self._spellings.distinct, spelling.LEADING_ZERO).any())
 
     # Dates and times
 
     def mostly(self, pattern: str) -> bool:
         """Whether most of the first cells that are filled match a pattern."""
-        sample = self.text.take(np.flatnonzero(~self.missing)[:200])
+        sample = _trimmed(self.cells.take(np.flatnonzero(~self.missing)[:200]))
         return 2 * matches(sample, pattern).sum() > len(sample)
 
     @_of_the_whole
@@ -225,9 +269,9 @@ class Column:
         return self._dates(in_utc=True)
 
     def _dates(self, in_utc: bool) -> np.ndarray:
-        codes, distinct = pd.factorize(self.text.to_pandas().mask(self.missing))
-        parsed = dates.parse_dates(pd.Series(distinct, dtype="str"), in_utc).to_numpy()
-        return np.append(parsed, np.datetime64("NaT", "us"))[codes]
+        parsed = dates.parse_dates(self._spellings.distinct.to_pandas(), in_utc)
+        unknown = np.datetime64("NaT", "us")
+        return np.where(self.missing, unknown, self._spellings.by_row(parsed, unknown))
 
     # Levels
 
@@ -243,16 +287,13 @@ class Column:
     @_of_the_whole
     def levels(self) -> pd.Categorical:
         """The cells as levels, each under its commonest spelling, in declared or natural order."""
-        source = self.cells if self.typed else self.text
-        codes, distinct = pd.factorize(pd.arrays.ArrowExtensionArray(source))
-        codes[self.missing] = -1
-        spellings = [
-            str(int(value)) if isinstance(value, np.floating) and value.is_integer() else str(value)
-            for value in distinct.to_numpy()
-        ]
+        codes = np.where(self.missing, -1, self._spellings.codes)
+        spellings = self._spellings.distinct.to_pylist()
+        if self.typed and self.is_boolean:
+            spellings = [text.capitalize() for text in spellings]
         if self.labels:
             spellings = [self.labels.get(key(code), code) for code in spellings]
-        counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
+        counts = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
         keys, commonest = list(map(key, spellings)), dict[str, str]()
         for index in np.argsort(counts, kind="stable")[::-1][: np.count_nonzero(counts)]:
             commonest.setdefault(keys[index], " ".join(spellings[index].split()))

@@ -49,7 +49,7 @@ def delimited_table(path: Path, data: bytes, expected: Sequence[str]) -> Table:
     reader = csv.reader((f"{line}\n" for line in lines[top:]), delimiter=separator)
     header = [name.strip(PADDING) for name in next(reader)]
     lines_above, rows = top + reader.line_num, [row for row in reader if any(row)]
-    line_count = (data.count(b"\n") or data.count(b"\r")) + (data[-1] not in b"\r\n")
+    line_count = (_count(data, "\n") or _count(data, "\r")) + (data[-1] not in b"\r\n")
 
     tail = data[-SAMPLE_BYTES:].splitlines(keepends=True)
     tail = tail[len(tail) - min(HEAD_ROWS, line_count - lines_above, len(tail)) :]
@@ -67,6 +67,12 @@ def delimited_table(path: Path, data: bytes, expected: Sequence[str]) -> Table:
         mark or ("" if separator == ";" else None),
         footnotes=[text for line in notes if (text := line.decode().strip(PADDING + separator))],
     )
+
+
+def _count(data: bytes, character: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    pieces = np.array_split(np.frombuffer(data, np.uint8), len(data) // SAMPLE_BYTES + 1)
+    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
 def _as_utf8(path: Path, data: bytes) -> bytes:
@@ -133,7 +139,7 @@ def _as_wide_as(rows: list[Any], header: list[str], like_r: bool) -> list[str]:
 
 def _load(body: Body, positions: list[int]) -> Loaded:
     if body.lines <= body.lines_above:
-        return Loaded([], [])
+        return Loaded.in_order([], 0)
     irregular: list[int] = []
     ragged: list[Any] = []
 

@@ -38,7 +38,7 @@ def frame_table(source: Any) -> Table:
 
 def _by_column(names: list[str], size: int, column: Callable[[int], Cells]) -> Table:
     """Columns are converted one by one, so that an odd type matters only if it is used."""
-    return Table(names, size, lambda wanted: Loaded(list(map(column, wanted)), range(1, size + 1)))
+    return Table(names, size, lambda wanted: Loaded.in_order(list(map(column, wanted)), size))
 
 
 def _of_polars(column: Any) -> Cells:

@@ -21,7 +21,7 @@ class Numbers(NamedTuple):
     """`values` are NaN where unreadable. An `ambiguous` cell may mark decimals or thousands."""
 
     values: np.ndarray
-    ambiguous: np.ndarray | None = None
+    ambiguous: np.ndarray
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -34,36 +34,26 @@ def evident_mark(cells: pa.Array) -> str | None:
     return None if lead == 0 else "." if lead > 0 else ","
 
 
-def parse_numbers(text: pa.Array | pa.ChunkedArray, file_mark: str | None) -> Numbers:
+def parse_numbers(texts: pa.Array, file_mark: str | None) -> Numbers:
     """`file_mark` is the decimal mark of the rest of the file, as in `Column`."""
-    if file_mark in (None, "."):
-        try:
-            pc.cast(text[:16], pa.float64())  # a cast that fails is slow, so fail on a few
-            return Numbers(pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False))
-        except pa.ArrowInvalid:
-            pass
-    encoded = pa.chunked_array(text).combine_chunks().dictionary_encode()
-    codes = encoded.indices.fill_null(-1).to_numpy()
-    distinct, currency_mark = _without_currency(
-        pc.replace_substring(encoded.dictionary, "\u2212", "-")
-    )
-    mark, ambiguous = evident_mark(distinct) or currency_mark or file_mark, None
-    readable = matches(distinct, NUMBER[mark or "."])
-    if not mark:
-        doubtful = readable & matches(distinct, "," if mark is None else "[.,]")
-        ambiguous = np.append(doubtful, False)[codes]
+    texts, currency_mark = _without_currency(pc.replace_substring(texts, "\u2212", "-"))
+    mark = evident_mark(texts) or currency_mark or file_mark
+    readable = matches(texts, NUMBER[mark or "."])
+    ambiguous = np.zeros_like(readable) if mark else matches(texts, "," if mark is None else "[.,]")
     grouping = f"{SPACERS}|[{'.' if mark == ',' else ','}]"
-    bare = pc.replace_substring_regex(pc.if_else(readable, distinct, None), grouping, "")
+    bare = pc.replace_substring_regex(pc.if_else(readable, texts, None), grouping, "")
     values = pc.cast(pc.replace_substring(bare, ",", "."), pa.float64()).to_numpy(False)
-    return Numbers(np.append(values, np.nan)[codes], ambiguous)
+    return Numbers(values, ambiguous & readable)
 
 
 def _without_currency(cells: pa.Array) -> tuple[pa.Array, str | None]:
     """Strip the commonest sign, so that amounts in any other currency stay unreadable."""
-    found = pc.extract_regex(cells, SIGN_BESIDE_A_NUMBER).drop_null()
+    signed = cells.filter(matches(cells, r"\p{Sc}"))
+    found = pc.extract_regex(signed, SIGN_BESIDE_A_NUMBER).drop_null()
     if not len(found):
         return cells, None
-    before, after = found.to_pandas().map(lambda signs: tuple(signs.values())).mode()[0]
+    signs = pc.binary_join_element_wise(*found.flatten(), pa.scalar("|", found.type[0].type))
+    before, after = signs.to_pandas().mode()[0].split("|")
     sign = rf"[ \x{{a0}}\x{{202f}}]*[{before or after}][ \x{{a0}}\x{{202f}}]*"
     bare = pc.replace_substring_regex(cells, sign, "", max_replacements=1)
     debts_signed = pc.replace_substring_regex(bare, r"^\((.*)\)$", r"-\1")

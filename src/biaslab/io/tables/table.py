@@ -18,7 +18,11 @@ class Loaded(NamedTuple):
     """Some columns' cells, and their rows' numbers in the source."""
 
     columns: list[Cells]
-    row_numbers: Sequence[int] | np.ndarray
+    row_numbers: np.ndarray
+
+    @classmethod
+    def in_order(cls, columns: list[Cells], rows: int) -> "Loaded":
+        return cls(columns, np.arange(1, rows + 1, dtype=np.uint32))
 
 
 class MissingTokens(NamedTuple):

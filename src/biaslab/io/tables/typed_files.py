@@ -22,7 +22,7 @@ Content = Path | io.BytesIO
 def _arrow_table(schema: pa.Schema, size: int, select: Callable[[list[str]], pa.Table]) -> Table:
     def load(positions: list[int]) -> Loaded:
         names = [schema.names[at] for at in positions]
-        return Loaded(select(names).select(names).columns, range(1, size + 1))
+        return Loaded.in_order(select(names).select(names).columns, size)
 
     if repeated := [name for name in schema.names if schema.get_field_index(name) < 0]:
         raise InputError(f"Several columns are called {repeated[0]!r}; rename one.")
@@ -88,7 +88,7 @@ def _statistical(reader: str, content: Content) -> Table:
             # Widened, a stored 0.1 would be more than the 0.1 of a condition.
             if about.readstat_variable_types[name] == "float" and frame[name].dtype == float:
                 frame[name] = frame[name].astype(np.float32)
-        return Loaded([as_arrow(frame[name]) for name in names], range(1, len(frame) + 1))
+        return Loaded.in_order([as_arrow(frame[name]) for name in names], len(frame))
 
     labels = {
         name: {key(code): label for code, label in of_column.items() if label.strip()}

@@ -14,7 +14,7 @@ from biaslab.estimands.summaries import estimate, plain
 from biaslab.inference.diagnostics import shape
 from biaslab.inference.sample import Sample
 from biaslab.simulation.parameters import completed
-from biaslab.studies.folder import Batch
+from biaslab.studies.batches import Batch
 from biaslab.studies.replicates import Fitter, Scenario, Target, replicate_seeds
 
 from .estimators import Estimator, estimator_rows

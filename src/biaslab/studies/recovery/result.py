@@ -12,7 +12,7 @@ from biaslab._core.errors import InputError, listing
 from biaslab.estimands.summaries import plain
 from biaslab.fitting.api import fit
 from biaslab.fitting.result import Fit
-from biaslab.studies.folder import Batch
+from biaslab.studies.batches import Batch
 from biaslab.studies.replicates import MOST_FAILED_SHARE, failure_warning
 
 from . import performance
