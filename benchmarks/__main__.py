@@ -17,6 +17,7 @@ SECTIONS = {
     **dict.fromkeys(
         ["fit", "own_processes", "simulate", "studies", "audit", "scaling", "other_calls"], "warm"
     ),
+    **dict.fromkeys(["findings", "awkward_tables"], "reliability"),
     **dict.fromkeys(["start_up", "commands"], "whole"),
 }
 LIBRARIES = "biaslab jax numpyro numpy pandas nutpie pymc bambi simuk"

@@ -9,6 +9,7 @@ import pandas as pd
 
 import biaslab as bl
 from biaslab.models.process import resolve
+from tests.auditing.tables import read
 from tests.real_tables import CASES, FOLDER
 
 from . import hand_written, peers
@@ -162,11 +163,10 @@ def studies():
         yield process, *against_loop, figure(1 / sbc), figure(1 / simuk), ratio(simuk / sbc, 300)
 
 
-def _audit_draws(table, arguments, summarise, seed):
+def _audit_draws(table, arguments, seed):
     result = bl.audit(table, **arguments, seed=seed)
-    if summarise:
-        result.to_dict()
-    return result.naive.draws
+    result.to_dict()
+    return {"gamma": result.draws["gamma"][..., 1:], **result.coefficients}
 
 
 def _bambi_draws(design, outcome, seed):
@@ -186,18 +186,16 @@ def audit():
         "nutpie",
         "Bambi",
         "against nutpie",
-        "with every summary",
     )
     for name, repeats, target in (
         (("hmda", 3, 25), ("compas", 3, 25), ("adult", 1, 10)) if FOLDER else ()
     ):
         file, arguments, *_ = CASES[name]
         table = pd.read_csv(FOLDER / file)
-        ours, seconds = ess_rate(partial(_audit_draws, table, arguments, False), 3 * repeats)
-        summarised, _ = ess_rate(partial(_audit_draws, table, arguments, True), repeats)
-        people = bl.audit(table, **arguments, seed=0).people
+        ours, seconds = ess_rate(partial(_audit_draws, table, arguments), 3 * repeats)
+        people = read(table, **{"positive": None} | arguments)
         members = people.group[:, None] == np.arange(1, len(people.levels))
-        design = np.column_stack([people.weights, members, people.design.regressors])
+        design = np.column_stack([people.counts, members, people.design.regressors])
         rows, counts = np.unique(np.c_[design, people.outcome.values], axis=0, return_counts=True)
         compiled = peers.nutpie_probit(rows[:, :-1], rows[:, -1], counts)
         theirs, _ = ess_rate(partial(peers.nutpie_draws, compiled, ["beta"]), repeats, repeats > 1)
@@ -206,8 +204,14 @@ def audit():
             bambi = figure(
                 ess_rate(partial(_bambi_draws, design, people.outcome.values), 1, False)[0]
             )
-        against = (ratio(ours / theirs, target), ratio(summarised / theirs))
-        yield name, figure(1000 * seconds), figure(ours), figure(theirs), bambi, *against
+        yield (
+            name,
+            figure(1000 * seconds),
+            figure(ours),
+            figure(theirs),
+            bambi,
+            ratio(ours / theirs, target),
+        )
 
 
 def regression_table(n, covariates=20):

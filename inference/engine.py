@@ -19,10 +19,15 @@ from .samplers.laplace import LAPLACE, near_normal
 from .samplers.mixture import MIXTURE
 from .samplers.modes.survey import FEW_PARAMETERS, Landscape, landscapes
 from .samplers.tempered.sampler import TEMPERED
+from .samplers.walkers import WALKERS
 from .target.model import Model
 from .target.posterior import Posterior
 
-SAMPLERS = {sampler.name: sampler for sampler in (GRID, TEMPERED, LAPLACE, MIXTURE, HMC, NUTS)}
+SAMPLERS = {
+    sampler.name: sampler for sampler in (GRID, TEMPERED, LAPLACE, MIXTURE, WALKERS, HMC, NUTS)
+}
+MOST_FOR_A_MIXTURE = 18  # parameters, beyond which it seldom learns a skewed shape
+EARLY_SHARE = 0.4  # of the run that would meet the aim, which is enough to converge
 UNCONFIRMED = "the sampler that looks for every mode did not converge, so another one was used"
 
 
@@ -49,6 +54,14 @@ def _declares_blocks(model: Model) -> bool:
 
 def _declares_one_mode(model: Model) -> bool:
     return model.process.start is not None
+
+
+def _modest_with_one_mode(model: Model) -> bool:
+    return _declares_one_mode(model) and (model.size <= MOST_FOR_A_MIXTURE or bool(model.children))
+
+
+def _flat_with_one_mode(model: Model) -> bool:
+    return _declares_one_mode(model) and not model.children
 
 
 def _small(model: Model) -> bool:
@@ -81,7 +94,8 @@ ORDER = (
     Stage(TEMPERED, _small, weighs_modes=True),
     Stage(MIXTURE, _any, _several_modes, weighs_modes=True),
     Stage(LAPLACE, _large, _one_mode),
-    Stage(MIXTURE, _declares_one_mode, _one_mode),
+    Stage(MIXTURE, _modest_with_one_mode, _one_mode),
+    Stage(WALKERS, _flat_with_one_mode, _one_mode),
     Stage(HMC, _any),
     Stage(TEMPERED, _small_hierarchy, weighs_modes=True),
 )
@@ -112,6 +126,8 @@ def sample(posterior: Posterior, generators: Generators, effort: Effort) -> list
     pending = list(range(len(generators)))
     for stage in ORDER if effort.sampler == "auto" else [_asked_for(effort.sampler, posterior)]:
         sampler = stage.sampler
+        if sampler is HMC and effort.without_gradients:
+            continue
         if not (suited := _suited(stage, posterior, pending)):
             continue
         theirs = [generators[table] for table in suited]
@@ -119,9 +135,9 @@ def sample(posterior: Posterior, generators: Generators, effort: Effort) -> list
         first = diagnosed(run(np.arange(len(suited)), sampler.least_thin), sampler.name, posterior)
         for place, (table, found) in enumerate(zip(suited, first, strict=True)):
             if not (settled := found.meets_aim):
-                found = _lengthened(found, run, place, stage, posterior)
+                found = _lengthened(found, run, place, stage, posterior, effort)
                 final = stage.weighs_modes and (found.converged or found.impossible)
-                settled = found.meets_aim or final
+                settled = found.meets_aim or final or (effort.stops_early and found.suffices)
             best[table] = _better(best.get(table), found, stage)
             if settled:
                 pending.remove(table)
@@ -161,13 +177,19 @@ def _better(earlier: Sample | None, found: Sample, stage: Stage) -> Sample:
     return max(earlier, found, key=_quality)
 
 
-def _lengthened(found: Sample, run: Run, place: int, stage: Stage, posterior: Posterior) -> Sample:
+def _lengthened(
+    found: Sample, run: Run, place: int, stage: Stage, posterior: Posterior, effort: Effort
+) -> Sample:
     """Lengthen and thin a run by its autocorrelation time, while the sampler allows that."""
     best, longest = found, stage.sampler.most_thin
-    to_the_end = stage.weighs_modes or stage.sampler is HMC
+    to_the_end = stage.weighs_modes or stage.sampler in (WALKERS, HMC)
     while not (found.meets_aim or found.impossible or found.diverges):
         autocorrelation_time = CHAINS * found.draws.shape[1] / max(found.ess.min(), 1)
         thin = max(found.thin + 1, math.ceil(0.9 * found.thin * autocorrelation_time))
+        if effort.stops_early and (thin > longest or stage.sampler is not LAPLACE):
+            if found.suffices:
+                break
+            thin = max(found.thin + 1, math.ceil(EARLY_SHARE * thin))
         if found.thin >= longest or (thin > longest and not to_the_end):
             break
         runs = run(np.array([place]), min(thin, longest))

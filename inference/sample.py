@@ -52,6 +52,11 @@ class Sample(NamedTuple):
         )
 
     @property
+    def suffices(self) -> bool:
+        """Converged, and as precise as that is at the default draws, in proportion to the draws."""
+        return self.converged and bool(self.ess.min() >= self.effort.ess * LEAST_ESS / Effort().ess)
+
+    @property
     def meets_aim(self) -> bool:
         return self.converged and bool(self.ess.min() >= ESS_MARGIN * self.effort.ess)
 

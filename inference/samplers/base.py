@@ -14,11 +14,17 @@ Generators = Sequence[np.random.Generator]  # one for each table
 
 
 class Effort(NamedTuple):
-    """Draws to keep in each chain, the sampler's name, and a gradient sampler's acceptance rate."""
+    """Draws to keep in each chain, the sampler's name, and a gradient sampler's acceptance rate.
+
+    With `stops_early`, a run that has converged is not replaced by a costly one to meet the aim.
+    `without_gradients` forgoes the slow samplers that need them, where a failure can be borne.
+    """
 
     draws: int = 1000
     sampler: str = "auto"
     target_accept: float | None = None
+    stops_early: bool = False
+    without_gradients: bool = False
 
     @property
     def ess(self) -> float:

@@ -16,6 +16,7 @@ DIRECTIONS = 63
 CHECKS = 12  # points at which single precision must agree with double
 PROBE_DISTANCE, TAIL_DISTANCE = 2.0, 4.0
 OPEN, WALL = 0.6, 12.0  # drops at the probes, where a normal log density drops by 2
+FAR, STEP = 60.0, 7.0  # a density that drops so little so far out is wider than it seemed
 MOST_WALLS = 4
 MOST_SKEW = 1.6  # the ratio of a near-normal log density's drop there to a normal one's
 
@@ -33,18 +34,21 @@ class Whitened:
         self._choose_precision(checks)
         self.drops = self._probe()
         for _ in range(0 if self.other_modes else MOST_WALLS):
-            sides, axes = np.nonzero((self.drops < OPEN) & (self.drops[::-1] > WALL))
+            beside_a_wall = (self.drops < OPEN) & (self.drops[::-1] > WALL)
+            # With label errors a far-out row may be mislabelled, so its wall is only a step.
+            fall = OPEN if beside_a_wall.any() else STEP
+            sides, axes = np.nonzero(beside_a_wall if fall == OPEN else self._probe(FAR) < STEP)
             if not len(axes):
                 break
             directions = (self.mode.axes[:, axes] * (1 - 2 * sides)).T
-            self.mode = away_from_wall(self.posterior, self.mode, directions)
+            self.mode = away_from_wall(self.posterior, self.mode, directions, fall)
             self._choose_precision(checks)
             self.drops = self._probe()
 
-    def _probe(self) -> np.ndarray:
+    def _probe(self, distance: float = PROBE_DISTANCE) -> np.ndarray:
         """The log density's drop at a step up each axis, and in a second row at a step down."""
         steps = np.vstack([np.zeros(self.size), np.eye(self.size), -np.eye(self.size)])
-        probes = self.log_density(PROBE_DISTANCE * steps)
+        probes = self.log_density(distance * steps)
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(probes[0] - probes[1:], nan=np.inf).reshape(2, self.size)
 
@@ -55,6 +59,9 @@ class Whitened:
 
     def _unwhitened(self, points: np.ndarray) -> np.ndarray:
         return self.mode.point + points @ self.mode.axes.T
+
+    def constrained(self, points: np.ndarray) -> np.ndarray:
+        return self.posterior.constrain(self._unwhitened(points))
 
     def _request(self, points: np.ndarray) -> Request:
         return Request(self._unwhitened(points), len(self.posterior.rows.weights), self.single)
@@ -76,7 +83,7 @@ class Whitened:
             points, log_proposal = proposal(generator, metropolis.proposals_needed(draws, thin))
             log_weights = self._quick_log_density(points, generator) - log_proposal
             kept = metropolis.run_one_table(points, log_weights, generator, thin)
-            return Chains(self.posterior.constrain(self._unwhitened(kept)), thin, doubt=doubt)
+            return Chains(self.constrained(kept), thin, doubt=doubt)
 
         return chains
 
@@ -124,12 +131,16 @@ def needs_a_mode(posterior: Posterior) -> str:
     )
 
 
+def one_mode_doubt(found: survey.Landscape, sampler: str) -> str:
+    return found.doubt or f"the {sampler} sampler explores one mode of several" * (
+        len(found.modes) > 1
+    )
+
+
 def _start(posterior: Posterior, generator: np.random.Generator, effort: Effort) -> TableRun:
     (found,) = survey.landscapes(posterior)
     target = Whitened(found, generator)
-    doubt = found.doubt or "the laplace sampler explores one mode of several" * (
-        len(found.modes) > 1
-    )
+    doubt = one_mode_doubt(found, "laplace")
     return target.run(split_student_t(target), generator, effort.draws, doubt)
 
 

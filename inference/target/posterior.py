@@ -95,10 +95,12 @@ class Posterior:
 
         return log_density
 
-    def value_and_gradient(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def value_and_gradient(
+        self, points: np.ndarray, points_per_job: int = 4
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The log posterior of a single table, and its gradient, at each point."""
         return self._with_gradient(
-            scoring.gradient_kernel(self.model, 4, False), ONLY_TABLE, points[None]
+            scoring.gradient_kernel(self.model, points_per_job, False), ONLY_TABLE, points[None]
         )
 
     def rough_gradient(

@@ -40,9 +40,15 @@ class Link(NamedTuple):
         series = 1 - inverse**2 + 3 * inverse**4
         return series * inverse / math.sqrt(2 * math.pi), -0.5 * distance**2
 
-    def cdf(self, score: Any) -> Any:
-        tail = self.tail(jnp.abs(score))
-        return jnp.where(score < 0, tail, 1 - tail)
+    def cdf(self, score: Any, xp: Any = jnp) -> Any:
+        tail = self.tail(xp.abs(score), xp)
+        return xp.where(score < 0, tail, 1 - tail)
+
+    def density(self, distance: np.ndarray) -> np.ndarray:
+        """The slope of F, for a link without `spread`."""
+        if self.name == "probit":
+            return np.exp(-(distance**2) / 2) / math.sqrt(2 * math.pi)
+        return 1 / (2 + 2 * np.cosh(distance))
 
 
 PROBIT = Link("probit")

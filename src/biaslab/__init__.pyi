@@ -7,8 +7,8 @@ from .data import diabetes as diabetes
 from .estimands.truths import solve as solve
 from .estimands.truths import truth as truth
 from .fitting.api import fit as fit
-from .fitting.api import load as load
 from .fitting.result import Fit as Fit
+from .loading import load as load
 from .models.block import Block as Block
 from .models.process import Process as Process
 from .simulation.tables import simulate as simulate

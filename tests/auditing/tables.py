@@ -6,7 +6,6 @@ import shlex
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import biaslab as bl
 from biaslab.auditing.data.people import gather
@@ -29,16 +28,22 @@ def applicants(n=90, seed=0):
     )
 
 
-def read(table, **options):
+def request(**options):
     defaults = {name: p.default for name, p in inspect.signature(bl.audit).parameters.items()}
     arguments = defaults | ASK | options
-    return gather(table, Request(**{name: arguments[name] for name in Request._fields}))
+    return Request(**{name: arguments[name] for name in Request._fields})
+
+
+def read(table, **options):
+    return gather(table, request(**options))
 
 
 def refusal(table, **options):
-    with pytest.raises(bl.InputError) as raised:
+    try:
         read(table, **options)
-    return str(raised.value)
+    except bl.InputError as error:
+        return str(error)
+    raise AssertionError("The table was not refused.")
 
 
 def advised(message, option):
@@ -49,6 +54,6 @@ def advised(message, option):
 def assert_same_people(found, expected):
     assert found.levels == expected.levels
     np.testing.assert_array_equal(found.group, expected.group)
-    np.testing.assert_array_equal(found.weights, expected.weights)
+    np.testing.assert_array_equal(found.counts, expected.counts)
     np.testing.assert_array_equal(found.outcome.values, expected.outcome.values)
     np.testing.assert_allclose(found.design.X, expected.design.X, atol=1e-9)

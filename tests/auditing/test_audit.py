@@ -120,7 +120,7 @@ def test_conditions_agree_with_pandas(table, where):
 def test_declared_and_coded_levels_are_levels(table):
     turn = table.index % 3
     coded = table.assign(a=pd.Categorical(turn), b=np.array(["1.1", "1.10", "2"])[turn])
-    assert [len(audit(coded, covariates=own).people.design.names) for own in ("a", "C(b)")] == [
+    assert [len(audit(coded, covariates=term).coefficients) for term in ("a", "C(b)")] == [
         2,
         2,
     ]
@@ -162,7 +162,7 @@ def test_intersections_conditions_and_the_default_reference(table):
     }
     assert result.reference == "{} & {}".format(*sizes.idxmax())
     assert "gamma" not in result.groups[result.reference]
-    assert any("the largest group" in note for note in result.to_dict()["notes"])
+    assert any("the largest known group" in note for note in result.to_dict()["notes"])
 
 
 def test_only_used_columns_cost_rows_and_the_loss_is_reported(table):
@@ -238,7 +238,7 @@ SIMULATED = {"outcome": "Y", "group": "A", "reference": 0, "covariates": "X1", "
 def test_corrections_undo_one_sided_errors(missed, noise):
     table = missed.assign(some=missed.true.where(missed.index % 4 == 0))
     result = bl.audit(table, **SIMULATED, prediction="flag", **noise)
-    own, truth = result.groups["1"], bl.truth("linear", gamma=0)
+    group, truth = result.groups["1"], bl.truth("linear", gamma=0)
     expected = {
         "gamma": 0,
         "false_negative": 0.3,
@@ -246,10 +246,13 @@ def test_corrections_undo_one_sided_errors(missed, noise):
         "fpr": truth["fpr_clean_1"],
     }
     for name, value in expected.items():
-        assert abs(own[name]["mean"] - value) < 3 * own[name]["sd"] + 1e-6
+        assert abs(group[name]["mean"] - value) < 3 * group[name]["sd"] + 1e-6
     for name in ("gamma", "fpr"):
-        assert abs(own[f"{name}_naive"]["mean"] - expected[name]) > 4 * own[f"{name}_naive"]["sd"]
-    assert result.finding.startswith("Inconclusive")
+        assert (
+            abs(group[f"{name}_naive"]["mean"] - expected[name]) > 4 * group[f"{name}_naive"]["sd"]
+        )
+    assert group["conclusions"]["gamma"] == "inconclusive"
+    assert group["conclusions"]["gamma_naive"] == "lower"
 
 
 def test_verifying_only_negatives_serves_where_positives_are_certain(missed):
@@ -277,10 +280,10 @@ def test_the_sweep_finds_the_rate_that_a_full_fit_confirms(missed):
 @pytest.mark.parametrize("kind", ["symmetric", "separate"])
 def test_labels_alone_say_how_far_the_prior_decides(kind):
     result = bl.audit(bl.simulate("noisy", 2000, d=1, seed=0), **SIMULATED, noise=kind)
-    own = result.groups["1"]
+    group = result.groups["1"]
     assert result.converged
-    assert abs(own["false_negative"]["mean"] - 0.25) < 3 * own["false_negative"]["sd"]
-    shift = abs(own["gamma"]["mean"] - own["gamma_sceptical"]["mean"])
+    assert abs(group["false_negative"]["mean"] - 0.25) < 3 * group["false_negative"]["sd"]
+    shift = abs(group["gamma"]["mean"] - group["gamma_sceptical"]["mean"])
     assert said(result, f"moves gamma by {shift:.3f}")
 
 
@@ -288,13 +291,16 @@ def test_labels_alone_say_how_far_the_prior_decides(kind):
 def test_a_skewed_posterior_matches_stock_nuts(missed):
     """At an ESS of 2,000 each, the distance has a standard error of at most 0.016."""
     table = missed.head(1000).assign(some=missed.true.where(missed.index % 8 == 0))
-    ours, stock = (
-        bl.audit(table, **SIMULATED, verified="some", sampler=name).main.sample
-        for name in ("auto", "nuts")
+    stock, mixture, default = (
+        bl.audit(table, **SIMULATED, verified="some", sampler=name)
+        for name in ("nuts", "mixture", "auto")
     )
-    assert (ours.sampler, ours.meets_aim, stock.meets_aim) == ("mixture", True, True)
-    pair = (np.vstack(sample.draws) for sample in (ours, stock))
-    assert stats.ks_2samp(*pair).statistic.max() < 0.06
+    ess = [result.diagnostics["corrected"]["ess"] for result in (stock, mixture, default)]
+    assert min(ess[:2]) > 2000
+    for ours, limit in ((mixture, 0.06), (default, 0.06 * (1000 / ess[0] + 1000 / ess[2]) ** 0.5)):
+        for name in ("gamma", "false_positive", "false_negative", "true_rate"):
+            pair = (np.vstack(result.draws[name]) for result in (ours, stock))
+            assert stats.ks_2samp(*pair).statistic.max() < limit
 
 
 @pytest.mark.parametrize(
@@ -380,9 +386,9 @@ def test_intervals_cover_the_truth(name, setting, replicates):
         table["flag"], options = table.X1 + gamma * table.A > 0, {"seed": seed, "draws": 250}
         if name == "noisy":
             table["some"], options["verified"] = table.Y_clean.where(table.index % 4 == 0), "some"
-        own = bl.audit(table, **SIMULATED | options, prediction="flag").groups["1"]
+        group = bl.audit(table, **SIMULATED | options, prediction="flag").groups["1"]
         covered.append(
-            {k: own[k]["lower"] <= value <= own[k]["upper"] for k, value in expected.items()}
+            {k: group[k]["lower"] <= value <= group[k]["upper"] for k, value in expected.items()}
         )
     coverage = pd.DataFrame(covered).mean().drop("gap_noise" if name == "linear" else [])
     print(coverage.round(3).to_dict())

@@ -15,6 +15,7 @@ from biaslab.auditing.data.evaluation import Evaluation
 from biaslab.auditing.data.expressions import Expression
 from biaslab.io.tables.sources import open_table
 from tests.auditing.tables import applicants, read, refusal
+from tests.conftest import invoke_json
 
 TESTS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 RANKS = ["low", "mid", "high"]
@@ -190,8 +191,32 @@ def test_a_word_among_numbers_matters_only_where_it_decides():
 def test_undecided_rows_are_left_out_and_reported(where):
     table = applicants().assign(tenure=np.tile([np.nan, 0, 5], 30))
     people = read(table, where=where)
-    assert (people.weights.sum(), people.loss.total, people.loss.undecided) == (30, 30, 30)
+    assert (people.counts.sum(), people.loss.total, people.loss.undecided) == (30, 30, 30)
     assert people.loss.by_group == table.sex[table.tenure.isna()].value_counts().to_dict()
     assert people.loss.by_token == {"tenure": {"(empty)": 30}}
     assert read(table, where=f"{where} or age > 0").loss.total == 0
     assert "filtered out" in refusal(table, where=f"({where}) and age < 0")
+
+
+def test_durations_and_conversions_respect_zones():
+    table = pd.DataFrame({"a": ["2021-06-01T08:00:00-04:00"], "b": "2021-06-01T14:00:00Z"})
+    for text in (
+        "b - a == pd.Timedelta('2h')",
+        "b < a + pd.Timedelta('3h')",
+        "a.dt.hour == 8",
+        "a.dt.tz_convert('Europe/Berlin').dt.hour == 14",
+    ):
+        assert answers(table, text) == [True]
+
+
+def test_statistics_within_groups_and_lenient_numbers():
+    table = pd.DataFrame({"a": [1, 2, 10, 20], "town": list("xxyy"), "code": ["1", "5", "9", "no"]})
+    assert answers(table, "a > a.groupby(town).transform('mean')") == [False, True, False, True]
+    assert answers(table, "pd.to_numeric(code, errors='coerce') > 2") == [False, True, True, None]
+
+
+def test_repeated_conditions_all_hold(tmp_path):
+    (table := applicants()).to_csv(tmp_path / "t.csv", index=False)
+    words = ["audit", tmp_path / "t.csv", "--outcome=hired", "--positive=yes", "--group=sex"]
+    found = invoke_json(*words, "--where=age < 30 or age > 50", "--where=dept != 'legal'")
+    assert found["n"] == len(table.query("(age < 30 or age > 50) and dept != 'legal'"))

@@ -134,7 +134,7 @@ def test_statistics_respect_counts(options):
     table = TABLE.assign(n=(TABLE.age // 10) ** 2 * (TURN > 0))
     counted = read(table, **options, counts="n")
     repeated = read(table.loc[table.index.repeat(table.n)], **options)
-    rows = np.repeat(np.arange(len(counted.weights)), counted.weights.astype(int))
+    rows = np.repeat(np.arange(len(counted.counts)), counted.counts.astype(int))
     np.testing.assert_array_equal(counted.group[rows], repeated.group)
     np.testing.assert_array_equal(counted.outcome.values[rows], repeated.outcome.values)
     np.testing.assert_allclose(counted.design.X[rows], repeated.design.X, atol=1e-8)
@@ -181,7 +181,7 @@ def test_the_posterior_beside_a_far_out_value_matches_quadrature(far, slope):
     result = bl.audit(table, outcome="Y", group="A", reference=0, covariates="x", seed=0)
     assert result.converged
 
-    z = result.people.design.regressors[:, 0]
+    z = read(table, outcome="Y", positive=None, group="A", covariates="x").design.regressors[:, 0]
     betas = np.concatenate([-np.geomspace(1.5, 1e-9, 150), np.geomspace(1e-9, 0.02, 50)])
     axis = np.linspace(-1.8, 1.8, 49)
     a, g, b = np.meshgrid(axis, axis, betas, indexing="ij", sparse=True)
@@ -189,7 +189,11 @@ def test_the_posterior_beside_a_far_out_value_matches_quadrature(far, slope):
     for member, value, sign in zip(A, z, 2 * Y - 1, strict=True):
         log_density = log_density + log_ndtr(sign * (a + g * member + b * value))
     mass = np.exp(log_density - log_density.max()) * np.gradient(betas)
-    draws, ess = result.main.draws, result.main.sample.ess.min()
+    draws = {
+        "gamma": result.draws["gamma"][..., 1],
+        "beta": result.coefficients["x"] * (x[2] - x[1]) / (z[2] - z[1]),
+    }
+    ess = result.diagnostics["naive"]["ess"]
     for name, grid in (("gamma", g), ("beta", b)):
         mean = (mass * grid).sum() / mass.sum()
         sd = np.sqrt((mass * (grid - mean) ** 2).sum() / mass.sum())

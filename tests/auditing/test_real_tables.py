@@ -26,11 +26,11 @@ def audit(real, name, table=None, **changes):
 def test_reference_values(real, name):
     *_, level, (n, gamma, error, effect) = CASES[name]
     result = audit(real, name)
-    own = result.groups[level]
+    group = result.groups[level]
     assert (result.n, result.converged) == (n, True)
-    assert abs(own["gamma"]["mean"] - gamma) < error / 4
-    assert own["gamma"]["sd"] == pytest.approx(error, rel=0.1)
-    assert abs(own["effect"]["mean"] - effect) < own["effect"]["sd"] / 4 + 0.0005  # as rounded
+    assert abs(group["gamma"]["mean"] - gamma) < error / 4
+    assert group["gamma"]["sd"] == pytest.approx(error, rel=0.1)
+    assert abs(group["effect"]["mean"] - effect) < group["effect"]["sd"] / 4 + 0.0005  # as rounded
 
 
 @pytest.mark.slow
@@ -84,7 +84,7 @@ def test_a_random_15_percent_verified_recovers_the_gold_gamma(real, name):
         some = table[column].where(np.random.default_rng(seed).random(len(table)) < 0.15)
         result = audit(real, name, table.assign(some=some), verified="some", seed=seed, draws=250)
         assert result.converged
-        found.append(result.main.draws["gamma"].ravel())
+        found.append(result.draws["gamma"][..., 1].ravel())
     rmse = np.sqrt(np.mean((np.mean(found, axis=1) - gold) ** 2))
     lower, upper = np.quantile(found, [0.025, 0.975], axis=1)
     covered = ((lower < gold) & (gold < upper)).sum()

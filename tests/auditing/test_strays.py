@@ -26,6 +26,7 @@ def with_margin(table, name, *columns):
         with_margin(COUNTS, "Total", "dept"),
         with_margin(COUNTS, "All departments", "dept"),
         with_margin(COUNTS, "All", "sex"),
+        with_margin(COUNTS, None, "dept"),
         with_margin(COUNTS, "TOTAL:", "hired"),
         with_margin(COUNTS, "Grand Total", "dept", "sex", "hired"),
         with_margin(with_margin(COUNTS, "Subtotal", "sex"), "All", "dept"),
@@ -41,13 +42,12 @@ def test_totals_among_counts(table, options):
 
 def test_totals_alone_may_be_chosen():
     people = read(with_margin(COUNTS, "Total", "dept"), counts="n", where="dept == 'Total'")
-    assert (people.weights.sum(), people.warnings) == (90, [])
+    assert (people.counts.sum(), people.warnings) == (90, [])
 
 
 @pytest.mark.parametrize(
     "table",
-    [with_margin(COUNTS, name, "dept") for name in ("Acme Ltd", None)]
-    + [with_margin(COUNTS, "Total", "dept").iloc[2:]],
+    [with_margin(COUNTS, "Acme Ltd", "dept"), with_margin(COUNTS, "Total", "dept").iloc[2:]],
 )
 def test_doubtful_totals_are_refused_with_a_remedy(table):
     where = advised(refusal(table, counts="n"), "where")
@@ -61,15 +61,15 @@ def test_totals_among_trials():
         [wide, wide.groupby("sex", as_index=False)[["yes", "no"]].sum().assign(dept="Total")]
     )
     people = read(wide.assign(all=wide.yes + wide.no), outcome="yes", positive=None, trials="all")
-    assert people.weights.sum() == 90
+    assert people.counts.sum() == 90
 
 
 def test_levels_that_only_sound_like_totals_are_people():
     for name in ("Total Rewards", "All", "Overall"):
         people = read(COUNTS.replace("legal", name), counts="n", covariates="dept")
-        assert (people.weights.sum(), people.warnings) == (90, [])
+        assert (people.counts.sum(), people.warnings) == (90, [])
     people = read(TABLE.replace("legal", "Total"), covariates="dept")
-    assert (people.weights.sum(), people.warnings) == (90, [])
+    assert (people.counts.sum(), people.warnings) == (90, [])
 
 
 def test_random_tables_lose_nobody():
@@ -77,7 +77,7 @@ def test_random_tables_lose_nobody():
         table = applicants(12 + seed, seed)
         counts = table.value_counts(["dept", "sex", "hired"]).reset_index()
         for people in (read(table.astype(str)), read(counts, counts="count")):
-            assert (people.weights.sum(), people.warnings) == (len(table), [])
+            assert (people.counts.sum(), people.warnings) == (len(table), [])
 
 
 TEXT = TABLE.to_csv(index=False)
@@ -130,3 +130,98 @@ def test_text_may_span_lines(tmp_path):
     notes = np.array(["ok", "Dear Sir,\nwell, no, not now, sorry\nyours", 'said "no"\nNote: twice'])
     TABLE.assign(dept=notes[TABLE.index % 3]).to_csv(tmp_path / "t.csv", index=False)
     assert_same_people(read(tmp_path / "t.csv"), read(TABLE))
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "{} Total", "Sum of {}"])
+@pytest.mark.parametrize("options", [{}, {"group": "dept"}])
+def test_subtotals_marked_in_an_unused_column_reach_no_statistic(label, options):
+    staff = TABLE.assign(name="person " + TABLE.index.astype(str)).sort_values("dept")
+    blocks = [
+        part
+        for dept, block in staff.groupby("dept")
+        for part in (
+            block,
+            pd.DataFrame({"name": [label.format(dept)], "dept": dept, "age": block.age.sum()}),
+        )
+    ]
+    ask = {"outcome": "age > age.mean()", "positive": None, **options}
+    people = read(pd.concat(blocks), **ask)
+    assert_same_people(people, read(staff, **ask))
+    assert people.loss.total == 0
+
+
+def test_an_unusual_first_person_is_no_header():
+    table = TABLE.astype(str)
+    table.loc[0, ["sex", "hired"]] = "Non-binary", "withdrawn"
+    assert read(table, outcome="hired == 'yes'", positive=None).counts.sum() == 90
+
+
+def test_header_rows_do_not_spoil_a_date_filter():
+    table = TABLE.assign(day=np.where(TABLE.index < 30, "2020-01-05", "2020-03-05")).astype(str)
+    asked = pd.DataFrame(
+        [["Sex?", "Age?", "Hired?", "Where?", "Start Date"]], columns=table.columns
+    )
+    assert read(pd.concat([asked, table]), where="day > '2020-02-01'").counts.sum() == 60
+
+
+def census(seed=0):
+    rng = np.random.default_rng(seed)
+    cells = pd.MultiIndex.from_product([list("abcdef"), ["F", "M"]], names=["area", "sex"])
+    table = cells.to_frame(index=False).assign(n=rng.integers(200, 900, 12))
+    return table.assign(k=rng.binomial(table.n, rng.uniform(0.1, 0.5, 12)))
+
+
+def margin(table, column, name):
+    rest = [other for other in ("area", "sex") if other != column]
+    return table.groupby(rest, as_index=False)[["k", "n"]].sum().assign(**{column: name})
+
+
+CENSUS, TRIALS = census(), {"outcome": "k", "positive": None, "trials": "n"}
+REGIONS = [margin(CENSUS[CENSUS.area.isin(list(some))], "area", some) for some in ("abc", "def")]
+
+
+@pytest.mark.parametrize(
+    ("parts", "named"),
+    [
+        ([CENSUS, margin(CENSUS, "sex", "T")], "T"),
+        ([CENSUS, margin(CENSUS, "area", "US").eval("n = n + 1")], "US"),
+        (
+            [part.eval("k = (k + 2) // 5 * 5") for part in (CENSUS, margin(CENSUS, "area", "US"))],
+            "US",
+        ),
+        ([CENSUS, *REGIONS, margin(CENSUS, "area", "US")], "US"),
+    ],
+)
+def test_unnamed_margins_are_refused_though_rounded_or_nested(parts, named):
+    table = pd.concat(parts)
+    assert f"is {named!r} are the sum" in refusal(table, **TRIALS)
+
+
+def test_blank_margins_of_a_cube_are_left_out():
+    whole = pd.DataFrame({"k": [CENSUS.k.sum()], "n": CENSUS.n.sum()})
+    cube = pd.concat([CENSUS, margin(CENSUS, "area", None), margin(CENSUS, "sex", None), whole])
+    assert_same_people(read(cube, **TRIALS), read(CENSUS, **TRIALS))
+
+
+def test_counts_of_different_people_are_never_taken_for_margins():
+    for seed in range(100):
+        table = census(seed).query("area < 'd'")
+        table.loc[table.area == "a", ["k", "n"]] *= 2  # about half of everybody
+        assert read(table, **TRIALS).counts.sum() == table.n.sum()
+
+
+def test_totals_do_not_spoil_a_numeric_filter():
+    table = pd.concat([CENSUS, margin(CENSUS, "area", "Total")]).replace(
+        dict(zip("abcdef", "123456", strict=True))
+    )
+    assert read(table, **TRIALS, where="area > 3").counts.sum() == CENSUS.n[6:].sum()
+
+
+def test_a_suppressed_count_is_not_called_one_person():
+    people = read(
+        COUNTS.assign(n=COUNTS.n.astype(str).mask(COUNTS.index == 2, "<5")),
+        counts="n",
+        missing="n=<5",
+    )
+    assert people.loss.total == 0
+    assert "row 3, for want of a count" in people.warnings[0]

@@ -116,6 +116,9 @@ def test_labelled_values_go_by_their_codes_too(tmp_path):
     coded.loc[:4, "age"] = 99
     pyreadstat.write_sav(coded, path := tmp_path / "t.sav", variable_value_labels=labels)
     assert_same_people(read(path, positive=2, reference=2), read(TABLE, reference="F"))
+    message = refusal(path, group="age >= 60")
+    assert "labelled 'Refused'" in message
+    assert read(path, group="age >= 60", missing=advised(message, "missing")).loss.total == 5
     assert "which level" in refusal(path, positive=None)
     for missing in (advised(refusal(path, covariates="age"), "missing"), "Refused"):
         people = read(path, covariates="age", missing=missing)
@@ -133,6 +136,10 @@ def test_labelled_values_go_by_their_codes_too(tmp_path):
 )
 def test_amounts_with_one_currency_sign(cells):
     assert open_table({"x": cells}, []).read(["x"])["x"].numbers().tolist() == [1200, -5.5, 900]
+
+
+def test_an_accountants_dash_is_zero():
+    assert open_table({"x": ["$ 5", " $ -   "]}, []).read(["x"])["x"].numbers().tolist() == [5, 0]
 
 
 def test_amounts_in_two_currencies_are_refused():

@@ -14,11 +14,15 @@ SHARPEST, MOST_RETRIES = 1e6, 5  # at that curvature, a nudge is a thousandth of
 
 
 class Mode(NamedTuple):
-    """A mode, and as columns the principal axes there, each one standard deviation long."""
+    """A mode, and as columns the principal axes there, each one standard deviation long.
+
+    If it was not `reached`, this is only where the search stopped.
+    """
 
     point: np.ndarray
     axes: np.ndarray
     height: float
+    reached: bool = True
 
 
 def find_mode(
@@ -39,7 +43,7 @@ def find_mode(
         whitened = axes.T @ gradients[0]
         step = axes @ whitened
         if whitened @ whitened < 0.01:  # within a tenth of a standard deviation
-            return Mode(point + step, axes, values[0])
+            return Mode(point + step, axes, values[0], bool(np.isfinite(values[0])))
         for length in STEP_LENGTHS:
             candidate = point + length * step / max(1, abs(step / units).max() / 3)
             found = posterior.value_and_gradient(candidate + nudges)
@@ -48,7 +52,7 @@ def find_mode(
                 break
         else:
             break
-    return Mode(point, axes, values[0])
+    return Mode(point, axes, values[0], reached=False)
 
 
 def _nudges(units: np.ndarray) -> np.ndarray:
@@ -72,16 +76,18 @@ def _axes(
     return units[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), 1e-3))
 
 
-def away_from_wall(posterior: Posterior, mode: Mode, open_directions: np.ndarray) -> Mode:
+def away_from_wall(
+    posterior: Posterior, mode: Mode, open_directions: np.ndarray, fall: float
+) -> Mode:
     """The mode with the posterior's own width, where one far-out row makes a wall beside it.
 
     The curvature at such a mode is the wall's. So it is taken further out, along the directions
-    (rows) in which the density hardly falls.
+    (rows) in which the log density drops by less than `fall`.
     """
     reaches, steps = 2.0 ** np.arange(1, 48), []
     for direction in open_directions:
         heights, _ = posterior.value_and_gradient(mode.point + np.outer(reaches, direction))
-        steps.append(direction * reaches[heights > mode.height - 0.5].max(initial=2))
+        steps.append(direction * reaches[heights > mode.height - fall].max(initial=2))
     outside, units = mode.point + np.mean(steps, axis=0) / 2, np.ones(len(mode.point))
     heights, gradients = posterior.value_and_gradient(outside + _nudges(units))
     axes = _axes(posterior, outside, gradients, units)

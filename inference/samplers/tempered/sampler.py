@@ -52,7 +52,7 @@ class _TableSampler:
 
     def _count_survey(self, found: survey.Landscape) -> None:
         """Climbing from many starts is one more search, and fails in other ways than annealing."""
-        centres, axes, heights = map(np.array, zip(*found.modes, strict=True))
+        centres, axes, heights, _ = map(np.array, zip(*found.modes, strict=True))
         if np.isfinite(heights).all():
             self.populations.append(StudentMixture.around(found.shares, centres, axes))
         if found.simple:

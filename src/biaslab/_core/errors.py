@@ -17,3 +17,8 @@ def listing(names: Iterable[object], most: int = 20) -> str:
 def fault(error: Exception) -> str:
     """An exception from a user's own code, in a line."""
     return f"{type(error).__name__}: {error}".splitlines()[0][:500]
+
+
+def printable(text: str) -> str:
+    """Text from a file must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,20 +1,27 @@
 """The `audit` function."""
 
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from biaslab._core.checks import open_probability, require_known
 from biaslab._core.provenance import seed_or_new
+from biaslab._core.resources import activity
 from biaslab.estimands.summaries import PROB
 from biaslab.inference.engine import checked_effort
-from biaslab.models.regression import LINK_SCALE
+from biaslab.models.regression.families import LINK_SCALE
 
-from .data.covariates import require_overlap, require_uncertain_outcome
 from .data.people import gather
-from .noise import Noise, assumed_noise
-from .regression import Regression
+from .estimation import judging
+from .estimation.estimates import estimate_all
+from .estimation.impact import DIRECTIONS
+from .estimation.noise import assumed_noise
+from .estimation.sensitivity import sweep
+from .estimation.summarising import summarise
 from .request import Request
 from .result import Audit
 
@@ -32,11 +39,13 @@ def audit(
     counts: str | None = None,
     trials: str | None = None,
     link: str = "probit",
+    favourable: str | None = None,
     prediction: str | None = None,
     prediction_positive: Any = None,
     prediction_negative: Any = None,
     verified: str | None = None,
     verified_positive: Any = None,
+    verified_by: str | Sequence[str] | None = None,
     constant_rates: bool = False,
     false_positive: Any = None,
     false_negative: Any = None,
@@ -47,6 +56,7 @@ def audit(
     sampler: str = "auto",
     draws: int = 1000,
     seed: int | None = None,
+    progress: bool = True,
 ) -> Audit:
     """Estimate the gap between groups, where it comes from, and what label errors do to it.
 
@@ -61,11 +71,15 @@ def audit(
         where: A pandas query that chooses the rows.
         counts: A column that says how many people each row stands for.
         trials: A column of people, out of whom the outcome's column counts successes.
-        link: "probit" or "logit".
+        link: "probit" or "logit", which also gives odds ratios.
+        favourable: "positive" or "negative", whichever decision a person would want. Without it,
+            the four-fifths table is given both ways.
         prediction, prediction_positive, prediction_negative: A classifier's column or condition,
             and its levels, as for the outcome.
         verified, verified_positive: A partly filled column of true labels, and its positive
             level if it is coded unlike the outcome.
+        verified_by: Columns that decided which rows were verified, such as a classifier's score.
+            They inform the error rates, and are not controlled for.
         constant_rates: With `verified`, keep error rates from varying with the covariates.
         false_positive, false_negative: A known error rate or a prior for it, either for all
             groups or as a mapping by group.
@@ -75,27 +89,28 @@ def audit(
         sheet: The sheet of a workbook, where several have the columns.
         prob: The probability that intervals hold.
         sampler, draws, seed: As in `fit`.
+        progress: Whether a terminal shows what is being done, once that takes two seconds.
     """
     require_known([link], LINK_SCALE, "link")
     seed, prob = seed_or_new(seed), open_probability("prob", prob)
     arguments = dict(locals())
     request = Request(**{name: arguments[name] for name in Request._fields})
-    effort = checked_effort(draws, sampler)
+    require_known(filter(None, [favourable]), DIRECTIONS, "favourable decision")
+    effort = checked_effort(draws, sampler)._replace(stops_early=sampler == "auto")
 
-    people = gather(table, request)
-    require_overlap(people.design, people.group, people.levels, people.weights)
-    require_uncertain_outcome(people.design, people.outcome.values)
-    assumed = assumed_noise(request, people)
-
-    def fitted(under: Noise) -> Regression:
-        return Regression.fitted(people, link, under, effort, seed)
-
-    naive = fitted(Noise())
+    with activity("Reading the table", progress) as announce:
+        people = gather(table, request)
+        assumed = assumed_noise(request, people)
+        estimates = estimate_all(people, link, assumed, effort, seed, announce)
+        announce("Summarising")
+        as_recorded = judging.on_recorded_labels(people, estimates, prob)
+        file_name = Path(table).name if isinstance(table, str | os.PathLike) else None
+        summary = summarise(request, file_name, people, assumed, estimates, as_recorded)
     return Audit(
-        request,
-        people,
-        naive,
-        corrected=fitted(assumed) if assumed.kind != "none" else None,
-        sceptical=fitted(assumed.sceptical()) if assumed.guessed else None,
-        file_name=Path(table).name if isinstance(table, str | os.PathLike) else None,
+        {estimand.name: values for estimand, values in estimates.draws.items()},
+        dict(zip(people.design.names.tolist(), np.moveaxis(estimates.beta, -1, 0), strict=True)),
+        summary,
+        functools.partial(
+            sweep, people.levels, estimates.fits["naive"], as_recorded, prob, progress
+        ),
     )

@@ -24,11 +24,13 @@ class Request(NamedTuple):
     counts: str | None
     trials: str | None
     link: str
+    favourable: str | None
     prediction: str | None
     prediction_positive: Any
     prediction_negative: Any
     verified: str | None
     verified_positive: Any
+    verified_by: str | Sequence[str] | None
     constant_rates: bool
     false_positive: Any
     false_negative: Any
@@ -49,19 +51,21 @@ class Request(NamedTuple):
             if value is not None and not (name == "constant_rates" and not value)
         }
 
-    def as_python(self) -> str:
-        arguments = "".join(f"    {name}={value!r},\n" for name, value in self.given.items())
-        return f"biaslab.audit(\n    table,\n{arguments})"
 
-    def as_command(self, file_name: str) -> str:
-        words = ["biaslab audit " + shlex.quote("./" * file_name.startswith("-") + file_name)]
-        for name, value in self.given.items():
-            option = "--" + name.replace("_", "-")
-            if name == "constant_rates":
-                words.append(option)
-            else:
-                words += [f"{option}={shlex.quote(text)}" for text in _as_typed(name, value)]
-        return " \\\n    ".join(words)
+def as_python(settings: Mapping[str, Any]) -> str:
+    arguments = "".join(f"    {name}={value!r},\n" for name, value in settings.items())
+    return f"biaslab.audit(\n    table,\n{arguments})"
+
+
+def as_command(settings: Mapping[str, Any], file_name: str) -> str:
+    words = ["biaslab audit " + shlex.quote("./" * file_name.startswith("-") + file_name)]
+    for name, value in settings.items():
+        option = "--" + name.replace("_", "-")
+        if name == "constant_rates":
+            words.append(option)
+        else:
+            words += [f"{option}={shlex.quote(text)}" for text in _as_typed(name, value)]
+    return " \\\n    ".join(words)
 
 
 def _as_typed(name: str, value: Any) -> list[str]:

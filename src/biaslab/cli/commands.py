@@ -20,6 +20,7 @@ from .cache import compilation_cache
 from .options import given, number, numbers
 
 UNTRUSTED, BAD_INPUT = 1, 2
+PAGE_WORDING = ("title", "outcome_name", "prediction_name", "group_names")
 PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -51,11 +52,14 @@ def cli() -> None:
 cli.command_class = Command
 
 
-def _show(result: dict[str, Any], as_json: bool, view: str) -> None:
+def _show(result: dict[str, Any], as_json: bool, view: str | Callable[[], str]) -> None:
+    """`view` names a function of `display`, or gives the text itself."""
     from . import display
 
     if as_json:
         click.echo(json.dumps(result, indent=2, allow_nan=False))
+    elif callable(view):
+        click.echo(view())
     else:
         getattr(display, view)(result)
     for warning in result.get("warnings", ()):
@@ -72,6 +76,13 @@ def _check_output(output: str | None, endings: Sequence[str], source: str = "") 
         if all(map(os.path.exists, (output, source))) and os.path.samefile(output, source):
             raise InputError(f"Writing {output} would overwrite the table that is being read.")
         require_writable(output, endings)
+
+
+def _save(result: "biaslab.Fit | biaslab.Audit", output: str | None, warnings: list[str]) -> None:
+    if output is not None and not result.converged and Path(output).exists():
+        warnings.append(f"{output} was left as it was, because this fit failed.")
+    elif output is not None:
+        result.save(output)
 
 
 def _save_plot(path: str | None, draw: Callable[[], Any]) -> None:
@@ -143,10 +154,7 @@ def fit(output: str | None, prob: float, as_json: bool, **arguments: Any) -> Non
     _check_output(output, NETCDF, arguments["table"])
     result = biaslab.fit(**given(arguments))
     summary = result.to_dict(prob)
-    if output is not None and not result.converged and Path(output).exists():
-        summary["warnings"].append(f"{output} was left as it was, because this fit failed.")
-    elif output is not None:
-        result.save(output)
+    _save(result, output, summary["warnings"])
     _show(summary, as_json, "fit")
     _exit_unless(result.converged)
 
@@ -236,17 +244,25 @@ def plan(plot: str | None, as_json: bool, **arguments: Any) -> None:
 @click.option("--positive", metavar="LEVEL[,LEVEL]", help="Needed unless the outcome is 0/1.")
 @click.option("--negative", metavar="LEVEL[,LEVEL]", help="Needed if several levels are left.")
 @click.option("--group", required=True, metavar="COL[,COL]", help="Or a condition: 'age <= 25'.")
-@click.option("--reference", metavar="LEVEL", help="By default the largest group.")
+@click.option("--reference", metavar="LEVEL", help="By default the largest known group.")
 @click.option("--covariates", metavar="FORMULA", help="What to control for: 'age + C(region)'.")
-@click.option("--where", metavar="EXPRESSION", help="A pandas query that chooses the rows.")
+@click.option(
+    "--where", multiple=True, metavar="CONDITION", help="Chooses rows; if repeated, all must hold."
+)
 @click.option("--counts", metavar="COL", help="How many people each row stands for.")
 @click.option("--trials", metavar="COL", help="The outcome counts successes out of these.")
 @click.option("--link", type=click.Choice(["probit", "logit"]), help="[default: probit]")
+@click.option(
+    "--favourable",
+    type=click.Choice(["positive", "negative"]),
+    help="The decision that a person would want, for the four-fifths table.",
+)
 @click.option("--prediction", metavar="COL", help="A classifier's predictions, or a condition.")
 @click.option("--prediction-positive", metavar="LEVEL[,LEVEL]", help="Its positive levels.")
 @click.option("--prediction-negative", metavar="LEVEL[,LEVEL]", help="Its negative levels.")
 @click.option("--verified", metavar="COL", help="True labels, for some rows.")
 @click.option("--verified-positive", metavar="LEVEL[,LEVEL]", help="If coded unlike the outcome.")
+@click.option("--verified-by", metavar="COL[,COL]", help="What decided which rows were verified.")
 @click.option("--constant-rates", is_flag=True, help="Error rates do not vary with covariates.")
 @options.together(
     *(
@@ -269,15 +285,40 @@ def plan(plot: str | None, as_json: bool, **arguments: Any) -> None:
 )
 @click.option("--sensitivity", is_flag=True, help="Find the error rates that change the finding.")
 @click.option("--report", metavar="FILE.html", help="Write a page for non-specialists.")
+@click.option("--title", help="The page's title.")
+@click.option("--outcome-name", metavar="TEXT", help="For the page, such as 'being hired'.")
+@click.option("--prediction-name", metavar="TEXT", help="For the page, such as 'the risk score'.")
+@options.assignments(
+    "--group-name group_names", str, metavar="LEVEL=TEXT", help="For the page; repeatable."
+)
+@click.option("--detail", is_flag=True, help="Print every quantity and the four-fifths tables.")
+@click.option("-o", "--output", metavar="AUDIT.nc", help="Save the audit, without its rows.")
 @options.together(options.sheet, options.prob, options.effort, options.seed, options.as_json)
-def audit(report: str | None, sensitivity: bool, as_json: bool, **arguments: Any) -> None:
+def audit(
+    report: str | None,
+    output: str | None,
+    sensitivity: bool,
+    detail: bool,
+    as_json: bool,
+    **arguments: Any,
+) -> None:
     """Estimate the gap between groups in your own table."""
+    wording = given({name: arguments.pop(name) for name in PAGE_WORDING})
+    if wording and report is None:
+        raise InputError("A title and plain names are for the page, so give --report too.")
     _check_output(report, HTML, arguments["table"])
+    _check_output(output, NETCDF, arguments["table"])
+    if report and output and os.path.realpath(report) == os.path.realpath(output):
+        raise InputError("--report and --output need two different files.")
     from biaslab.auditing.data.missing import split_tokens
 
     tokens = [token for text in arguments["missing"] for token in split_tokens(text)]
-    result = biaslab.audit(**given(arguments | {"missing": tokens or None}))
+    conditions = [text for text in arguments["where"] if text.strip()]
+    where = " and ".join(f"({text})" if len(conditions) > 1 else text for text in conditions)
+    result = biaslab.audit(**given(arguments | {"missing": tokens or None, "where": where or None}))
+    summary = result.to_dict(sensitivity)
+    _save(result, output, summary["warnings"])
     if report is not None:
-        result.report(report)
-    _show(result.to_dict(sensitivity), as_json, "audit")
-    _exit_unless(result.converged)
+        result.report(report, **wording)
+    _show(summary, as_json, lambda: result.to_text(detail, sensitivity))
+    _exit_unless(not result.withheld)

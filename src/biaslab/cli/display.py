@@ -9,36 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from biaslab._core.errors import printable
+
 Result = Mapping[str, Any]
-LABELS = {
-    "rate": "recorded rate",
-    "gap": "recorded gap",
-    "gap_features": "  from covariates",
-    "gap_direct": "  direct",
-    "gap_noise": "  from label errors",
-    "ratio": "rate ratio",
-    "effect": "average effect",
-    "gamma": "gamma",
-    "gamma_sceptical": "gamma, sceptical prior",
-    "true_rate": "true rate",
-    "false_positive": "labels falsely positive",
-    "false_negative": "labels falsely negative",
-    **{
-        name + suffix: f"{label}{' gap' * bool(suffix)}"
-        for name, label in (
-            ("selection_rate", "selection rate"),
-            ("tpr", "true-positive rate"),
-            ("fpr", "false-positive rate"),
-            ("precision", "precision"),
-        )
-        for suffix in ("", "_gap")
-    },
-}
-
-
-def printable(text: str) -> str:
-    """Text from a file must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def say(text: str = "") -> None:
@@ -145,32 +118,6 @@ def plan(result: Result) -> None:
     table(["n", "power (Monte Carlo error)", "replicates"], rows)
     say()
     say(f"{result['message']} Seed {result['seed']}.")
-
-
-def audit(result: Result) -> None:
-    say(result["finding"])
-    for level, group in result["groups"].items():
-        corrected = "true_rate" in group
-        names = [name for name in LABELS if name in group and (corrected or name != "gap_noise")]
-        title = f"{level} (n = {group['n']:,}{', reference' * (level == result['reference'])})"
-        width = 3 if any(f"{name}_naive" in group for name in names) else 2
-        rows = [[LABELS[k], _interval(group[k]), _interval(group.get(f"{k}_naive"))] for k in names]
-        if "ratio" in group:
-            rows.insert(
-                names.index("ratio") + 1,
-                ["  P(under four fifths)", group["p_under_four_fifths"], ""],
-            )
-        say()
-        table(
-            [title, "mean (interval)", "with labels as recorded"][:width],
-            (row[:width] for row in rows),
-        )
-    say()
-    for sentence in result.get("sensitivity", {}).get("sentences", ()):
-        say(sentence)
-    for note in result["notes"]:
-        say(note)
-    say(f"{result['n']:,} people analysed, {result['dropped']:,} dropped; seed {result['seed']}.")
 
 
 def demo(result: Result) -> None:

@@ -81,7 +81,7 @@ def fit(
     )
 
 
-def load(path: PathLike, process: Process | None = None) -> Fit:
+def load_fit(path: PathLike, process: Process | None = None) -> Fit:
     """Open a saved fit. No code is stored, so pass your own `process` again to use its model."""
     record, draws, data, stats = storage.read(path)
     if record["built_in"]:

@@ -28,6 +28,8 @@ def require_writable(path: PathLike, endings: Sequence[str]) -> Path:
     """The file that a write to `path` would replace. Call it before long work, to fail early."""
     named = Path(os.path.expanduser(path))
     target = Path(os.path.realpath(named))
+    if os.fspath(path).endswith(("/", os.sep)):
+        raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
     with _naming(path):
         objection = (
             _as_stream(named) or _as_place(target) or _as_another_kind(named, target, endings)

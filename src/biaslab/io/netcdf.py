@@ -36,6 +36,13 @@ class Contents(NamedTuple):
     record: dict[str, Any]
 
 
+class OtherKind(Exception):
+    """A file is not of the kind that was asked for. Its `attributes` may show what it is."""
+
+    def __init__(self, attributes: Mapping[str, Any]) -> None:
+        self.attributes = attributes
+
+
 def variable_name(site: str) -> str:
     """A scope's slash would mean a subgroup."""
     return site.replace("/", ".")
@@ -83,7 +90,7 @@ def load(path: PathLike, form: Format) -> Contents:
         has_seal = integrity.check_seal(content)
         attributes, groups = _parsed(content) if content.startswith(b"\x89HDF") else ({}, {})
         if form.attribute not in attributes:
-            raise InputError(f"Cannot read {path}: it is not a {form.kind} that biaslab saved.")
+            raise OtherKind(attributes)
         integrity.require_keys(attributes, {VERSION: np.integer, form.attribute: str})
         version = int(attributes[VERSION])
         integrity.require_known_format(path, version, form.version)

@@ -39,18 +39,24 @@ class Unreadable(NamedTuple):
     rows: np.ndarray
     as_dates: bool = False
 
-    def refuse(self, among: Any = True) -> None:
+    def refuse(self, among: Any = True, could_be_levels: bool = True) -> None:
         rows = self.rows & among
         if not rows.any():
             return
         column, texts = self.column, self.column.text.filter(rows).unique().to_pylist()
         rule = "it is not " + ("a date that reads one way" if self.as_dates else "a finite number")
+        if label := column.labels.get(key(texts[0])):
+            rule = f"it is labelled {label!r}, which is no quantity"
         if len(texts) <= MOST_ADVISED_TOKENS:
             option = missing_option(column, texts)
             rule += f". If that means a missing value, add {option} to leave it out"
         if self.as_dates:
             rule += f". {WRITE_DATES}"
-        elif len(column.levels.categories) <= MOST_ADVISED_LEVELS:
+        elif (
+            could_be_levels
+            and not column.labels
+            and len(column.levels.categories) <= MOST_ADVISED_LEVELS
+        ):
             rule += (
                 f". If the column holds levels, write C({in_code(column.name)}) in a formula, and "
                 "put each level in quotes in a condition"
@@ -58,8 +64,18 @@ class Unreadable(NamedTuple):
         column.require(~rows, rule)
 
 
-def numbers_of(column: Column) -> np.ndarray:
-    Unreadable(column, column.words).refuse()
+def _not_numbers(column: Column) -> Unreadable:
+    """Words, and codes that are labelled as a refusal or the like."""
+    codes = [
+        as_number(code) for code, text in column.labels.items() if spelling.NON_ANSWER.search(text)
+    ]
+    return Unreadable(
+        column, column.words | np.isin(column.values, codes) if codes else column.words
+    )
+
+
+def numbers_of(column: Column, could_be_levels: bool = True) -> np.ndarray:
+    _not_numbers(column).refuse(could_be_levels=could_be_levels)
     return column.values
 
 
@@ -80,8 +96,15 @@ class Comparer:
         self.unreadable: list[Unreadable] = []
 
     def numbers(self, column: Column) -> np.ndarray:
-        self.unreadable.append(Unreadable(column, column.words))
-        return np.where(column.words, np.nan, column.exact_values)
+        self.unreadable.append(cells := _not_numbers(column))
+        return np.where(cells.rows, np.nan, column.exact_values)
+
+    def instants(self, column: Column) -> pd.Series:
+        """Times with their zone where they have one, so that differences are true durations."""
+        if not column.mostly(dates.ZONED):
+            return pd.Series(self.dates(column))
+        in_utc = pd.Series(self.dates(column, in_utc=True)).dt.tz_localize("UTC")
+        return in_utc.dt.tz_convert(getattr(column.cells.type, "tz", "UTC"))
 
     def dates(self, column: Column, in_utc: bool = False) -> np.ndarray:
         found = column.utc_times if in_utc else column.clock_times
@@ -112,6 +135,8 @@ class Comparer:
         return self._with_numbers(test, left, right)
 
     def _with_numbers(self, test: Test, column: Column, numbers: Any) -> pd.Series:
+        if column.is_numeric and column.labels and test is operator.eq:
+            return _plainly(test, column.values, numbers)
         if column.is_numeric or column.is_boolean:
             return _plainly(test, self.numbers(column), numbers)
         if np.ndim(numbers) == 0 and not column.is_date:
@@ -136,7 +161,9 @@ class Comparer:
             return _plainly(test, _ranks(column), ranking.index(wanted))
         if column.is_date:
             raise InputError(f"{text!r} is not a date that reads one way. {WRITE_DATES}.")
-        if column.is_numeric and not column.words.any() and not np.isnan(as_number(text)):
+        if column.is_numeric and not (column.words.any() or column.labels):
+            if np.isnan(as_number(text)) or "," in text:
+                raise InputError(f"Column {column.name!r} holds numbers, so write {text!r} as one.")
             return _plainly(test, column.values, as_number(text))
         raise _unordered(column)
 

@@ -1,6 +1,5 @@
 """A standardised design matrix that can tell the groups' effects apart."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from .separation import separating_terms
 
 REDUNDANT = 1e-9  # the share of a column's variance that earlier columns leave unexplained
 FARTHEST_OUT = 1e9  # times the span of the densest quarter, past which rounding takes over
+WALL = 300  # times the usual spread
 FEWEST_TO_SEPARATE = 10  # a smaller group can lie apart from the rest by chance
 
 
@@ -20,6 +20,7 @@ class Design(NamedTuple):
     """`X` holds the formula's columns, standardised, and `terms` gives each one's term.
 
     The model is fitted to `regressors`, whose coefficients times `to_units` are the columns' own.
+    `far_out` describes the farthest value, if it is far enough to make a wall in the posterior.
     """
 
     X: np.ndarray
@@ -27,6 +28,7 @@ class Design(NamedTuple):
     terms: np.ndarray
     regressors: np.ndarray
     to_units: np.ndarray
+    far_out: str | None
     warnings: list[str]
 
 
@@ -63,7 +65,11 @@ def build_design(matrix: Matrix, weights: np.ndarray) -> Design:
     }
     scaled, mixing = regressors(X, weights, standardised)
     to_units = mixing.T / (span * spread)[kept]
-    return Design(X, names[kept], terms[kept], scaled, to_units, warnings)
+    far_out = None
+    if max(scaled.max(initial=0), -scaled.min(initial=0)) > WALL:
+        row, at = divmod(int(abs(scaled).argmax()), scaled.shape[1])
+        far_out = f"{names[kept][at].item()!r} in row {matrix.row_numbers[row]}"
+    return Design(X, names[kept], terms[kept], scaled, to_units, far_out, warnings)
 
 
 def _require_within_reach(matrix: Matrix, at: int, low: float, high: float) -> None:
@@ -120,16 +126,3 @@ def require_uncertain_outcome(design: Design, outcome: np.ndarray) -> None:
             "nothing for the group to explain. The outcome may be computed from them; leave "
             "them out."
         )
-
-
-def separated_levels(design: Design, outcome: np.ndarray) -> Iterator[str]:
-    """Levels in which everyone has the same outcome."""
-    upper = design.X.max(0) == design.X
-    indicator = (upper | (design.X.min(0) == design.X)).all(0)
-    for term in dict.fromkeys(design.terms[indicator].tolist()):
-        own = np.flatnonzero(indicator & (design.terms == term))
-        levels = {str(design.names[at]): upper[:, at] for at in own}
-        levels[f"the first level of {term}"] = ~upper[:, own].any(1)
-        for name, rows in levels.items():
-            if rows.any() and outcome[rows].all() == outcome[rows].any():
-                yield name

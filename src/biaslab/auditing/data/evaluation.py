@@ -29,7 +29,7 @@ ARITHMETIC: dict[type, Callable[..., Any]] = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: operator.pow},
     **{ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod},
 }
-PANDAS = ("cut", "qcut", "isna", "notna", "Timestamp", "Timedelta", "to_datetime")
+PANDAS = ("cut", "qcut", "isna", "notna", "Timestamp", "Timedelta", "to_datetime", "to_numeric")
 FUNCTIONS: dict[str, Any] = {
     **{name: value for name, value in vars(np).items() if isinstance(value, np.ufunc)},
     **{
@@ -86,7 +86,7 @@ class Evaluation(ast.NodeVisitor):
             return value
         if value.is_numeric or value.is_boolean:
             return pd.Series(self.comparer.numbers(value))
-        return pd.Series(self.comparer.dates(value)) if value.is_date else _text(value)
+        return self.comparer.instants(value) if value.is_date else _text(value)
 
     def _number(self, value: Any) -> Any:
         """The same, with truth values as 1 and 0, so that they add up."""
@@ -195,7 +195,11 @@ class Evaluation(ast.NodeVisitor):
         if node.attr.startswith("_"):
             self.generic_visit(node)
         if is_module(node.value):
+            if ast.unparse(node.value) == "pd" and node.attr not in PANDAS:
+                raise InputError(f"Of pandas's functions, an expression may use {listing(PANDAS)}.")
             return getattr(FUNCTIONS[ast.unparse(node.value)], node.attr)
+        if node.attr == "tz_convert" and isinstance(node.value, ast.Attribute):
+            return self._series(self.visit(node.value.value)).dt.tz_convert
         owner = self.visit(node.value)
         if isinstance(owner, Column) and node.attr in ("str", "cat"):
             return getattr(
@@ -221,8 +225,14 @@ class Evaluation(ast.NodeVisitor):
         if name == "I":
             (value,) = arguments
             return self._number(value)
-        if isinstance(node.func, ast.Attribute) and not is_module(node.func.value):
+        if (
+            name != "tz_convert"
+            and isinstance(node.func, ast.Attribute)
+            and not is_module(node.func.value)
+        ):
             return self._method(name, self.visit(node.func.value), arguments, options)
+        if name == "to_numeric" and options.get("errors") == "coerce":
+            return pd.Series(self._as_column(*arguments).values)
         if name == "isin":
             return self._compare(operator.eq, *arguments)
         return self._apply(name, self._function(node.func), arguments, {"ddof": 0}, options)
@@ -283,7 +293,8 @@ class Evaluation(ast.NodeVisitor):
             result = transform(values, self.counts, *arguments[1:], **options)
         else:
             result = function(*arguments, **options)
-        has_value_a_row = bool(by_row) and np.shape(result) == by_row[0].shape
+        is_array = isinstance(result, pd.Series | np.ndarray) or hasattr(result, "__wrapped__")
+        has_value_a_row = bool(by_row) and is_array and np.shape(result) == by_row[0].shape
         is_basis = name in TRANSFORMS and name not in counted.ACROSS_ROWS
         if by_row and not is_basis and (name in counted.ACROSS_ROWS or not has_value_a_row):
             self._refuse_with_counts(name)

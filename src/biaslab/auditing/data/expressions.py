@@ -15,7 +15,7 @@ DASHED = re.compile(r"[^\W\d]\w*(?:-\w+)+")
 OPERATORS = ("and", "or", "not", "in", "is", "True", "False", "None")
 MODULES = ("np", "pd", "contr")
 # These say what a missing value means, so it need not cost the row.
-MISSING_AWARE = ("fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num")
+MISSING_AWARE = ("fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "ffill")
 
 
 def possible_names(text: str) -> list[str]:
@@ -122,6 +122,10 @@ class Expression:
             for operand in (node.func.value, *node.args[:1] * is_module(node.func.value))
         }
         return [name for name in self.columns if name not in handled]
+
+    @property
+    def title(self) -> str:
+        return self.bare or self.text
 
     @property
     def bare(self) -> str | None:

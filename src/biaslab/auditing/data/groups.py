@@ -1,6 +1,5 @@
 """Who is in which group, and which group the others are compared with."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from biaslab._core.errors import InputError
-from biaslab.io.tables.spelling import find_level
+from biaslab.io.tables.spelling import NON_ANSWER, find_level
 
 from .evaluation import Evaluation
 from .expressions import Expression
@@ -16,14 +15,6 @@ from .sheet import Sheet
 
 MOST_GROUPS = 200
 JOINER = " & "
-NON_ANSWER = re.compile(
-    r"\b(not (available|applicable|provided|stated|reported|specified|known|disclosed|recorded"
-    r"|answered|given|listed|collected|asked|identified)|un(known|specified|disclosed|reported"
-    r"|declared|stated|available|answered)|refus(ed|al)|declined?s?\b|missing|withheld"
-    r"|(prefer|rather|cho?ose|wish)\w* not|(do|did) ?n.t (know|wish|want|answer|say|disclose)"
-    r"|no (answer|response|data|information))|^(n/?a|unk|blank|null|\(blank\)|\W+)$",
-    re.IGNORECASE,
-)
 
 
 def is_non_answer(level: str) -> bool:
@@ -85,6 +76,9 @@ def against_reference(
             text if text in present else text.replace("&", JOINER), present, "the analysed groups"
         )
     if len(present) < 2:
-        raise InputError(f"An audit compares groups, but every analysed row is in {first!r}.")
+        others = " The others' rows all have missing values." * (len(names) > 1)
+        raise InputError(
+            f"An audit compares groups, but every analysed row is in {first!r}.{others}"
+        )
     levels = [first, *(name for name in present if name != first)]
     return levels, pd.Index(levels).get_indexer(names)[groups.codes]

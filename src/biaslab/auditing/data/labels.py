@@ -43,6 +43,12 @@ class ConditionLabel:
     def label(self, rows: np.ndarray) -> Label:
         return Label(self.text, [], [], self.answers.to_numpy(bool, na_value=False)[rows])
 
+    def answered(self, label: Label) -> tuple[np.ndarray, np.ndarray]:
+        """Which of all the rows are a yes, and which a no."""
+        return self.answers.to_numpy(bool, na_value=False), ~self.answers.to_numpy(
+            bool, na_value=True
+        )
+
 
 class ColumnLabel:
     """A label that is some of a column's levels. `prefix` starts the names of its options."""
@@ -102,6 +108,12 @@ class ColumnLabel:
             self._refuse_blanks_for_no(positive)
         return Label(name, positive, negative, self.values(positive, rows))
 
+    def answered(self, label: Label) -> tuple[np.ndarray, np.ndarray]:
+        """Which of all the rows are a yes, and which a no."""
+        everyone = np.ones(len(self.counts), bool)
+        no = [*label.negative, *self._spelled(self.negative or [])]
+        return self.values(label.positive, everyone), self.values(no, everyone)
+
     def positive_levels(self, people: Mapping[str, int], negative: list[str]) -> list[str]:
         if self.positive is not None:
             return self._spelled(self.positive)
@@ -118,7 +130,8 @@ class ColumnLabel:
 
     def _unassigned(self, people: Mapping[str, int], positive: list[str]) -> InputError:
         fault = "several levels besides" if self.negative is None else "levels neither negative nor"
-        advice = f"List each in {' or '.join(self.options)}, or give a condition."
+        advice = f"List each in {' or '.join(self.options)}, or give a condition. "
+        advice += "Rows that are neither yes nor no are left out by --where."
         if unanswered := list(filter(is_non_answer, people)):
             option = missing_option(self.column, unanswered)
             advice += f" To leave out {listing(unanswered)}, add {option} instead."

@@ -2,7 +2,7 @@
 
 import itertools
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +47,14 @@ def split_tokens(text: str) -> list[str]:
     return tokens
 
 
+def _items(tokens: Iterable[str]) -> Iterator[str]:
+    """A list's item may hold a comma, unless it is plainly several codes."""
+    for token in tokens:
+        first, *rest = token.split(",")
+        several = "=" in first and rest and all("=" in more or more.isdigit() for more in rest)
+        yield from split_tokens(token) if several else [token]
+
+
 def missing_tokens(given: Any, table: Table) -> MissingTokens:
     """A plain token replaces the usual ones, while `column=code` adds to them."""
     if given is None:
@@ -55,7 +63,7 @@ def missing_tokens(given: Any, table: Table) -> MissingTokens:
         given = [f"{name}={code}" for name in given for code in np.atleast_1d(given[name])]
     tokens = split_tokens(given) if isinstance(given, str) else given
     everywhere, by_column = [], dict[int, list[str]]()
-    for token in map(str, tokens if np.iterable(tokens) else [tokens]):
+    for token in _items(map(str, tokens if np.iterable(tokens) else [tokens])):
         name, equals, code = token.partition("=")
         if equals and (table.has(name.strip("` ")) or name.strip().isidentifier()):
             by_column.setdefault(table.positions(name.strip("` "))[0], []).append(code)

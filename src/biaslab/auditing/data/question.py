@@ -1,5 +1,6 @@
 """An audit's options, parsed against its table's columns."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +10,14 @@ import numpy as np
 
 from biaslab._core.errors import InputError
 from biaslab.auditing.request import Request
+from biaslab.io.tables.column import Column
 from biaslab.io.tables.sources import open_table
 from biaslab.io.tables.table import Table
 
 from .expressions import Expression, possible_names
 from .formula import Covariates
+
+MOST_CELLS_TO_SEARCH = 10**6
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Question:
     where: Expression | None
     prediction: Expression | None
     verified: str | None
+    verified_by: list[str]
     size: str | None
 
     @classmethod
@@ -54,10 +59,20 @@ class Question:
             if request.prediction
             else None,
             request.verified,
+            _column_names(request.verified_by, table),
             size,
         )
         question._require_distinct_roles("trials" if request.trials else "counts")
         return question
+
+    @functools.cached_property
+    def every_column(self) -> list[Column]:
+        return self.table.every_column()
+
+    @property
+    def is_searchable(self) -> bool:
+        """Whether the table is small enough to look through the columns that are not in use."""
+        return self.table.size * len(self.table.names) <= MOST_CELLS_TO_SEARCH
 
     @property
     def answers(self) -> list[Expression]:
@@ -72,7 +87,9 @@ class Question:
             *filter(None, [self.where]),
         ]
         named = [name for expression in expressions for name in expression.columns]
-        return list(dict.fromkeys([*named, *filter(None, [self.verified, self.size])]))
+        return list(
+            dict.fromkeys([*named, *self.verified_by, *filter(None, [self.verified, self.size])])
+        )
 
     def _require_distinct_roles(self, size_role: str) -> None:
         def places(names: list[str]) -> set[int]:
@@ -82,6 +99,10 @@ class Question:
             "the group": places([name for part in self.group for name in part.columns]),
             "a covariate": places(self.covariates.columns),
         }
+        if self.verified and places([self.verified]) <= places(self.verified_by):
+            raise InputError(
+                "verified_by names what decided the choice of rows, not the true label."
+            )
         for role, names in (
             (size_role, [self.size] if self.size else []),
             ("verified", [self.verified] if self.verified else []),
@@ -106,11 +127,22 @@ def _group_parts(given: str | Sequence[str], table: Table) -> list[Expression]:
     return [Expression.column_or_condition(text, table) for text in texts]
 
 
+def _column_names(given: str | Sequence[str] | None, table: Table) -> list[str]:
+    if isinstance(given, str):
+        given = [given] if table.has(given) else re.split(r"[,+]", given)
+    return [table.names[table.positions(str(name).strip("` "))[0]] for name in given or ()]
+
+
 def _require_compatible(request: Request) -> None:
     for option in ("counts", "positive", "negative", "verified"):
         if request.trials and getattr(request, option) is not None:
             raise InputError(f"With trials, the outcome counts successes, so leave out {option}.")
-    for option in ("prediction_positive", "prediction_negative", "verified_positive"):
+    for option in (
+        "prediction_positive",
+        "prediction_negative",
+        "verified_positive",
+        "verified_by",
+    ):
         needed = option.partition("_")[0]
         if getattr(request, option) is not None and not getattr(request, needed):
             raise InputError(f"{option} needs the column that it is about ({needed}).")

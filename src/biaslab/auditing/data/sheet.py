@@ -1,6 +1,6 @@
 """The rows that an audit considers: those that are people, and that `where` does not rule out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from biaslab._core.errors import InputError, listing
 from biaslab.auditing.request import Request
 from biaslab.io.tables.column import Column
+from biaslab.io.tables.spelling import key
 
-from . import strays
+from . import margins, strays
 from .comparisons import numbers_of
 from .evaluation import Evaluation
 from .missing import missing_tokens
@@ -56,44 +57,54 @@ def chosen_rows(question: Question, request: Request) -> tuple[Sheet, list[str]]
     """The sheet, and a warning for each kind of row that was left out as not being people."""
     table = question.table
     columns = table.read(question.columns, missing_tokens(request.missing, table))
-    distinct = list({column.name: column for column in columns.values()}.values())
-    size = len(distinct[0].cells)
+    used = list({column.name: column for column in columns.values()}.values())
+    size = len(used[0].cells)
     whole = Sheet(columns, np.ones(size), np.zeros(size, bool))
-    found = list(strays.extra_headers(distinct))
+    found = list(strays.extra_headers(used, lambda: question.every_column))
     if not question.size:
-        found += strays.totals_among_people(
-            distinct, [columns[n] for n in question.outcome.columns]
-        )
+        searched = question.every_column if question.is_searchable else used
+        outcomes = [columns[name] for name in question.outcome.columns]
+        found += strays.totals_among_people(searched, used, outcomes)
     warnings = [stray.warning(whole.row_numbers) for stray in found]
     if table.footnotes:
         notes = listing([note[:60] for note in table.footnotes], 3)
         warnings.append(f"Left out below the table, as notes or totals: {notes}.")
     sheet = whole.take(~np.any([whole.undecided, *(stray.rows for stray in found)], axis=0))
-    if question.size:
-        sheet = _with_counts(sheet, question, are_trials=bool(request.trials))
-
-    chosen = np.ones(len(sheet.counts), bool)
-    if question.where and chosen.any():
-        answers = Evaluation(question.where, sheet.columns, sheet.frequencies).as_condition()
-        sheet, chosen = (
-            sheet._replace(undecided=answers.isna()),
-            answers.to_numpy(bool, na_value=True),
+    if not question.size:
+        return _where(question, sheet), warnings
+    sheet = _with_counts(sheet, question, are_trials=bool(request.trials))
+    sheet, of_totals = _where_without_totals(question, sheet)
+    uncounted = sheet.row_numbers[sheet.columns[question.size].missing]
+    if len(uncounted):
+        warnings.append(
+            f"Left out {strays.rows_named(uncounted)}, for want of a count. That may be any number "
+            "of people, and it distorts the rates unless it is few."
         )
-    if question.size and chosen.any():
-        for stray in _totals(
-            question, sheet, chosen, np.isin(whole.row_numbers, sheet.row_numbers)
-        ):
-            warnings.append(stray.warning(sheet.row_numbers))
-            chosen = chosen & ~stray.rows
-    if not chosen.any():
-        cause = "are filtered out" if len(chosen) else "count nobody"
-        raise InputError(f"No rows are left to analyse: all {cause}.")
-    return sheet.take(chosen), warnings
+    return sheet, warnings + of_totals
+
+
+def columns_besides(
+    question: Question, names: Collection[str], row_numbers: np.ndarray
+) -> list[Column]:
+    """The table's other columns, in some of its rows."""
+    others = [column for column in question.every_column if column.name not in names]
+    return [column.take(np.isin(column.row_numbers, row_numbers)) for column in others]
+
+
+def _where(question: Question, sheet: Sheet) -> Sheet:
+    if not len(sheet.counts):
+        raise InputError("No rows are left to analyse: all count nobody.")
+    if not question.where:
+        return sheet
+    answers = Evaluation(question.where, sheet.columns, sheet.frequencies).as_condition()
+    if not (chosen := answers.to_numpy(bool, na_value=True)).any():
+        raise InputError("No rows are left to analyse: all are filtered out.")
+    return sheet._replace(undecided=answers.isna()).take(chosen)
 
 
 def _with_counts(sheet: Sheet, question: Question, are_trials: bool) -> Sheet:
     size, successes = sheet.columns[str(question.size)], None
-    counts = _people_in(size, if_missing=1)  # so that the row's loss is reported
+    counts = _people_in(size, if_missing=1)  # so that the row lasts until it is reported
     if are_trials:
         outcome = sheet.columns[str(question.outcome.bare)]
         successes = _people_in(outcome, if_missing=0)
@@ -102,29 +113,42 @@ def _with_counts(sheet: Sheet, question: Question, are_trials: bool) -> Sheet:
 
 
 def _people_in(column: Column, if_missing: int) -> np.ndarray:
-    counts = np.where(column.missing, if_missing, numbers_of(column)).astype(float)
+    counts = np.where(column.missing, if_missing, numbers_of(column, could_be_levels=False)).astype(
+        float
+    )
     column.require((counts >= 0) & (counts % 1 == 0), "counts must be whole numbers of people")
     if counts.sum() > MOST_PEOPLE:
         raise InputError(f"Column {column.name!r} adds up to more than {MOST_PEOPLE:,} people.")
     return counts
 
 
-def _totals(
-    question: Question, sheet: Sheet, chosen: np.ndarray, in_table: np.ndarray
-) -> list[strays.Strays]:
-    """Totals count people twice even if the column that marks them is not in use."""
-    texts = [column.take(in_table) for column in question.table.text_columns()]
-    where = question.where.text if question.where else ""
-    named = list(strays.totals_among_counts(texts, sheet.counts, chosen, where))
-    rest = chosen & ~np.any([sheet.undecided, *(stray.rows for stray in named)], axis=0)
-    roles, counts = question.answers, sheet.counts[:, None]
-    if sheet.successes is not None:
-        roles, counts = (
-            roles[1:],
-            np.column_stack([sheet.successes, sheet.counts - sheet.successes]),
-        )
-    crossed = [sheet.columns[name] for role in roles for name in role.columns]
-    for column in texts if rest.any() else ():
-        cells = [other.levels.codes[rest] for other in crossed if other.name != column.name]
-        strays.require_no_unnamed_total(column.take(rest), cells, counts[rest])
-    return named
+def _where_without_totals(question: Question, sheet: Sheet) -> tuple[Sheet, list[str]]:
+    """Whoever names totals in `where`, and keeps only those, means to audit them."""
+    where, numbers = question.where.text if question.where else "", sheet.row_numbers
+    sizes = [question.size, *[question.outcome.bare] * (sheet.successes is not None)]
+    counting = {sheet.columns[str(name)].name for name in sizes}
+
+    def dimensions(rows: np.ndarray) -> list[Column]:
+        return columns_besides(question, counting, rows)
+
+    totals, warnings = list(margins.named_totals(dimensions(numbers), sheet.counts)), []
+    for is_named in (False, True):
+        sheet = _where(question, sheet) if is_named else sheet
+        for stray in totals:
+            rows = np.isin(sheet.row_numbers, numbers[stray.rows])
+            if (key(stray.example) in key(where)) == is_named and rows.any() and not rows.all():
+                warnings.append(stray._replace(rows=rows).warning(sheet.row_numbers))
+                sheet = sheet.take(~rows)
+
+    decided = sheet.take(~sheet.undecided)
+    counts, columns = decided.counts[:, None], dimensions(decided.row_numbers)
+    if decided.successes is not None:
+        counts = np.column_stack([decided.successes, decided.counts - decided.successes])
+    roles = {sheet.columns[name].name for role in question.answers for name in role.columns}
+    candidates = [c for c in columns if len(counts) and (c.name in roles or not c.is_numeric)]
+    for column in candidates:
+        margins.require_no_doubtful_total(column, where)
+        others = [other for other in candidates if other is not column]
+        for cells in (others, [other for other in others if other.name in roles]):
+            margins.require_no_unnamed_total(column, cells, counts, where)
+    return sheet, warnings

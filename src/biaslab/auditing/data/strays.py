@@ -1,28 +1,19 @@
-"""Rows that are not people: further header rows, and totals."""
+"""Rows that are not people: further header rows, and totals in a table of people."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from biaslab._core.errors import InputError
 from biaslab.io.tables.column import Column
-from biaslab.io.tables.numbers import matches
-from biaslab.io.tables.spelling import EMPTY, key
-
-from .expressions import in_code
 
 MOST_HEADER_ROWS = 4
 FEW_LEVELS = 20
+NEARLY_ALWAYS = 0.95
 TOTAL = (
-    r"(?i)^\W*((.+ )?(sub-? ?)?tot(als?|aal|ale)|(sub-? ?)?total( of| for|:| -| \().*"
-    r"|(ins)?gesamt|summe)\W*$"
+    r"(?i)^\W*((\S+ ){0,4}(sub-? ?)?tot(als?|aal|ale)|(ins)?gesamt|summe"
+    r"|((sub-? ?)?total( of| for|:| -| \()|sum of ).*)\W*$"
 )
-# These are answers too, so they mark a total only where the counts add up.
-MAYBE_TOTAL = r"(?i)^\W*((all|total) .*|all|overall|sum|both sexes|everyone|persons|combined)\W*$"
-ROUNDING = 0.005  # published counts may be rounded, or leave out small cells
 
 
 class Strays(NamedTuple):
@@ -31,24 +22,35 @@ class Strays(NamedTuple):
     example: str
 
     def warning(self, row_numbers: np.ndarray) -> str:
-        numbers = [str(row_numbers[at]) for at in np.flatnonzero(self.rows)[:6]]
-        more = f" and {self.rows.sum() - 6:,} more" * int(self.rows.sum() > 6)
-        rows = f"row{'s' * (len(numbers) > 1)} {', '.join(numbers)}{more}"
+        rows = rows_named(row_numbers[self.rows])
         return f"Left out {rows} as {self.kind}, not people: {self.example!r:.60}."
 
 
-def extra_headers(columns: Sequence[Column]) -> Iterator[Strays]:
+def rows_named(numbers: np.ndarray) -> str:
+    more = f" and {len(numbers) - 6:,} more" * (len(numbers) > 6)
+    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:6]))}{more}"
+
+
+def extra_headers(
+    used: Sequence[Column], every: Callable[[], Sequence[Column]]
+) -> Iterator[Strays]:
     """Leading rows of questions, labels or units, whose cells are like none below them."""
-    size, example = len(columns[0].cells), ""
-    for count in range(min(MOST_HEADER_ROWS, size) + 1):
-        filled = [column for column in columns if count < size and not column.missing[count]]
+
+    def is_header(row: int, columns: Sequence[Column]) -> bool:
+        filled = [column for column in columns if not column.missing[row]]
+        if any(column.typed or not column.words[row] for column in filled):
+            return False
+        verdicts = [_is_unlike_its_column(column, row) for column in filled]
+        return False not in verdicts and verdicts.count(True) >= 2
+
+    size, count = len(used[0].cells), 0
+    while count < min(MOST_HEADER_ROWS, size) and is_header(count, used):
+        filled = [column for column in every() if not column.missing[count]]
         if any(column.typed or not column.words[count] for column in filled):
-            break
-        verdicts = [_is_unlike_its_column(column, count) for column in filled]
-        if False in verdicts or verdicts.count(True) < 2:
-            break
-        example = example or filled[0].cells[count].as_py()
+            break  # a number in any column makes it somebody's row
+        count += 1
     if count:
+        example = next(column.text[0].as_py() for column in used if not column.missing[0])
         yield Strays(np.arange(size) < count, "part of the header", example)
 
 
@@ -56,6 +58,10 @@ def _is_unlike_its_column(column: Column, row: int) -> bool | None:
     """None where no two cells are alike anyway."""
     if column.is_numeric:
         return True
+    if column.is_date:
+        return not any(map(str.isdigit, column.text[row].as_py()[:1])) and np.isnat(
+            column.clock_times[row]
+        )
     codes = column.levels.codes
     repeated = (np.bincount(codes + 1)[1:] > 1).sum()
     if (codes == codes[row]).sum() > 1 or repeated == 1:
@@ -63,75 +69,28 @@ def _is_unlike_its_column(column: Column, row: int) -> bool | None:
     return True if repeated and 3 * len(column.levels.categories) <= len(codes) + 6 else None
 
 
-def totals_among_people(columns: Sequence[Column], outcomes: Sequence[Column]) -> Iterator[Strays]:
-    """In a table of people, a level called Total is one if none of its rows could be a person's."""
-    for column in columns:
-        if column.typed or (column.is_numeric and not column.words.any()):
-            continue
-        for level in filter(re.compile(TOTAL).match, column.levels.categories):
-            rows = column.among([level])
-            odd = np.any([other.missing for other in columns], axis=0)
-            odd[-1] |= rows.sum() == 1
-            for outcome in outcomes:
-                usual = np.unique(outcome.levels.codes[~rows])
-                if outcome.name != column.name and len(usual) <= FEW_LEVELS:
-                    odd |= ~np.isin(outcome.levels.codes, usual)
-            if odd[rows].all():
-                yield Strays(rows, "totals", level)
-
-
-def totals_among_counts(
-    columns: Sequence[Column], counts: np.ndarray, chosen: np.ndarray, where: str
+def totals_among_people(
+    columns: Sequence[Column], used: Sequence[Column], outcomes: Sequence[Column]
 ) -> Iterator[Strays]:
-    """Rows named as totals, in any column, whose counts repeat those of the others.
-
-    `chosen` rows are those that `where` keeps. Whoever keeps only totals, or names one, means it.
-    """
-    clearly = {column: matches(column.text, TOTAL) for column in columns}
-    perhaps = {column: named | _perhaps_totals(column) for column, named in clearly.items()}
-    for marks in (perhaps, clearly, *({column: rows} for column, rows in perhaps.items())):
-        totals = np.any([np.zeros_like(chosen), *marks.values()], axis=0)
-        times = counts[totals].sum() / max(counts[~totals].sum(), 1)
-        if round(times) and abs(times - round(times)) <= ROUNDING:
-            for column, rows in marks.items():
-                if _is_mixed(rows[chosen]):
-                    example = column.text[int((rows & chosen).argmax())].as_py()
-                    yield Strays(rows & chosen, "totals", example)
-            return
-    for column, named in clearly.items():
-        if _is_mixed(named[chosen]):
-            row = int((named & chosen).argmax())
-            if key(level := column.text[row].as_py()) not in key(where):
-                raise InputError(
-                    f"{column.describe(row)}, but such rows are not the sum of the others. If they "
-                    f'are totals, add --where "{in_code(column.name)} != {level!r}" to leave them '
-                    "out. If they are people, list that level among those that --where keeps."
-                )
-
-
-def _perhaps_totals(column: Column) -> np.ndarray:
-    named = matches(column.text, MAYBE_TOTAL)
-    return named & (len(column.text.filter(~named).unique()) > 1)
-
-
-def _is_mixed(rows: np.ndarray) -> bool:
-    return bool(rows.any() and not rows.all())
-
-
-def require_no_unnamed_total(column: Column, cells: list[np.ndarray], counts: np.ndarray) -> None:
-    """Refuse a level that is the others' sum in every cell, as a firm is beside its sites."""
-    codes, levels = pd.factorize(column.text.to_pandas().fillna(""))
-    by_level = np.bincount(codes, counts.sum(1))
-    largest = by_level.argmax()
-    if len(levels) < 3 or 2 * by_level[largest] != counts.sum():
+    """A level such as Total marks totals if none of its rows could be a person's."""
+    named = {column: column.matching(TOTAL) for column in columns}
+    suspects = np.any([np.zeros(len(used[0].cells), bool), *named.values()], axis=0)
+    if not suspects.any() or suspects.all():
         return
-    sums = pd.DataFrame(counts).groupby([codes, np.zeros(len(codes)), *cells]).sum()
-    table = sums.unstack(0, fill_value=0).stack(0).to_numpy().T
-    # A few cells may add up by chance, and levels in one proportion do so by design.
-    telling = np.count_nonzero(table[largest]) >= 4 and np.linalg.matrix_rank(table) > 1
-    if telling and (2 * table[largest] == table.sum(0)).all():
-        raise InputError(
-            f"The rows in which {column.name!r} is {levels[largest] or EMPTY!r} are the sum of all "
-            f'the others, as totals are. Add --where "{in_code(column.name)} != '
-            f'{levels[largest]!r}" to leave them out.'
-        )
+    usually_filled = [c for c in columns if (~c.missing[~suspects]).mean() >= NEARLY_ALWAYS]
+    blanks = np.sum([0 * suspects, *(column.missing for column in usually_filled)], axis=0)
+    odd = (blanks >= min(max(len(columns) // 3, 1), 2)) | np.any([c.missing for c in used], axis=0)
+    for column, rows in named.items():
+        unheard_of = np.zeros(len(odd), bool)
+        for outcome in outcomes if rows.any() else ():
+            usual = np.unique(outcome.levels.codes[~suspects])
+            if outcome.name != column.name and len(usual) <= FEW_LEVELS:
+                unheard_of |= ~np.isin(outcome.levels.codes, usual)
+        levels = column.levels[rows] if rows.any() else None
+        found = np.zeros(len(odd), bool)
+        for level in levels.dropna().unique() if levels is not None else ():
+            its_rows = column.among([level])
+            is_last = its_rows[-1] and its_rows.sum() == 1 and column.name in (c.name for c in used)
+            found |= its_rows & (is_last or (odd | unheard_of)[its_rows].all())
+        if found.any():
+            yield Strays(found, "totals", column.text[int(found.argmax())].as_py())

@@ -247,6 +247,12 @@ class Column:
             return False
         return bool(matches(self._spellings.distinct, spelling.LEADING_ZERO).any())
 
+    def matching(self, pattern: str) -> np.ndarray:
+        """Which cells are text that matches a pattern."""
+        if self.typed or self._plain_numbers is not None:
+            return np.zeros(len(self.cells), bool)
+        return self._spellings.by_row(matches(self._spellings.distinct, pattern), False)
+
     # Dates and times
 
     def mostly(self, pattern: str) -> bool:

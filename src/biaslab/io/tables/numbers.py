@@ -56,5 +56,7 @@ def _without_currency(cells: pa.Array) -> tuple[pa.Array, str | None]:
     before, after = signs.to_pandas().mode()[0].split("|")
     sign = rf"[ \x{{a0}}\x{{202f}}]*[{before or after}][ \x{{a0}}\x{{202f}}]*"
     bare = pc.replace_substring_regex(cells, sign, "", max_replacements=1)
+    # Accountants put a debt in brackets, and write a currency sign and a dash for zero.
+    bare = pc.if_else(pc.and_(pc.equal(bare, "-"), pc.not_equal(cells, "-")), "0", bare)
     debts_signed = pc.replace_substring_regex(bare, r"^\((.*)\)$", r"-\1")
     return debts_signed, "." if before and before in LEADS_A_DECIMAL_POINT else None

@@ -14,6 +14,15 @@ MISSING = ("?", "NA", "N/A", "NaN", "NaT", "<NA>", "null", "(null)", "[null]", "
 MISSING_AMONG_MEASUREMENTS = (".", "None")
 # What a spreadsheet writes for a formula that failed, in any of its languages.
 ERROR_CELL = r"^(#[\pL¡¿][\pL/0_ ]*[!?]|#N/?[ABDV]( N/A)?|#NA|#GETTING_DATA|####+|Err:\d+)$"
+NON_ANSWER = re.compile(
+    r"\b(not (available|applicable|provided|stated|reported|specified|known|disclosed|recorded"
+    r"|answered|given|listed|collected|asked|identified)|un(known|specified|disclosed|reported"
+    r"|declared|stated|available|answered)|refus(ed|al)|declined?s?\b|missing|withheld"
+    r"|(prefer|rather|cho?ose|wish)\w* not|(do|did) ?n.t (know|wish|want|answer|say|disclose)"
+    r"|not self|not identify|opt(ed)?.?out"
+    r"|no (answer|response|data|information))|^(n/?a|unk|blank|null|\(blank\)|\W+)$",
+    re.IGNORECASE,
+)
 EMPTY = "(empty)"
 # 1 and 1.0 are one level, but 01, 1.10 and 1,000 may be codes or thousands, and stay as typed.
 WHOLE = re.compile(r"\+?(-?\d+)([.,]00?)?")

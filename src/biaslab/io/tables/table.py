@@ -74,10 +74,10 @@ class Table:
                 raise InputError(f"Several different columns are called {name!r}; rename one.")
         return {name: found[first] for name, (first, *_) in places.items()}
 
-    def text_columns(self) -> list[Column]:
-        """Every column that does not store numbers, whether it is used or not."""
-        found = self._columns(list(range(len(self.names))), MissingTokens(())).values()
-        return [column for column in found if _is_plain(column.cells) and not column.typed]
+    def every_column(self) -> list[Column]:
+        """All that hold plain values, whether they are used or not."""
+        found = self._columns(list(range(len(self.names))), MissingTokens()).values()
+        return [column for column in found if _is_plain(column.cells)]
 
     def _columns(self, positions: list[int], missing: MissingTokens) -> dict[int, Column]:
         require_memory(

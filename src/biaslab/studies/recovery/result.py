@@ -141,7 +141,10 @@ class Study:
         assert self._job
         fitter = self._job.fitter
         seed, table.attrs = table.attrs["biaslab"]["seed"], {}
-        beliefs = {"priors": fitter.priors, "fixed": fitter.fixed, **fitter.effort._asdict()}
+        effort = {
+            name: getattr(fitter.effort, name) for name in ("draws", "sampler", "target_accept")
+        }
+        beliefs = {"priors": fitter.priors, "fixed": fitter.fixed, **effort}
         options = fitter.options(self._job.scenarios[scenario])
         return fit(fitter.fitted.configured(options), table, seed=seed, **beliefs)
 

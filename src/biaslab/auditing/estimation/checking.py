@@ -7,30 +7,34 @@ from scipy.special import betainc
 from biaslab.inference.diagnostics.misfit import FALSE_ALARM_RATE
 from biaslab.inference.target import pointwise
 
-from .regression import Regression
+from .regression import Fitted
 
 BANDS = 4
 PEOPLE_PER_BAND = 40
 
 
-def predictive_check(regression: Regression, levels: list[str], prob: float) -> pd.DataFrame:
+def predictive_check(fit: Fitted, levels: list[str], prob: float) -> pd.DataFrame:
     """For each group's bands of predicted risk: the recorded rate, and the range the model expects.
 
     The ranges are binomial at the posterior mean. Since that was fitted to these rows they are
     somewhat wide, so `misfit` is raised falsely in under 1% of audits.
     """
-    rows, process = regression.posterior.rows, regression.posterior.model.process
+    rows, process = fit.posterior.rows, fit.posterior.model.process
     columns = dict(rows.columns)
     if "checked" in columns:
         columns["checked"] = np.zeros_like(columns["checked"])  # predict without the true labels
-    mean = regression.thetas.mean(0, keepdims=True)
+    mean = fit.thetas.mean(0, keepdims=True)
     found = pointwise.over_rows(
         pointwise.expectations, process, mean, columns, np.random.default_rng(0)
     )
     bands = []
     for index, level in enumerate(levels):
-        own = columns["group"] == index
-        weights, risk, outcome = rows.weights[own], found["Y"][0][own], columns["Y"][own]
+        members = columns["group"] == index
+        weights, risk, outcome = (
+            rows.weights[members],
+            found["Y"][0][members],
+            columns["Y"][members],
+        )
         count = int(np.clip(weights.sum() // PEOPLE_PER_BAND, 1, BANDS))
         cuts = np.quantile(
             risk, np.arange(1, count) / count, weights=weights, method="inverted_cdf"

@@ -1,0 +1,1 @@
+"""From the analysed people to draws, plain figures and conclusions."""

@@ -1,0 +1,143 @@
+"""Warnings about the people and the fits."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from biaslab._core.errors import listing
+from biaslab.auditing.data.people import People
+from biaslab.auditing.data.separation import separable
+from biaslab.auditing.summary import Record
+from biaslab.estimands.comparisons import GAMMA, RATE, SCEPTICAL_GAMMA
+from biaslab.estimands.summaries import convergence_warnings
+from biaslab.inference.diagnostics import shape
+
+from .estimates import Estimates
+from .noise import OPEN_PRIOR, SCEPTICAL_PRIOR, Noise
+from .verification import extrapolations
+
+TINY_GROUP, FEW_VERIFIED, MOST_LISTED = 30, 20, 8
+SURVEY_WEIGHT = 1000  # people a row, on average, beyond which counts look like something else
+
+
+def _joined(items: list[str]) -> str:
+    rest = len(items) - MOST_LISTED
+    return ", ".join(items[:MOST_LISTED]) + f" and {rest:,} more" * (rest > 0)
+
+
+def _fewer_than(limit: int, levels: list[str], people: np.ndarray) -> list[str]:
+    return [f"{level} ({n:.0f})" for level, n in zip(levels, people, strict=True) if n < limit]
+
+
+def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> Iterator[str]:
+    levels, sizes = np.array(people.levels, object), people.count()
+    yield from people.warnings
+    if people.loss.total:
+        yield _loss(people, where)
+    if tiny := _fewer_than(TINY_GROUP, people.levels, sizes):
+        yield f"These groups are small, so their estimates are rough: {_joined(tiny)}."
+    if sizes.sum() > SURVEY_WEIGHT * len(people.counts) > 100 * SURVEY_WEIGHT:
+        yield (
+            f"The counts make {sizes.sum():,.0f} people. If they are survey weights, not "
+            "frequencies, every interval is far too narrow."
+        )
+    if people.prediction and not (flagged := people.count(people.prediction.values)).all():
+        unflagged = listing(levels[flagged == 0])
+        yield f"No prediction is positive in {unflagged}, so it has no precision."
+    if beyond := list(extrapolations(people)):
+        yield from beyond
+    elif resting.any():
+        yield (
+            f"The correction for {listing(levels[resting], MOST_LISTED)} rests on its prior, not "
+            "on data: the verified rows there hold too few true cases, recorded cases or others. "
+            "Verify more rows, of both recorded labels."
+        )
+    elif people.verified and (
+        few := _fewer_than(FEW_VERIFIED, people.levels, people.count(people.checked))
+    ):
+        yield f"The correction is rough where few labels are verified: {_joined(few)}."
+
+
+def _loss(people: People, where: str | None) -> str:
+    loss, kept = people.loss, dict(zip(people.levels, people.count(), strict=True))
+    groups = [
+        f"{level} {lost:,} ({lost / (lost + kept[level]):.1%})"
+        if level in kept
+        else f"{level} {lost:,} (all)"
+        for level, lost in loss.by_group.items()
+    ]
+    tokens = [
+        f"{token!r} in {column} ({count:,})"
+        for column, found in loss.by_token.items()
+        for token, count in found.items()
+    ]
+    return (
+        f"Dropped {loss.total:,} for missing values: {_joined(groups)}."
+        + f" For {loss.undecided:,} of them, {where!r} cannot be decided." * bool(loss.undecided)
+        + f" Found: {', '.join(tokens)}." * bool(tokens)
+    )
+
+
+def for_the_analyst(
+    people: People,
+    estimates: Estimates,
+    check: pd.DataFrame,
+    influence: Record | None,
+) -> Iterator[str]:
+    for fit in estimates.fits.values():
+        if not fit.sample.converged:
+            yield from convergence_warnings(fit.sample, fit.posterior.model.free_names)
+    yield from people.design.warnings
+    yield from people.sparseness.warnings()
+    if separated := people.sparseness.separated:
+        yield (
+            f"Everyone has the same outcome in {listing(separated)} (a separated level), so those "
+            "people say nothing about the groups, and only the prior bounds its coefficient."
+        )
+    recorded = estimates.shares[RATE]
+    members = people.group[:, None] == np.arange(1, len(people.levels))
+    if uniform := np.array(people.levels)[np.isin(recorded.rate, (0, 1))].tolist():
+        yield (
+            f"Everyone has the same outcome in the group {listing(uniform)}, so the prior, not "
+            "the data, limits the size of gamma."
+        )
+    elif separable(np.hstack([people.design.X, members]), people.outcome.values):
+        yield (
+            "The group and the covariates together decide every outcome, as a fixed rule would, so "
+            "the prior, not the data, limits the size of gamma. Read the average effect instead."
+        )
+    if influence:
+        yield _prior_decides(influence)
+    missed = check["group"][check["misfit"]].unique().tolist()
+    if missed and people.design.names.size:
+        yield (
+            f"The model misses the recorded rates of {listing(missed)} at some levels of risk "
+            "(predictive check). Try transformed covariates or interactions."
+        )
+
+
+def prior_influence(noise: Noise, estimates: Estimates) -> Record | None:
+    """Where error rates rest on the recorded labels alone: how far the prior decides."""
+    if not noise.guessed:
+        return None
+    _, posterior, sample = estimates.fits["corrected"]
+    variances = shape.prior_variance(posterior.model, posterior.fixed)
+    narrowing = shape.contraction(sample.draws.reshape(-1, len(variances)), variances)
+    by_site = dict(zip(posterior.model.free_names, narrowing, strict=True))
+    shifts = (estimates.draws[GAMMA] - estimates.draws[SCEPTICAL_GAMMA]).mean((0, 1))
+    return {
+        "priors": {GAMMA.name: OPEN_PRIOR, SCEPTICAL_GAMMA.name: SCEPTICAL_PRIOR},
+        "least_contraction": min(by_site[rate.site] for rate in noise.guessed),
+        "largest_shift": abs(shifts).max(),
+    }
+
+
+def _prior_decides(influence: Record) -> str:
+    who = "The prior" if influence["least_contraction"] < shape.UNINFORMED else "The model's shape"
+    return (
+        f"{who} largely decides the error rates that rest on recorded labels alone, and misfit "
+        f"looks like noise there. Their least contraction is {influence['least_contraction']:.2f}, "
+        f"and changing their prior from {' to '.join(influence['priors'].values())} moves gamma by "
+        f"{influence['largest_shift']:.3f}. Verified labels would settle it."
+    )

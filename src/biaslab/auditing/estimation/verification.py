@@ -1,0 +1,117 @@
+"""Whether the verified rows, or the given rates, can carry a correction."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from biaslab.auditing.data.people import People
+from biaslab.models.regression.measurement import ERRORS, FALSE_POSITIVE, Rate
+
+from .noise import Noise
+from .recorded import Share
+
+# Odds ratios of the recorded label for the true one. Usable labels have ten or more.
+WEAK, NEARLY_CHANCE, WEAK_IN_A_GROUP = 4.0, 1.5, 2.0
+FEWEST_TO_JUDGE, FEWEST_TO_JUDGE_A_GROUP = 5, 15
+VAGUE_SD = 0.22  # of an error rate, whose uniform prior has 0.29
+FEWEST_EXPECTED = 1.0
+MOST_UNLIKE = 0.25
+
+
+def agreement(people: People) -> np.ndarray:
+    """The verified people, by true label, recorded label and group."""
+    assert people.verified
+    truth, recorded = people.verified.values, people.outcome.values
+    return np.array(
+        [
+            [people.count(people.checked & (truth == t) & (recorded == y)) for y in (0, 1)]
+            for t in (0, 1)
+        ]
+    )
+
+
+def _odds_ratio(cells: np.ndarray, fewest: int) -> tuple[float, float]:
+    """Mantel and Haenszel's over the groups, and its lower limit. Infinite if too few can tell."""
+    overall = cells.sum(-1)
+    if min(*overall.sum(0), *overall.sum(1)) < fewest:
+        return np.inf, np.inf
+    people = np.maximum(cells.sum((0, 1)), 1)
+    agreeing, crossed = cells[0, 0] * cells[1, 1] / people, cells[0, 1] * cells[1, 0] / people
+    if not crossed.any():
+        return np.inf, np.inf
+    ratio = agreeing.sum() / crossed.sum()
+    return ratio, ratio * np.exp(-1.96 * np.sqrt((1 / (overall + 0.5)).sum()))
+
+
+def objection(people: People) -> str | None:
+    """Why no finding can be given, if the verified rows make the labels look like chance."""
+    if not people.verified or people.checked.all():
+        return None
+    cells = agreement(people)
+    ratio, least = _odds_ratio(cells, FEWEST_TO_JUDGE)
+    if ratio < 1 / WEAK:
+        return (
+            f"the verified labels ({people.verified}) contradict the recorded ones more often than "
+            "chance would. If they are coded the other way round, or say whether the record was "
+            "wrong, name their positive level (--verified-positive)"
+        )
+    by_group = (
+        _odds_ratio(cells[..., [at]], FEWEST_TO_JUDGE_A_GROUP) for at in range(cells.shape[-1])
+    )
+    in_a_group = any(ratio < WEAK_IN_A_GROUP and least < 1 for ratio, least in by_group)
+    if people.selection or not (in_a_group or (ratio < WEAK and least < NEARLY_CHANCE)):
+        return None
+    return (
+        "among the verified rows, the recorded labels look little or no better than chance. That "
+        "happens when doubtful cases are chosen, such as those near a classifier's threshold. Name "
+        "the columns that decided the choice (--verified-by), or verify rows at random"
+    )
+
+
+def impossible_rate(people: People, noise: Noise, recorded: Share) -> str | None:
+    """Why no finding can be given, if a given error rate cannot be true."""
+    _, lower, upper = recorded.interval(0.95)
+    for rate, value in noise.fixed.items():
+        most = upper[rate.group] if rate.error == FALSE_POSITIVE else 1 - lower[rate.group]
+        if value > most:
+            return (
+                f"the given {rate.error} rate of {value:g} for {people.levels[rate.group]!r} is "
+                f"more than its recorded labels allow (at most {most:.2g})"
+            )
+    return None
+
+
+def resting_on_prior(people: People, noise: Noise, spreads: np.ndarray) -> np.ndarray:
+    """For each group, whether its verified rows leave open an error rate, of sd `spreads`."""
+    cells, sizes = agreement(people), people.count()
+    cases = people.count(people.outcome.values)
+    unspoken = np.array([all(rate.group != at for rate in noise.given) for at in range(len(sizes))])
+    by_record = cells.sum(0).sum(-1, keepdims=True) if people.selection else cells.sum(0)
+    unseen = (cells.sum(1) == 0).any(0) | (
+        (by_record == 0) & (np.array([sizes - cases, cases]) > 0)
+    ).any(0)
+    # Missed cases may well outnumber the recorded ones, and yet not turn up among so few.
+    too_rare = (cells[1, 0] == 0) & (cells[:, 0].sum(0) * cases / sizes < FEWEST_EXPECTED)
+    resting = unspoken & (unseen | too_rare)
+    for error, spread in zip(ERRORS, spreads, strict=True):
+        free = np.array([Rate(error, at) not in noise.given for at in range(len(sizes))])
+        resting |= free & (spread > VAGUE_SD)
+    if any(extrapolations(people)):
+        resting |= spreads.max(0) > VAGUE_SD / 2
+    return resting & (people.count(~people.checked) > 0)
+
+
+def extrapolations(people: People) -> Iterator[str]:
+    for name, values in people.selection.items():
+        if isinstance(values, pd.Categorical):
+            unlike = ~np.isin(values.codes, values.codes[people.checked])
+        else:
+            unlike = (values < values[people.checked].min()) | (
+                values > values[people.checked].max()
+            )
+        if (share := people.counts @ unlike / people.counts.sum()) > MOST_UNLIKE:
+            yield (
+                f"No verified row has a value of {name!r} like those of {share:.0%} of the people, "
+                "so their correction rests on its prior. Verify some of them too."
+            )

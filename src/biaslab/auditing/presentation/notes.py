@@ -1,0 +1,104 @@
+"""What a reader must know beside the finding: the four-fifths rule, and what was assumed."""
+
+from collections.abc import Callable, Iterator
+
+from biaslab.auditing.summary import Impact
+
+from .wording import Names, counted, in_words, ratio
+
+MOST_NAMED = 4
+
+
+def four_fifths(names: Names, direction: str) -> str:
+    rows = [row for row in names.summary.impact if row.favourable == direction]
+    wanted = f"{names.decision} is {'un' * (direction == 'negative')}favourable"
+    lead = f"Four-fifths rule, {'as' if 'favourable' in names.summary.settings else 'if'} {wanted}"
+    if all(row.ratio is None for row in rows):
+        return f"{lead}: nobody of a known group is favoured, so there is no ratio."
+    if not any(row.known and row.group != row.most_favoured for row in rows):
+        return f"{lead}: there are no two known groups to compare."
+    if not (under := _under(names, rows, lambda row: row.ratio if row.known else None)):
+        return f"{lead}: no known group's recorded ratio to the most favoured is under 0.80."
+    verdict = f"{lead}: the recorded ratio to the most favoured group is under 0.80 for {under}."
+    small = [
+        f"{names.group(row.group, row.attribute)} has only {counted(row.n, 'person', 'people')}"
+        for row in rows
+        if row.group == row.most_favoured and row.ratio_without_small is None
+    ]
+    if not small:
+        return verdict
+    without = _under(names, rows, lambda row: row.ratio_without_small) or "none"
+    return (
+        f"{verdict} But of the most favoured, {in_words(small)}. Leaving out groups with under 2% "
+        f"of the people, it is under 0.80 for {without}."
+    )
+
+
+def _under(names: Names, rows: list[Impact], ratio_of: Callable[[Impact], float | None]) -> str:
+    """The groups under four fifths, those with the firmest evidence first."""
+    under = [row for row in rows if (found := ratio_of(row)) is not None and found < 0.8]
+    under.sort(key=lambda row: (-round(row.p_under_four_fifths or 0, 1), -row.n))
+    named = [
+        f"{names.group(row.group, row.attribute)} ({ratio(ratio_of(row))}, "
+        f"{counted(row.n, 'person', 'people')})"
+        for row in under[:MOST_NAMED]
+    ]
+    return in_words(named + [f"{len(under) - MOST_NAMED} more"] * (len(under) > MOST_NAMED))
+
+
+def directions(names: Names) -> list[str]:
+    return list(dict.fromkeys(row.favourable for row in names.summary.impact))
+
+
+def notes(names: Names) -> list[str]:
+    """How the question was read, and then the assumptions."""
+    summary = names.summary
+    negative = ", ".join(summary.negative) or "the rest"
+    unadjusted = " That concerns the outcome: the prediction's error rates are not adjusted."
+    unadjusted *= bool(summary.prediction and summary.controlled_for)
+    default = ", the largest known group" * ("reference" not in summary.settings)
+    return [
+        f"Positive outcome: {summary.outcome}; negative: {negative}.",
+        *[f"Positive prediction: {summary.prediction}."] * bool(summary.prediction),
+        f"Reference: {names.reference}{default}.",
+        f"Controlled for: {', '.join(summary.controlled_for) or 'nothing'}.{unadjusted}",
+        *assumptions(names),
+    ]
+
+
+def assumptions(names: Names) -> Iterator[str]:
+    summary = names.summary
+    yield (
+        "People are taken as independent. If rows share a person, household, judge or branch, or "
+        "come from a complex survey, the intervals may be too narrow."
+    )
+    if summary.correction == "verified":
+        labels = counted(
+            sum(group["verified"] for group in summary.groups.values()), "verified label"
+        )
+        deciding = [
+            "the group",
+            *["the covariates"] * bool(summary.controlled_for),
+            "the recorded label",
+        ]
+        yield (
+            f"Label errors are estimated from {labels} ({summary.verified}). Those rows are "
+            "taken as chosen at random, or by nothing but "
+            f"{in_words(deciding + summary.verified_by)}."
+        )
+    else:
+        yield {
+            None: "Labels are taken as recorded: no label errors are allowed for.",
+            "given": "Label errors follow the rates that were given; any other rate is taken as 0.",
+            "guessed": "Label errors are estimated from the recorded labels alone.",
+        }[summary.correction]
+    yield "These are associations, not causes: " + (
+        "anything left out that differs between the groups stays in the adjusted gap."
+        if summary.controlled_for
+        else "the groups may differ in other ways that explain a gap."
+    )
+    if len(summary.groups) > 2 or summary.prediction:
+        yield (
+            "A difference counts as found only after allowing for the number of comparisons. Each "
+            "interval stands alone, so a few may exclude zero by chance."
+        )

@@ -1,0 +1,186 @@
+"""The HTML page of an audit. The template escapes all text, and draws its plots in CSS."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from biaslab.auditing.request import as_command, as_python
+from biaslab.auditing.summary import INCONCLUSIVE, Estimate, Record, Sensitivity
+from biaslab.estimands import comparisons
+from biaslab.estimands.comparisons import EFFECT, GAP, Estimand, Unit
+
+from . import findings, notes, tables, wording
+from .wording import Names
+
+MOST_SINGLED_OUT = 5
+
+
+class Mark(NamedTuple):
+    """A row of a plot: an interval, or without an `estimate` a heading."""
+
+    label: str
+    estimate: Estimate | None = None
+    text: str = ""
+    style: str = ""
+
+
+class Plot(NamedTuple):
+    """Its range always shows zero."""
+
+    marks: list[Mark]
+    zero: str
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, marks: Iterable[Mark], unit: Unit) -> "Plot":
+        marks = list(marks)
+        ends = [
+            0.0,
+            *(m.estimate[end] for m in marks if m.estimate for end in ("lower", "upper", "mean")),
+        ]
+        margin = 0.04 * (max(ends) - min(ends)) or 0.01
+        zero = "no difference" if unit is Unit.POINTS else "0%"
+        return cls(marks, zero, min(ends) - margin, max(ends) + margin)
+
+    def at(self, value: float) -> str:
+        return f"{100 * (value - self.low) / (self.high - self.low):.2f}%"
+
+
+class Figures:
+    """The plots and tables that the template asks for."""
+
+    def __init__(self, names: Names, sensitivity: Sensitivity) -> None:
+        self.names, self.summary, self.sensitivity = names, names.summary, sensitivity
+        groups = self.summary.groups
+        found_first = sorted(
+            self.summary.others,
+            key=lambda g: (groups[g]["conclusion"] == INCONCLUSIVE, -groups[g]["n"]),
+        )
+        self.singled_out = found_first[:MOST_SINGLED_OUT]
+
+    def _mark(self, label: str, level: str, estimand: Estimand, style: str = "") -> Mark:
+        estimate = tables.shown(self.names, self.summary.groups[level], estimand)
+        return Mark(label, estimate, wording.with_span(estimate, estimand.unit), style)
+
+    def by_group(self, name: str, judged: str | None = None) -> Plot:
+        """Groups that were not found to differ in what is `judged` are grey."""
+        estimand, marks = comparisons.ESTIMANDS[name], []
+        for level in tables.ordered_groups(self.names)[estimand.contrast :]:
+            said = self.summary.groups[level].get("conclusions", {}).get(judged)
+            marks.append(
+                self._mark(
+                    self.names.group(level), level, estimand, "muted" * (said == INCONCLUSIVE)
+                )
+            )
+        return Plot.of(marks, estimand.unit)
+
+    def parts_of_the_gap(self) -> Plot:
+        parts = {GAP: "Recorded gap"}
+        if self.summary.controlled_for:
+            parts |= {
+                comparisons.FROM_COVARIATES: "Explained by the covariates",
+                comparisons.DIRECT: "Not explained by them",
+            }
+        if self.summary.correction:
+            parts |= {comparisons.FROM_ERRORS: "Due to label errors"}
+            parts |= {} if self.summary.controlled_for else {EFFECT: "True gap"}
+        marks = []
+        for level in self.singled_out:
+            marks.append(Mark(self.names.group(level)))
+            marks += [
+                self._mark(text, level, part, "muted" * (part is GAP))
+                for part, text in parts.items()
+            ]
+        return Plot.of(marks, Unit.POINTS)
+
+    def columns(self, estimands: Sequence[Estimand]) -> tables.Grid:
+        def cell(group: Record, estimand: Estimand) -> str:
+            found = tables.shown(self.names, group, estimand)
+            return (
+                wording.with_span(found, estimand.unit) if estimand.name in group else "reference"
+            )
+
+        present = [estimand for estimand in estimands if estimand in tables.reported(self.names)]
+        rows = [
+            [
+                self.names.group(level),
+                *(cell(self.summary.groups[level], estimand) for estimand in present),
+            ]
+            for level in tables.ordered_groups(self.names)
+        ]
+        return tables.Grid(["group", *(estimand.label for estimand in present)], rows)
+
+    def coefficients(self) -> tables.Grid:
+        return self.columns(tables.COEFFICIENTS)
+
+    def other_measures(self) -> tables.Grid:
+        measures = (comparisons.PRECISION, comparisons.FPR.naive, comparisons.TPR.naive)
+        return self.columns([comparisons.SELECTION_RATE, *measures])
+
+    def label_errors(self) -> tables.Grid:
+        return self.columns(
+            [comparisons.TRUE_RATE, comparisons.UNRECORDED, comparisons.FALSELY_RECORDED]
+        )
+
+    def tipping_points(self, level: str) -> list[str]:
+        return findings.tipping_points(
+            self.names, self.sensitivity.tipping_points.to_dict("records"), level
+        )
+
+    def maps(self, level: str) -> dict[str, list[list[Record]]]:
+        grid = self.sensitivity.grid
+        return {
+            error: [row.to_dict("records") for _, row in cells.groupby("rate_in_group")][::-1]
+            for error, cells in grid[grid["group"] == level].groupby("error", sort=False)
+        }
+
+    def model_check(self) -> Plot:
+        bands = self.summary.predictive_check
+        levels = {
+            self.summary.reference,
+            *self.singled_out,
+            *(b["group"] for b in bands if b["misfit"]),
+        }
+        marks = []
+        for band in (band for band in bands if band["group"] in levels):
+            marks += [Mark(self.names.group(band["group"]))] * (band["band"] == 1)
+            estimate = {"mean": band["observed"], "lower": band["lower"], "upper": band["upper"]}
+            label = f"Band {band['band']} ({wording.counted(band['n'], 'person', 'people')})"
+            marks.append(
+                Mark(
+                    label,
+                    estimate,
+                    wording.with_span(estimate, Unit.SHARE),
+                    "alert" * band["misfit"],
+                )
+            )
+        return Plot.of(marks, Unit.SHARE)
+
+
+def page(names: Names, sensitivity: Sensitivity, title: str | None) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["count"] = "{:,}".format
+    environment.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
+    summary = names.summary
+    subject = (names.prediction_name or summary.prediction) or names.outcome_name or summary.outcome
+    return environment.get_template("report.html").render(
+        title=title or f"Audit of {subject}",
+        names=names,
+        summary=summary,
+        figures=Figures(names, sensitivity),
+        findings=findings,
+        notes=notes,
+        tables=tables,
+        recipe=as_command(summary.settings, summary.file_name)
+        if summary.file_name
+        else as_python(summary.settings),
+    )

@@ -1,0 +1,128 @@
+"""Figures and names as a reader sees them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from biaslab.auditing.summary import Estimate, Summary
+from biaslab.estimands.comparisons import Unit
+from biaslab.io.tables.spelling import find_level
+
+NOTHING = "n/a"
+
+
+def _decimals(size: float, least: int) -> int:
+    """Enough to show two digits of something this small."""
+    return min(max(least, 1 - math.floor(math.log10(size))), 12) if 0 < size < math.inf else least
+
+
+def percent(share: float | None) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if share is None:
+        return NOTHING
+    rarer = 100 * min(share, 1 - share)
+    return f"{100 * share:.{_decimals(rarer, 1) if rarer > 0 else 0}f}%"
+
+
+def points(gap: Estimate, end: str = "mean") -> str:
+    """Signed percentage points, with more decimals for a rare outcome or an end close to zero."""
+    value, decimals = 100 * gap[end], max(_decimals(100 * gap["sd"], 1) - 1, 1)
+    if end != "mean" and not round(value, decimals):
+        decimals = _decimals(abs(value), 2) - 1
+    return f"{value:+z.{decimals}f}"
+
+
+def ratio(value: float | None) -> str:
+    """A ratio just under four fifths is not rounded up to it."""
+    if value is None:
+        return "infinity"
+    return f"{value:.{max(_decimals(value, 2), _decimals(0.8 - value, 3) - 1)}f}"
+
+
+def figure(estimate: Estimate, unit: Unit, end: str = "mean") -> str:
+    if unit is Unit.POINTS:
+        return points(estimate, end)
+    return {Unit.SHARE: percent, Unit.RATIO: ratio, Unit.SCORE: "{:z.3f}".format}[unit](
+        estimate[end]
+    )
+
+
+def span(estimate: Estimate, unit: Unit) -> str:
+    return f"{figure(estimate, unit, 'lower')} to {figure(estimate, unit, 'upper')}"
+
+
+def with_span(estimate: Estimate | None, unit: Unit) -> str:
+    return f"{figure(estimate, unit)} ({span(estimate, unit)})" if estimate else NOTHING
+
+
+def in_words(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+@dataclass(frozen=True)
+class Names:
+    """What to call things. A user's plain names replace the table's own."""
+
+    summary: Summary
+    outcome_name: str | None = None
+    prediction_name: str | None = None
+    group_names: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def chosen(
+        cls,
+        summary: Summary,
+        outcome: str | None,
+        prediction: str | None,
+        groups: Mapping[object, str],
+    ) -> "Names":
+        known = list(dict.fromkeys([*summary.groups, *(row.group for row in summary.impact)]))
+        named = {
+            find_level(level, known, "the groups"): str(name) for level, name in groups.items()
+        }
+        return cls(summary, outcome, prediction, named)
+
+    @property
+    def outcome(self) -> str:
+        return self.outcome_name or f"the outcome ({self.summary.outcome})"
+
+    @property
+    def prediction(self) -> str:
+        return self.prediction_name or f"the prediction ({self.summary.prediction})"
+
+    @property
+    def decision(self) -> str:
+        return self.prediction if self.summary.prediction else self.outcome
+
+    @property
+    def reference(self) -> str:
+        return self.group(self.summary.reference)
+
+    @property
+    def level(self) -> str:
+        """Of the intervals."""
+        return f"{100 * self.summary.settings['prob']:g}%"
+
+    def group(self, level: str, attribute: str | None = None) -> str:
+        """A level such as "yes" or "1" means little without its column."""
+        if level in self.group_names:
+            return self.group_names[level]
+        attributes = self.summary.grouping if attribute is None else attribute.split(" & ")
+        parts = level.split(" & ")
+        if len(parts) != len(attributes):
+            return level
+        pairs = zip(parts, attributes, strict=True)
+        return " & ".join(self._part(part, name, len(parts) > 1) for part, name in pairs)
+
+    def _part(self, level: str, attribute: str, in_company: bool) -> str:
+        if level in self.group_names:
+            return self.group_names[level]
+        if level in ("True", "False") and not attribute.isidentifier():
+            return attribute if level == "True" else f"not ({attribute})"
+        is_clear = not (level.lower() in ("true", "false", "yes", "no") or level.isdigit())
+        is_clear &= len(level) > 3 or in_company
+        return level if is_clear else f"{attribute} = {level}"

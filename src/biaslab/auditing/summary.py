@@ -1,0 +1,99 @@
+"""What an audit found, as plain data without rows. Sentences, pages and saving read only this."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import pandas as pd
+
+Estimate: TypeAlias = dict[str, float]  # mean, sd, lower and upper
+Record: TypeAlias = dict[str, Any]  # one object of the JSON
+HIGHER, LOWER, INCONCLUSIVE = "higher", "lower", "inconclusive"
+
+
+class Impact(NamedTuple):
+    """A row of the four-fifths table. A group that is not `known` is never the most favoured.
+
+    `ratio_without_small` leaves out the groups that have under 2% of the people.
+    """
+
+    attribute: str
+    group: str
+    favourable: str
+    n: int
+    selected: int
+    rate: float
+    ratio: float | None
+    p_under_four_fifths: float | None
+    most_favoured: str
+    known: bool
+    ratio_without_small: float | None
+
+
+class Sensitivity(NamedTuple):
+    """`grid` holds gamma at pairs of error rates in the group and in the reference.
+
+    `tipping_points` holds, for each kind of error in either alone, the rate at which the
+    conclusion first changes (NaN if it never does, `up_to` the highest rate that could be tried).
+    """
+
+    grid: pd.DataFrame
+    tipping_points: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`groups` are as in the JSON, with the reference first.
+
+    `correction` is None, "verified", "given" or "guessed", and `errors_seen` are the kinds of label
+    error that are known to occur. `withheld` says why there is no finding, if there is none.
+    `technical_warnings` are those of `warnings` that only an analyst can act on.
+    """
+
+    settings: Record
+    file_name: str | None
+    outcome: str
+    positive: list[str]
+    negative: list[str]
+    prediction: str | None
+    verified: str | None
+    verified_by: list[str]
+    grouping: list[str]
+    controlled_for: list[str]
+    groups: dict[str, Record]
+    impact: list[Impact]
+    correction: str | None
+    errors_seen: list[str]
+    withheld: str | None
+    dropped_by_group: dict[str, int]
+    missing_tokens: dict[str, dict[str, int]]
+    warnings: list[str]
+    technical_warnings: list[str]
+    predictive_check: list[Record]
+    prior_influence: Record | None
+    diagnostics: dict[str, Record]
+    versions: dict[str, str]
+
+    @property
+    def reference(self) -> str:
+        return next(iter(self.groups))
+
+    @property
+    def others(self) -> list[str]:
+        return list(self.groups)[1:]
+
+    @property
+    def n(self) -> int:
+        return sum(group["n"] for group in self.groups.values())
+
+    @property
+    def dropped(self) -> int:
+        return sum(self.dropped_by_group.values())
+
+    @property
+    def converged(self) -> bool:
+        return all(fit["converged"] for fit in self.diagnostics.values())
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether the groups are compared by more than their recorded rates."""
+        return bool(self.controlled_for or self.correction)
