@@ -71,11 +71,18 @@ class Rows(NamedTuple):
 
     def merged(self) -> "Rows":
         """One table with identical rows merged into one, their weights added."""
-        matrix = np.column_stack(list(self.columns.values())).astype(float, order="C", copy=False)
-        as_bytes = matrix.view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()
-        _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
-        distinct = self._take(first, np.array([0, len(first)]))
-        return distinct._replace(weights=np.bincount(inverse, self.weights))
+        first, weights = distinct_rows(list(self.columns.values()), self.weights)
+        return self._take(first, np.array([0, len(first)]))._replace(weights=weights)
+
+
+def distinct_rows(
+    columns: Sequence[np.ndarray], weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each different row first occurs, and the weight of all that are like it."""
+    matrix = np.column_stack(columns).astype(float, order="C", copy=False)
+    as_bytes = matrix.view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()
+    _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return first, np.bincount(inverse, weights)
 
 
 @jax.tree_util.register_dataclass

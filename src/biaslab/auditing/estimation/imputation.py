@@ -6,15 +6,17 @@ for which the choice of rows does not matter. Each draw of that regression gives
 of being a case, and the audit's own regression is solved for those chances.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from biaslab._core.resources import require_memory
 from biaslab.auditing.data.people import People
 from biaslab.inference.samplers.base import CHAINS, Effort
-from biaslab.inference.target.rows import Rows
+from biaslab.inference.target.rows import Rows, distinct_rows
 from biaslab.models.distributions.label import Link
 from biaslab.models.regression.families import Binary
 from biaslab.models.regression.measurement import FALSE_POSITIVE, Measurement
@@ -27,7 +29,7 @@ from .regression import Fitted, fitted, with_reference
 # A column's size sets its coefficient's prior, which is Normal(0, 3.4) at a size of 1.
 LABEL, MAIN, COVARIATE, LABEL_BY_GROUP, BEND, INTERACTION = 1.5, 1.0, 0.5, 0.5, 0.25, 0.15
 KNOTS = (0.15, 0.38, 0.62, 0.85)
-CELLS_AT_ONCE = 2**19
+CELLS_AT_ONCE = 2**21
 MOST_STEPS = 40
 
 
@@ -41,29 +43,20 @@ class Imputed(NamedTuple):
 
 
 def impute(people: People, target: Regression, noise: Noise, effort: Effort, seed: int) -> Imputed:
-    assert people.verified
+    people = _merged(people)
     predictors, recorded = _predictors(people), people.outcome.values
-    certain = np.zeros(len(recorded), bool)
+    certain = np.zeros(len(recorded), bool)  # whose kind of error is given as 0
     for rate in noise.fixed:
         certain |= (people.group == rate.group) & (recorded == (rate.error == FALSE_POSITIVE))
-    columns = {"group": people.group, "X": predictors, "Y": people.verified.values}
-    informative = people.checked & ~certain
-    # With no row to learn from, one of no weight leaves the prior.
-    rows = Rows.of(columns, people.counts * informative).where(
-        informative | (informative.argmax() == np.arange(len(recorded)))
-    )
-    regression = Regression(Binary("logit"), target.effects, predictors.shape[1], Measurement())
-    chances = fitted(regression, rows, AS_RECORDED, effort, seed)
-
-    draws = {
-        name: values.reshape(CHAINS * effort.draws, -1) for name, values in chances.draws.items()
-    }
+    chances = _fit_chances(people, predictors, people.checked & ~certain, target, effort, seed)
+    draws = {name: x.reshape(CHAINS * effort.draws, -1) for name, x in chances.draws.items()}
     levels = draws["intercept"] + with_reference(draws["gamma"])
+
     solver, generator = _Projection(people, target), np.random.default_rng([seed, 3])
     members = np.eye(len(people.levels))[people.group]
     flagged = members * (people.prediction.values[:, None] if people.prediction else 0)
     by_group = sparse.csr_array(np.hstack([members, flagged]))
-    thetas, sums, step = [], [], max(CELLS_AT_ONCE // len(recorded), 1)
+    thetas, sums, step = [], [], max(CELLS_AT_ONCE // (len(recorded) + solver.design.size), 1)
     for start in range(0, len(levels), step):
         some = slice(start, start + step)
         chance = special.expit(levels[some, people.group] + draws["beta"][some] @ predictors.T)
@@ -74,12 +67,56 @@ def impute(people: People, target: Regression, noise: Noise, effort: Effort, see
         parts = (weights, cases, (weights - cases) * recorded, cases * ~recorded)
         sums.append([part @ by_group for part in parts])
     totals = np.concatenate(sums, axis=1).reshape(4, CHAINS, effort.draws, 2, -1)
-    return Imputed(
-        chances, np.vstack(thetas), Totals(*totals[..., 0, :]), Totals(*totals[..., 1, :])
+    everyone, of_flagged = (Totals(*totals[..., at, :]) for at in (0, 1))
+    return Imputed(chances, np.vstack(thetas), everyone, of_flagged)
+
+
+def _merged(people: People) -> People:
+    """With identical rows as one, which leaves very few if no column is continuous."""
+    labels = [people.outcome, people.prediction, people.verified]
+    columns = [people.group, people.checked, people.design.regressors]
+    columns += [label.values for label in labels if label]
+    columns += [getattr(values, "codes", values) for values in people.selection.values()]
+    first, counts = distinct_rows(columns, people.counts)
+    outcome, prediction, verified = (
+        label and label._replace(values=label.values[first]) for label in labels
+    )
+    assert outcome
+    return replace(
+        people,
+        group=people.group[first],
+        counts=counts,
+        design=people.design._replace(regressors=people.design.regressors[first]),
+        outcome=outcome,
+        prediction=prediction,
+        verified=verified,
+        checked=people.checked[first],
+        selection={name: values[first] for name, values in people.selection.items()},
     )
 
 
+def _fit_chances(
+    people: People,
+    predictors: np.ndarray,
+    informative: np.ndarray,
+    target: Regression,
+    effort: Effort,
+    seed: int,
+) -> Fitted:
+    assert people.verified
+    columns = {"group": people.group, "X": predictors, "Y": people.verified.values}
+    kept = informative.copy()
+    kept[0] |= not informative.any()  # one row of no weight, which leaves the prior
+    rows = Rows.of(columns, people.counts * informative).where(kept)
+    regression = Regression(Binary("logit"), target.effects, predictors.shape[1], Measurement())
+    return fitted(regression, rows, AS_RECORDED, effort, seed)
+
+
 def _predictors(people: People) -> np.ndarray:
+    cells = len(people.group) * (
+        len(people.levels) * (4 + len(people.selection)) + 2 * len(people.design.names)
+    )
+    require_memory(24 * cells, "An audit with verified_by", "Use a sample of the unverified rows.")
     members = np.eye(len(people.levels))[people.group]
     recorded = people.outcome.values[:, None] - 0.5
     X = people.design.regressors.clip(-5, 5)

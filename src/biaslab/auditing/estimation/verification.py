@@ -12,7 +12,7 @@ from .noise import Noise
 from .recorded import Share
 
 # Odds ratios of the recorded label for the true one. Usable labels have ten or more.
-WEAK, NEARLY_CHANCE, WEAK_IN_A_GROUP = 4.0, 1.5, 2.0
+VERY_WEAK, WEAK, NEARLY_CHANCE, WEAK_IN_A_GROUP = 3.0, 4.0, 1.5, 2.0
 FEWEST_TO_JUDGE, FEWEST_TO_JUDGE_A_GROUP = 5, 15
 VAGUE_SD = 0.22  # of an error rate, whose uniform prior has 0.29
 FEWEST_EXPECTED = 1.0
@@ -60,7 +60,8 @@ def objection(people: People) -> str | None:
         _odds_ratio(cells[..., [at]], FEWEST_TO_JUDGE_A_GROUP) for at in range(cells.shape[-1])
     )
     in_a_group = any(ratio < WEAK_IN_A_GROUP and least < 1 for ratio, least in by_group)
-    if people.selection or not (in_a_group or (ratio < WEAK and least < NEARLY_CHANCE)):
+    overall = ratio < VERY_WEAK or (ratio < WEAK and least < NEARLY_CHANCE)
+    if people.selection or not (overall or in_a_group):
         return None
     return (
         "among the verified rows, the recorded labels look little or no better than chance. That "
