@@ -36,17 +36,17 @@ def extra_headers(
 ) -> Iterator[Strays]:
     """Leading rows of questions, labels or units, whose cells are like none below them."""
 
-    def is_header(row: int, columns: Sequence[Column]) -> bool:
-        filled = [column for column in columns if not column.missing[row]]
-        if any(column.typed or not column.words[row] for column in filled):
-            return False
-        verdicts = [_is_unlike_its_column(column, row) for column in filled]
+    def is_all_words(row: int, columns: Sequence[Column]) -> bool:
+        typed_first = sorted(columns, key=lambda column: not column.typed)
+        return all(c.missing[row] or (not c.typed and c.words[row]) for c in typed_first)
+
+    def is_header(row: int) -> bool:
+        verdicts = [_is_unlike_its_column(c, row) for c in used if not c.missing[row]]
         return False not in verdicts and verdicts.count(True) >= 2
 
     size, count = len(used[0].cells), 0
-    while count < min(MOST_HEADER_ROWS, size) and is_header(count, used):
-        filled = [column for column in every() if not column.missing[count]]
-        if any(column.typed or not column.words[count] for column in filled):
+    while count < min(MOST_HEADER_ROWS, size) and is_all_words(count, used) and is_header(count):
+        if not is_all_words(count, every()):
             break  # a number in any column makes it somebody's row
         count += 1
     if count:

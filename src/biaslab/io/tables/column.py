@@ -75,10 +75,9 @@ class Column:
         """The rows of a mask. Its levels remain those of the whole."""
         if rows.all():
             return self
-        numbers = self.row_numbers[rows]
-        return replace(
-            self, cells=self.cells.filter(rows), row_numbers=numbers, part_of=(self, rows)
-        )
+        places = np.flatnonzero(rows)  # which slices several times as fast as a mask
+        cells, numbers = self.cells.filter(rows), self.row_numbers[places]
+        return replace(self, cells=cells, row_numbers=numbers, part_of=(self, places))
 
     def describe(self, row: int) -> str:
         cell = self.cells[row].as_py()
@@ -150,7 +149,9 @@ class Column:
 
     def _are_missing(self, texts: pa.Array) -> np.ndarray:
         listed = pc.is_in(pc.utf8_lower(texts), pa.array(self._tokens)).to_numpy(False)
-        return listed | matches(texts, spelling.ERROR_CELL)
+        # Compiling that pattern costs more than the rest of a small column's reading.
+        suspect = any(pc.any(pc.starts_with(texts, start)).as_py() for start in ("#", "Err:"))
+        return listed | matches(texts, spelling.ERROR_CELL) if suspect else listed
 
     @_of_the_whole
     def missing(self) -> np.ndarray:
@@ -171,7 +172,9 @@ class Column:
 
     def tokens_in(self, rows: np.ndarray) -> dict[str, int]:
         """How often each missing-value token occurs in the chosen rows."""
-        tokens = _trimmed(self.cells.filter(self.missing & rows)).fill_null("").to_pandas()
+        if not (chosen := self.missing & rows).any():
+            return {}
+        tokens = _trimmed(self.cells.filter(chosen)).fill_null("").to_pandas()
         empty = ["", "nan"] if self.typed else [""]
         return tokens.replace(empty, EMPTY).value_counts().to_dict()
 

@@ -77,8 +77,8 @@ def _count(data: bytes, character: str) -> int:
 
 def _as_utf8(path: Path, data: bytes) -> bytes:
     found = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=max(len(data), 1))
-    if found["encoding"] not in (None, "utf-8"):
-        data = data.decode(str(found["encoding"])).encode()
+    if found["encoding"] != "utf-8" and (found["encoding"] or 0 not in data):
+        data = data.decode(found["encoding"] or "utf-8").encode()
     if (at := data.find(0)) >= 0:
         raise InputError(
             f"Cannot read {path}: it has a NUL byte in line {len(data[: at + 1].splitlines())}, so "
@@ -154,7 +154,7 @@ def _load(body: Body, positions: list[int]) -> Loaded:
         pa.BufferReader(body.data),
         pyarrow.csv.ReadOptions(
             use_threads=False,  # or irregular rows would come without their line numbers
-            block_size=2**24,
+            block_size=2**22,
             skip_rows=body.lines_above,
             column_names=columns,
         ),
@@ -164,7 +164,9 @@ def _load(body: Body, positions: list[int]) -> Loaded:
             ignore_empty_lines=False,
             invalid_row_handler=skip,
         ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(columns, pa.string()), check_utf8=False
+        ),
     )
     parts, masks = [], [np.zeros(0, bool)]
     for batch in batches:

@@ -36,6 +36,8 @@ def evident_mark(cells: pa.Array) -> str | None:
 
 def parse_numbers(texts: pa.Array, file_mark: str | None) -> Numbers:
     """`file_mark` is the decimal mark of the rest of the file, as in `Column`."""
+    if not matches(texts, r"\d").any():
+        return Numbers(np.full(len(texts), np.nan), np.zeros(len(texts), bool))
     texts, currency_mark = _without_currency(pc.replace_substring(texts, "\u2212", "-"))
     mark = evident_mark(texts) or currency_mark or file_mark
     readable = matches(texts, NUMBER[mark or "."])
