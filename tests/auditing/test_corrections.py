@@ -212,3 +212,9 @@ def test_an_impossible_given_rate_withholds_the_finding():
         "more than its recorded labels allow"
         in scenarios.counted([100, 120], 1000, false_positive=0.4).withheld
     )
+
+
+def test_labels_alone_give_no_true_rates_in_the_finding():
+    finding = scenarios.counted([20, 30], 100, noise="symmetric", draws=250).finding
+    assert "rests on its prior" in finding
+    assert "true rates are" not in finding

@@ -1,6 +1,7 @@
 """A table audits the same in every format and dialect."""
 
 import csv
+import decimal
 import gzip
 import zipfile
 
@@ -148,7 +149,9 @@ def test_amounts_in_two_currencies_are_refused():
 
 
 def test_unused_columns_of_odd_types_are_no_obstacle(tmp_path):
-    counted = TABLE.assign(n=1, lists=[[1]] * 90, raw=b"\xff", span=pd.Timedelta(1))
+    counted = TABLE.assign(
+        n=1, checked=TABLE.hired[:40], lists=[[1]] * 90, raw=b"\xff", span=pd.Timedelta(1)
+    )
     counted["month"] = pd.period_range("2020-01", periods=90, freq="M")
     counted.to_parquet(tmp_path / "t.parquet")
     frame = polars.from_pandas(counted.drop(columns="month")).with_columns(
@@ -157,8 +160,13 @@ def test_unused_columns_of_odd_types_are_no_obstacle(tmp_path):
         polars.lit(None).alias("nothing"),
     )
     odder = counted.assign(z=1j, thing=object(), sparse=pd.arrays.SparseArray([0] * 90))
-    for source in (frame, odder, tmp_path / "t.parquet"):
-        for options in ({}, {"counts": "n"}):
+    odder["half"], odder["exact"] = np.float16(0.5), decimal.Decimal("1.5")
+    odder["mixed"], odder["bands"] = [b"\xff", 1] * 45, pd.interval_range(0, 90)
+    counted.assign(pay="1,234").to_csv(tmp_path / "t.csv")
+    arrow = pa.table(counted.drop(columns="month")).append_column("half", pa.array(odder["half"]))
+    arrow = arrow.append_column("gap", pa.array([pa.MonthDayNano([1, 2, 3])] * 90))
+    for source in (frame, odder, arrow, tmp_path / "t.parquet", tmp_path / "t.csv"):
+        for options in ({}, {"counts": "n"}, {"verified": "checked"}):
             assert_same_people(read(source, **options), read(TABLE))
 
 

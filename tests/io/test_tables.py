@@ -62,6 +62,7 @@ def test_frames_parquet_and_workbooks(tmp_path):
     frames = [
         CLEAN,
         CLEAN.astype(object),
+        CLEAN.assign(town=CLEAN.town.str.encode("utf-8")),
         CLEAN.convert_dtypes(),
         CLEAN.astype("category"),
         polars.from_pandas(CLEAN),

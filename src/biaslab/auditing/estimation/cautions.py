@@ -59,10 +59,14 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
         yield f"The correction is rough where few labels are verified: {_joined(few)}."
 
 
+def _part(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
 def _loss(people: People, where: str | None) -> str:
     loss, kept = people.loss, dict(zip(people.levels, people.count(), strict=True))
     groups = [
-        f"{level} {lost:,} ({lost / (lost + kept[level]):.1%})"
+        f"{level} {lost:,} ({_part(lost / (lost + kept[level]))})"
         if level in kept
         else f"{level} {lost:,} (all)"
         for level, lost in loss.by_group.items()

@@ -67,7 +67,9 @@ def about_the_outcome(names: Names) -> str:
     opening = f"allowing for {' and '.join(allowed)}" if allowed else "with nothing controlled for"
     if not (differing := _differing(summary, GAMMA, size)):
         rate = (TRUE_RATE if summary.correction else RATE).name
-        return _undecided(names, f"{opening}, ", f"the rate of {names.outcome}", {size: rate})
+        return _undecided(
+            names, f"{opening}, ", f"the rate of {names.judged_outcome}", {size: rate}
+        )
 
     def claim(level: str) -> str:
         gap, direction = groups[level][size.name], groups[level]["conclusions"][GAMMA.name]
@@ -80,8 +82,8 @@ def about_the_outcome(names: Names) -> str:
 
     claims = list(map(claim, differing[:MOST_NAMED]))
     return (
-        f"{opening.capitalize()}, {names.outcome} is {in_words(claims)} than for {names.reference}"
-        f"{_the_rest(summary, len(differing), len(claims))}."
+        f"{opening.capitalize()}, {names.judged_outcome} is {in_words(claims)} than for "
+        f"{names.reference}{_the_rest(summary, len(differing), len(claims))}."
     )
 
 
@@ -168,6 +170,12 @@ def _about_the_correction(names: Names) -> Iterator[str]:
     summary, groups = names.summary, names.summary.groups
     if not summary.correction:
         return
+    if summary.correction == "guessed":
+        yield (
+            "The correction has only the recorded labels to go on, so how many cases go "
+            "unrecorded, and with it the true rates, rests on its prior and on the model's shape."
+        )
+        return
     informed = [level for level in groups if not groups[level].get("rests_on_prior")]
     if len(informed) < len(groups):
         resting = [names.group(level) for level in groups if level not in informed]
@@ -187,16 +195,12 @@ def _about_the_correction(names: Names) -> Iterator[str]:
             [f"{percent(groups[g][key]['mean'])} {word} {names.group(g)}" for g in shown]
         )
 
-    how = {"verified": "an estimated ", "given": "by the given rates, ", "guessed": ""}[
-        summary.correction
-    ]
+    how = "an estimated " if summary.correction == "verified" else "by the given rates, "
     if "false_negative" in summary.errors_seen:
         yield f"Cases go unrecorded: {how}{each('false_negative', 'of those among')}."
     if "false_positive" in summary.errors_seen:
         wrong = each("false_positive", "of non-cases among")
         yield f"Some are wrongly recorded as cases: {how}{wrong}."
-    if summary.correction == "guessed":
-        yield "The labels alone suggest how many cases go unrecorded, which is a weak basis."
     recorded = in_words([percent(groups[level]["observed"]["rate"]) for level in shown])
     yield f"The true rates are about {each('true_rate', 'for')}, where the records show {recorded}."
 

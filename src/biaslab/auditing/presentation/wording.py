@@ -91,6 +91,12 @@ class Names:
         return self.outcome_name or f"the outcome ({self.summary.outcome})"
 
     @property
+    def judged_outcome(self) -> str:
+        """What a finding is about, which after a correction is not what was recorded."""
+        is_true = self.summary.correction and not self.outcome_name
+        return f"the true outcome (recorded as {self.summary.outcome})" if is_true else self.outcome
+
+    @property
     def prediction(self) -> str:
         return self.prediction_name or f"the prediction ({self.summary.prediction})"
 

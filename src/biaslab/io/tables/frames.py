@@ -53,10 +53,15 @@ def as_arrow(column: pd.Series) -> Cells:
         return pa.DictionaryArray.from_arrays(
             codes, pa.array(levels, pa.string()), codes < 0, column.cat.ordered
         )
-    if column.dtype == object and pd.api.types.infer_dtype(column) == "bytes":
-        return pa.array(column)
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        column = column.map(_as_text, na_action="ignore")
     if column.dtype.kind in "Ocm" and not isinstance(column.dtype, pd.ArrowDtype):
         column = column.astype("str")  # objects may mix numbers and words
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         return pa.array(column)
     return pa.array(column.array if hasattr(column.array, "__arrow_array__") else column.to_numpy())
+
+
+def _as_text(cell: object) -> str:
+    """Bytes are usually text, as `pandas.read_sas` gives it. Others must not stop the reading."""
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)

@@ -1,7 +1,7 @@
 """A table from any source, with its columns found by name and read only when wanted."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,7 +77,9 @@ class Table:
     def every_column(self) -> list[Column]:
         """All that hold plain values, whether they are used or not."""
         found = self._columns(list(range(len(self.names))), MissingTokens()).values()
-        return [column for column in found if _is_plain(column.cells)]
+        # Whether 1,234 is a thousand or a fraction cannot matter in a column that is not used.
+        mark = self.mark or "."
+        return [replace(column, mark=mark) for column in found if _is_plain(column.cells)]
 
     def _columns(self, positions: list[int], missing: MissingTokens) -> dict[int, Column]:
         require_memory(
@@ -103,9 +105,8 @@ class Table:
 
 def _is_plain(cells: Cells) -> bool:
     kind = cells.type
-    return not (
-        pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
-    )
+    is_opaque = "binary" in str(kind) or "interval" in str(kind)
+    return not (pa.types.is_nested(kind) or is_opaque or isinstance(kind, pa.BaseExtensionType))
 
 
 def _without_views(cells: Cells) -> Cells:

@@ -94,7 +94,9 @@ def _statistical(reader: str, content: Content) -> Table:
         name: {key(code): label for code, label in of_column.items() if label.strip()}
         for name, of_column in about.variable_value_labels.items()
     }
-    return Table(about.column_names, about.number_rows or 0, load, labels=labels)
+    size = content.stat().st_size if isinstance(content, Path) else content.getbuffer().nbytes
+    rows = about.number_rows or size // (8 * about.number_columns)  # SAS transport does not say
+    return Table(about.column_names, rows, load, labels=labels)
 
 
 READERS: dict[str, Callable[[Content], Table]] = {
