@@ -7,11 +7,16 @@ class InputError(ValueError):
     """The input cannot be used. The message names the cause and, where there is one, the fix."""
 
 
+def joined(items: Iterable[object], most: int) -> str:
+    """Join items for a message, cutting a long list short."""
+    texts = list(map(str, items))
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
 def listing(names: Iterable[object], most: int = 20) -> str:
-    """Quote and join names for a message, cutting a long list short."""
-    quoted = [repr(str(name)) for name in names]
-    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
+    """The same, with each name in quotes."""
+    return joined((repr(str(name)) for name in names), most)
 
 
 def fault(error: Exception) -> str:

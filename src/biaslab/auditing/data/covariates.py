@@ -7,6 +7,7 @@ import numpy as np
 from biaslab._core.errors import InputError, listing
 
 from .formula import Matrix
+from .groups import indicators
 from .scaling import densest_quarter, regressors
 from .separation import separating_terms
 
@@ -98,7 +99,7 @@ def require_overlap(
     design: Design, group: np.ndarray, levels: list[str], weights: np.ndarray
 ) -> None:
     """Refuse covariates that determine the group, as nobody would be left to compare with."""
-    members = (group[:, None] == np.arange(1, len(levels))).astype(float)
+    members = indicators(group, levels).astype(float)
     people = np.bincount(group, weights)
     columns = np.column_stack([design.X - design.X.mean(0), members - members.mean(0)])
     gram, width = columns.T @ columns, len(design.names)

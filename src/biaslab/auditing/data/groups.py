@@ -82,3 +82,8 @@ def against_reference(
         )
     levels = [first, *(name for name in present if name != first)]
     return levels, pd.Index(levels).get_indexer(names)[groups.codes]
+
+
+def indicators(group: np.ndarray, levels: Sequence[str]) -> np.ndarray:
+    """A column for each group but the reference, true in its members' rows."""
+    return group[:, None] == np.arange(1, len(levels))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biaslab._core.errors import joined
 from biaslab.io.tables.column import Column
 
 MOST_HEADER_ROWS = 4
@@ -27,8 +28,7 @@ class Strays(NamedTuple):
 
 
 def rows_named(numbers: np.ndarray) -> str:
-    more = f" and {len(numbers) - 6:,} more" * (len(numbers) > 6)
-    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:6]))}{more}"
+    return f"row{'s' * (len(numbers) > 1)} {joined(numbers, 6)}"
 
 
 def extra_headers(
@@ -81,14 +81,15 @@ def totals_among_people(
     blanks = np.sum([0 * suspects, *(column.missing for column in usually_filled)], axis=0)
     odd = (blanks >= min(max(len(columns) // 3, 1), 2)) | np.any([c.missing for c in used], axis=0)
     for column, rows in named.items():
+        if not rows.any():
+            continue
         unheard_of = np.zeros(len(odd), bool)
-        for outcome in outcomes if rows.any() else ():
+        for outcome in outcomes:
             usual = np.unique(outcome.levels.codes[~suspects])
             if outcome.name != column.name and len(usual) <= FEW_LEVELS:
                 unheard_of |= ~np.isin(outcome.levels.codes, usual)
-        levels = column.levels[rows] if rows.any() else None
         found = np.zeros(len(odd), bool)
-        for level in levels.dropna().unique() if levels is not None else ():
+        for level in column.levels[rows].dropna().unique():
             its_rows = column.among([level])
             is_last = its_rows[-1] and its_rows.sum() == 1 and column.name in (c.name for c in used)
             found |= its_rows & (is_last or (odd | unheard_of)[its_rows].all())

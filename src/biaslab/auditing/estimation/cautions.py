@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from biaslab._core.errors import listing
+from biaslab._core.errors import joined, listing
+from biaslab.auditing.data.groups import indicators
 from biaslab.auditing.data.people import People
 from biaslab.auditing.data.separation import separable
 from biaslab.auditing.summary import Record
@@ -21,11 +22,6 @@ TINY_GROUP, FEW_VERIFIED, MOST_LISTED = 30, 20, 8
 SURVEY_WEIGHT = 1000  # people a row, on average, beyond which counts look like something else
 
 
-def _joined(items: list[str]) -> str:
-    rest = len(items) - MOST_LISTED
-    return ", ".join(items[:MOST_LISTED]) + f" and {rest:,} more" * (rest > 0)
-
-
 def _fewer_than(limit: int, levels: list[str], people: np.ndarray) -> list[str]:
     return [f"{level} ({n:.0f})" for level, n in zip(levels, people, strict=True) if n < limit]
 
@@ -36,7 +32,7 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
     if people.loss.total:
         yield _loss(people, where)
     if tiny := _fewer_than(TINY_GROUP, people.levels, sizes):
-        yield f"These groups are small, so their estimates are rough: {_joined(tiny)}."
+        yield f"These groups are small, so their estimates are rough: {joined(tiny, MOST_LISTED)}."
     if sizes.sum() > SURVEY_WEIGHT * len(people.counts) > 100 * SURVEY_WEIGHT:
         yield (
             f"The counts make {sizes.sum():,.0f} people. If they are survey weights, not "
@@ -56,7 +52,7 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
     elif people.verified and (
         few := _fewer_than(FEW_VERIFIED, people.levels, people.count(people.checked))
     ):
-        yield f"The correction is rough where few labels are verified: {_joined(few)}."
+        yield f"The correction is rough where few labels are verified: {joined(few, MOST_LISTED)}."
 
 
 def _part(share: float) -> str:
@@ -77,7 +73,7 @@ def _loss(people: People, where: str | None) -> str:
         for token, count in found.items()
     ]
     return (
-        f"Dropped {loss.total:,} for missing values: {_joined(groups)}."
+        f"Dropped {loss.total:,} for missing values: {joined(groups, MOST_LISTED)}."
         + f" For {loss.undecided:,} of them, {where!r} cannot be decided." * bool(loss.undecided)
         + f" Found: {', '.join(tokens)}." * bool(tokens)
     )
@@ -100,7 +96,7 @@ def for_the_analyst(
             "people say nothing about the groups, and only the prior bounds its coefficient."
         )
     recorded = estimates.shares[RATE]
-    members = people.group[:, None] == np.arange(1, len(people.levels))
+    members = indicators(people.group, people.levels)
     if uniform := np.array(people.levels)[np.isin(recorded.rate, (0, 1))].tolist():
         yield (
             f"Everyone has the same outcome in the group {listing(uniform)}, so the prior, not "

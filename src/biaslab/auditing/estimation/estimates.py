@@ -9,7 +9,6 @@ from biaslab.auditing.data.people import People
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import GAMMA, SELECTION_RATE, Estimand
 from biaslab.inference.samplers.base import CHAINS, Effort
-from biaslab.models.vectors import split
 
 from . import classifier
 from .averages import Totals, averages
@@ -118,9 +117,7 @@ def estimate_all(
 
 
 def _effects(fit: Fitted, thetas: np.ndarray, seed: int) -> _Effects:
-    process = fit.regression.process
-    shapes = {name: process.sites[name].shape for name in process.parameters}
-    coefficients = split(thetas.reshape(CHAINS, -1, thetas.shape[-1]), shapes)
+    coefficients = fit.regression.process.unpack(thetas.reshape(CHAINS, -1, thetas.shape[-1]))
     draws, totals = averages(fit.regression, fit.posterior.rows, thetas, seed)
     draws[GAMMA] = with_reference(coefficients["gamma"])
     if fit.regression.family.link == "logit":

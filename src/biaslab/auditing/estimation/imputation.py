@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from biaslab._core.resources import require_memory
+from biaslab.auditing.data.groups import indicators
 from biaslab.auditing.data.people import People
 from biaslab.inference.samplers.base import CHAINS, Effort
 from biaslab.inference.target.rows import Rows, distinct_rows
@@ -127,8 +128,8 @@ def _predictors(people: People) -> np.ndarray:
         parts += [MAIN * predicted, BEND * members * predicted]
     for values in people.selection.values():
         if isinstance(values, pd.Categorical):
-            indicators = np.eye(len(values.categories))[values.codes]
-            parts += [COVARIATE * indicators, BEND * indicators * recorded]
+            strata = np.eye(len(values.categories))[values.codes]
+            parts += [COVARIATE * strata, BEND * strata * recorded]
             continue
         z = _standardised(values, people.counts)[:, None]
         knots = np.unique(np.quantile(z[:, 0], KNOTS, weights=people.counts, method="inverted_cdf"))
@@ -148,7 +149,7 @@ class _Projection:
     """The audit's regression on fractional outcomes, by Fisher scoring for many draws at once."""
 
     def __init__(self, people: People, target: Regression) -> None:
-        members = people.group[:, None] == np.arange(1, len(people.levels))
+        members = indicators(people.group, people.levels)
         design = np.column_stack([np.ones(len(members)), members, people.design.regressors])
         self.design, merged = np.unique(design, axis=0, return_inverse=True)
         rows = np.arange(len(design))

@@ -52,10 +52,11 @@ def summarise(
         judged |= judging.on_error_rates(estimates, request.prob)
 
     groups = _groups(people, estimates, request.prob)
+    verified = people.count(people.checked)
     for at, group in enumerate(groups.values()):
         if people.verified:
             group |= {
-                "verified": int(people.count(people.checked)[at]),
+                "verified": int(verified[at]),
                 "rests_on_prior": resting[at],
             }
         if at:
