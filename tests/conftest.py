@@ -12,7 +12,7 @@ import matplotlib
 import pytest
 from click.testing import CliRunner
 
-from biaslab.cli.commands import cli
+from biaslab.cli import cli
 
 from .real_tables import FOLDER
 

@@ -8,7 +8,7 @@ import click
 import pytest
 
 import biaslab as bl
-from biaslab.cli.commands import cli
+from biaslab.cli import cli
 
 from .conftest import invoke
 from .notebooks import executed

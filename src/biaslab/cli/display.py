@@ -39,7 +39,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     Console(width=1000, highlight=False).print(grid)
 
 
-def _interval(estimate: Result | None) -> str:
+def interval(estimate: Result | None) -> str:
     return "{mean:z.3f} ({lower:z.3f} to {upper:z.3f})".format(**estimate) if estimate else ""
 
 
@@ -74,7 +74,7 @@ def fit(result: Result) -> None:
         say()
         table(
             ["implied", "mean (interval)"],
-            ((k, _interval(v)) for k, v in result["population"].items()),
+            ((k, interval(v)) for k, v in result["population"].items()),
         )
 
 
@@ -118,37 +118,3 @@ def plan(result: Result) -> None:
     table(["n", "power (Monte Carlo error)", "replicates"], rows)
     say()
     say(f"{result['message']} Seed {result['seed']}.")
-
-
-def demo(result: Result) -> None:
-    say("1. Simulate each process, then recover its parameters.")
-    say()
-    rows = [
-        (process, name, fitted["truth"][name], _interval(estimate), round(estimate["ess"]))
-        for process, fitted in result["fits"].items()
-        for name, estimate in fitted["parameters"].items()
-    ]
-    table(["process", "parameter", "truth", "estimate (95% interval)", "ess"], rows)
-    (_, white), (_, black) = result["audit"]["groups"].items()
-    say()
-    say("2. Audit diabetes in Black and white adults (NHANES 2017-2018), given age, BMI and sex.")
-    say()
-    verified = white["verified"] + black["verified"]
-    table(
-        ["labels", "gamma (95% interval)"],
-        [
-            ("doctors' diagnoses, as recorded", _interval(black["gamma_naive"])),
-            (f"corrected by {verified} random blood tests", _interval(black["gamma"])),
-            (
-                f"blood tests of all {result['audit']['n']:,} people",
-                _interval(result["gold_gamma"]),
-            ),
-        ],
-    )
-    say()
-    say(
-        f"An estimated {black['false_negative']['mean']:.0%} of Black and "
-        f"{white['false_negative']['mean']:.0%} of white adults' cases are undiagnosed. That moves "
-        f"the recorded gap by {100 * black['gap_noise']['mean']:+.1f} percentage points."
-    )
-    say(f"The report is in {result['report']}.")
