@@ -7,6 +7,8 @@ inform nothing dropped, and q kept below 1/2 so that no chain is lost in the mir
 import numpy as np
 import pandas as pd
 
+from biaslab.models.regression.group_effects import SPREAD_RATE, SPREAD_SHAPE, TAIL_FREEDOM
+
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(6)
 
 
@@ -88,6 +90,26 @@ def nutpie_probit(design, outcome, weights):
     with pm.Model() as model:
         beta = pm.Normal("beta", 0, 2, shape=design.shape[1])
         pm.Potential("rows", (weights * pt.log(pt.erfc(pt.dot(signed, beta)))).sum())
+    return nutpie.compile_pymc_model(model)
+
+
+def nutpie_pooled(effects, cases, people, centred):
+    """The pooled model on each group's counts. The columns' effects may be `centred`."""
+    import nutpie
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    shared = len(effects.spread_of) - effects.groups
+    with pm.Model() as model:
+        spread = pm.Gamma("spread", SPREAD_SHAPE, SPREAD_RATE, shape=len(set(effects.spread_of)))
+        scales = spread[effects.spread_of[:shared]]
+        raw = pm.StudentT("raw", nu=TAIL_FREEDOM, sigma=scales if centred else 1, shape=shared)
+        own = pm.StudentT("own", nu=TAIL_FREEDOM, sigma=1, shape=effects.groups) * spread[-1]
+        of_columns = raw if centred else raw * scales
+        pm.Deterministic("effect", pt.concatenate([of_columns, own]))
+        level = pm.Normal("intercept", 0, 3) + effects.incidence[:, :shared] @ of_columns + own
+        tails = pt.log(pt.erfc(pt.stack([-level, level]) / 2**0.5) + 1e-300)
+        pm.Potential("counts", (np.stack([cases, people - cases]) * tails).sum())
     return nutpie.compile_pymc_model(model)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from biaslab._core.checks import open_probability, require_known, whole_number
 from biaslab._core.errors import InputError
+from biaslab.models.regression.model import PooledProcess
 
 from .sample import Sample, diagnosed
 from .samplers.base import CHAINS, Effort, Generators, Run, Sampler
@@ -18,13 +19,15 @@ from .samplers.hamiltonian.stock import NUTS
 from .samplers.laplace import LAPLACE, near_normal
 from .samplers.mixture import MIXTURE
 from .samplers.modes.survey import FEW_PARAMETERS, Landscape, landscapes
+from .samplers.pooling.sampler import POOLING
 from .samplers.tempered.sampler import TEMPERED
 from .samplers.walkers import WALKERS
 from .target.model import Model
 from .target.posterior import Posterior
 
 SAMPLERS = {
-    sampler.name: sampler for sampler in (GRID, TEMPERED, LAPLACE, MIXTURE, WALKERS, HMC, NUTS)
+    sampler.name: sampler
+    for sampler in (GRID, TEMPERED, LAPLACE, MIXTURE, WALKERS, POOLING, HMC, NUTS)
 }
 MOST_FOR_A_MIXTURE = 18  # parameters, beyond which it seldom learns a skewed shape
 EARLY_SHARE = 0.4  # of the run that would meet the aim, which is enough to converge
@@ -50,6 +53,10 @@ def _any(model: Model) -> bool:
 
 def _declares_blocks(model: Model) -> bool:
     return bool(model.process.blocks)
+
+
+def _pools_groups(model: Model) -> bool:
+    return isinstance(model.process, PooledProcess)
 
 
 def _declares_one_mode(model: Model) -> bool:
@@ -90,6 +97,7 @@ def _several_modes(found: Landscape) -> bool:
 
 ORDER = (
     Stage(GRID, _declares_blocks, weighs_modes=True),
+    Stage(POOLING, _pools_groups, weighs_modes=True),
     Stage(LAPLACE, _small, _plainly_normal),
     Stage(TEMPERED, _small, weighs_modes=True),
     Stage(MIXTURE, _any, _several_modes, weighs_modes=True),

@@ -71,18 +71,17 @@ class Rows(NamedTuple):
 
     def merged(self) -> "Rows":
         """One table with identical rows merged into one, their weights added."""
-        first, weights = distinct_rows(list(self.columns.values()), self.weights)
+        first, place = distinct_rows(list(self.columns.values()))
+        weights = np.bincount(place, self.weights)
         return self._take(first, np.array([0, len(first)]))._replace(weights=weights)
 
 
-def distinct_rows(
-    columns: Sequence[np.ndarray], weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where each different row first occurs, and the weight of all that are like it."""
+def distinct_rows(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Where each different row first occurs, and each row's place among those."""
     matrix = np.column_stack(columns).astype(float, order="C", copy=False)
     as_bytes = matrix.view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()
     _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return first, np.bincount(inverse, weights)
+    return first, inverse
 
 
 @jax.tree_util.register_dataclass

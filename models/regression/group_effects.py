@@ -1,15 +1,22 @@
 """How belonging to a group moves the score. Group 0 is the reference."""
 
+import functools
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+from numpyro.distributions import Categorical, Gamma, Normal, StudentT
 
 from biaslab._core.types import Array, Values
 from biaslab.models.distributions.contrasts import Contrasts
 
 FEW_GROUPS = 12
+# Tails this heavy leave room for one group that is unlike all the rest.
+TAIL_FREEDOM = 3.0
+# Of the gamma prior on each spread. Its density is 0 at 0, so groups are never taken as identical.
+SPREAD_SHAPE, SPREAD_RATE = 2.0, 4.0
 
 
 def by_row(by_group: Array, group: Array) -> Array:
@@ -19,11 +26,17 @@ def by_row(by_group: Array, group: Array) -> Array:
     return (group[:, None] == jnp.arange(len(by_group))).astype(by_group.dtype) @ by_group
 
 
+def uniform_index(name: str, count: int) -> Array:
+    """A column that an audit conditions on. It has a distribution so that `sbc` can draw it."""
+    return numpyro.sample(name, Categorical(np.full(count, 1 / count)).mask(False))
+
+
 @dataclass(frozen=True)
 class FreeEffects:
     """Each group has a gamma of its own, under a weak prior."""
 
     groups: int
+    columns = ()
 
     @property
     def defaults(self) -> Values:
@@ -34,3 +47,87 @@ class FreeEffects:
 
     def by_group(self, theta: Values) -> Array:
         return jnp.pad(theta["gamma"], (1, 0))
+
+    def of_rows(self, theta: Values, group: Array) -> Array:
+        return by_row(self.by_group(theta), group)
+
+
+@dataclass(frozen=True)
+class EffectsWithin:
+    """Each section, such as a branch, has a level of its own and a gamma for each group."""
+
+    groups: int
+    sections: int
+    columns = ("section",)
+
+    @property
+    def defaults(self) -> Values:
+        gamma = np.full((self.sections, self.groups - 1), 0.5)
+        return {"section_effect": np.zeros(self.sections), "gamma": gamma}
+
+    def sample(self, scale: float) -> Values:
+        priors = {
+            "section_effect": Normal(0.0, 2 * scale),
+            "gamma": Contrasts(2 * scale, self.groups - 1),
+        }
+        return {
+            site: numpyro.sample(site, prior.expand([self.sections]).to_event(1))
+            for site, prior in priors.items()
+        }
+
+    def of_rows(self, theta: Values, group: Array) -> Array:
+        section = uniform_index("section", self.sections)
+        cells = theta["section_effect"][:, None] + jnp.pad(theta["gamma"], ((0, 0), (1, 0)))
+        return by_row(cells.ravel(), section * self.groups + group)
+
+
+@dataclass(frozen=True)
+class PooledEffects:
+    """A group's effect is the sum of its levels' effects, one from each column, and its own.
+
+    `levels` gives each group's level in each grouping column. Every column's effects have a spread
+    that is learnt, as the groups' own effects do, so a small group borrows from those like it.
+    """
+
+    levels: tuple[tuple[int, ...], ...]
+    columns = ()
+
+    @property
+    def groups(self) -> int:
+        return len(self.levels)
+
+    @functools.cached_property
+    def _indicators(self) -> list[np.ndarray]:
+        by_column = list(np.array(self.levels).T) if len(self.levels[0]) > 1 else []
+        return [*(codes[:, None] == np.unique(codes) for codes in by_column), np.eye(self.groups)]
+
+    @functools.cached_property
+    def incidence(self) -> np.ndarray:
+        """Which effects each group has, as (groups, effects). The groups' own come last."""
+        return np.hstack(self._indicators)
+
+    @functools.cached_property
+    def spread_of(self) -> np.ndarray:
+        """For each effect, the index of its spread."""
+        return np.concatenate([[at] * part.shape[1] for at, part in enumerate(self._indicators)])
+
+    @property
+    def defaults(self) -> Values:
+        effects = np.linspace(-0.3, 0.3, len(self.spread_of))
+        return {"spread": np.full(len(self._indicators), 0.3), "effect": effects}
+
+    def sample(self, scale: float) -> Values:
+        prior = Gamma(SPREAD_SHAPE, SPREAD_RATE / scale).expand([len(self._indicators)])
+        spread = numpyro.sample("spread", prior.to_event(1))
+        effects = StudentT(TAIL_FREEDOM, 0.0, spread[self.spread_of.astype("int32")])
+        return {"spread": spread, "effect": numpyro.sample("effect", effects.to_event(1))}
+
+    def by_group(self, theta: Values) -> Array:
+        shared, own = theta["effect"][..., : -self.groups], theta["effect"][..., -self.groups :]
+        return own + shared @ self.incidence[:, : -self.groups].T.astype(own.dtype)
+
+    def of_rows(self, theta: Values, group: Array) -> Array:
+        return by_row(self.by_group(theta), group)
+
+
+Effects: TypeAlias = FreeEffects | EffectsWithin | PooledEffects

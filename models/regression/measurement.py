@@ -11,7 +11,7 @@ from numpyro.distributions import Bernoulli, Normal, Uniform
 from biaslab._core.types import Array, Values
 from biaslab.models.distributions.label import certain
 
-from .families import Binary
+from .families import Outcome
 from .group_effects import by_row
 
 ERRORS = FALSE_POSITIVE, FALSE_NEGATIVE = ("false_positive", "false_negative")
@@ -50,10 +50,10 @@ class Measurement:
         """Each row's false-positive and false-negative rate, or nothing if there are no errors."""
         return ()
 
-    def record(self, family: Binary, score: Array, rates: tuple[Array, ...]) -> None:
+    def record(self, outcome: Outcome, score: Array, rates: tuple[Array, ...]) -> None:
         if rates:  # without true labels, swapping 0 and 1 throughout would fit equally well
             numpyro.factor("better_than_chance", jnp.where(sum(rates) < 1, 0.0, -jnp.inf))
-        numpyro.sample("Y", family.outcome(score, *rates))
+        numpyro.sample("Y", outcome(score, *rates))
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Verified(Misrecorded):
         rates = super().row_rates(theta, groups, group, X)
         return tuple(map(shifted, rates, self._slope_sites)) if self.slopes else rates
 
-    def record(self, family: Binary, score: Array, rates: tuple[Array, ...]) -> None:
+    def record(self, outcome: Outcome, score: Array, rates: tuple[Array, ...]) -> None:
         checked = numpyro.sample("checked", Bernoulli(0.25).mask(False)) == 1
-        truth = numpyro.sample("verified", family.outcome(score).mask(checked))
-        numpyro.sample("Y", family.outcome(jnp.where(checked, certain(truth), score), *rates))
+        truth = numpyro.sample("verified", outcome(score).mask(checked))
+        numpyro.sample("Y", outcome(jnp.where(checked, certain(truth), score), *rates))

@@ -1,46 +1,52 @@
 """The regression as one NumPyro model."""
 
 import functools
-from dataclasses import dataclass
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import numpyro
-from numpyro.distributions import Categorical, Normal
+from numpyro.distributions import Normal
 
 from biaslab._core.checks import require_known
+from biaslab._core.errors import InputError
 from biaslab._core.types import Array, Values
 from biaslab.models.process import Process
 
-from .families import Binary
-from .group_effects import FreeEffects, by_row
+from .families import Binary, Family, Numeric
+from .group_effects import Effects, FreeEffects, PooledEffects, uniform_index
 from .measurement import Measurement, Misrecorded, Verified
+
+FAMILIES = ("binary", "normal")
+INTERCEPT_SD = 3.0
 
 
 @dataclass(frozen=True)
 class Regression:
-    """The true outcome follows intercept + gamma[group] + X beta, where X is standardised."""
+    """The true outcome follows intercept + the group's effect + X beta, where X is standardised."""
 
-    family: Binary
-    effects: FreeEffects
+    family: Family
+    effects: Effects
     covariates: int
     measurement: Measurement
 
     def model(self, *, n: int) -> None:
         scale, groups, width = self.family.scale, self.effects.groups, self.covariates
-        theta = {"intercept": numpyro.sample("intercept", Normal(0.0, 3 * scale))}
+        theta = {"intercept": numpyro.sample("intercept", Normal(0.0, INTERCEPT_SD * scale))}
         theta |= self.effects.sample(scale)
         theta["beta"] = numpyro.sample("beta", Normal(0.0, 2 * scale).expand([width]).to_event(1))
+        theta |= self.family.sample(groups)
         theta |= self.measurement.sample(groups, width)
         with numpyro.plate("rows", n):
-            # An audit conditions on these. They have distributions so that `sbc` can draw them.
-            group = numpyro.sample("group", Categorical(np.full(groups, 1 / groups)).mask(False))
+            group = uniform_index("group", groups)
             X = numpyro.sample("X", Normal().expand([width]).to_event(1).mask(False))
-            score = self.baseline(theta, X) + by_row(self.effects.by_group(theta), group)
+            score = self.baseline(theta, X) + self.effects.of_rows(theta, group)
             rates = self.measurement.row_rates(theta, groups, group, X)
-            self.measurement.record(self.family, score, rates)
+            self.measurement.record(self.family.outcome(theta, group), score, rates)
 
     def baseline(self, theta: Values, X: Array) -> Array:
-        """The score that each row would have in the reference group."""
+        """The score that each row would have without its group's effect."""
         return theta["intercept"] + X @ theta["beta"]
 
     @property
@@ -48,31 +54,52 @@ class Regression:
         return _process(self)
 
 
+@dataclass(frozen=True, eq=False)
+class PooledProcess(Process):
+    """A regression with pooled effects, whose structure the pooling sampler uses."""
+
+    effects: PooledEffects = field(kw_only=True)
+    scale: float = field(kw_only=True)
+
+    @functools.cached_property
+    def children(self) -> tuple[str, ...]:
+        return ("effect",)
+
+
 @functools.lru_cache(maxsize=64)
 def _process(regression: Regression) -> Process:
-    measurement, groups = regression.measurement, regression.effects.groups
+    measurement, effects = regression.measurement, regression.effects
     defaults = {
         "intercept": 0.0,
-        **regression.effects.defaults,
+        **effects.defaults,
         "beta": np.ones(regression.covariates),
-        **measurement.defaults(groups, regression.covariates),
+        **regression.family.defaults(effects.groups),
+        **measurement.defaults(effects.groups, regression.covariates),
     }
-    columns = ("group", "X", *measurement.columns, "Y")
-    start = {rate.site: -2.0 for rate in measurement.rates(groups)}
-    return Process("regression", regression.model, defaults, columns, start=start, vetted=True)
+    columns = ("group", "X", *effects.columns, *measurement.columns, "Y")
+    described = ("regression", regression.model, defaults, columns)
+    if isinstance(effects, PooledEffects):
+        scale = regression.family.scale
+        return PooledProcess(*described, vetted=True, effects=effects, scale=scale)
+    start = {rate.site: -2.0 for rate in measurement.rates(effects.groups)}
+    return Process(*described, start=start, vetted=True)
 
 
 def regression_process(
-    groups: int = 2,
+    groups: int | Sequence[int] = 2,
     covariates: int = 2,
     link: str = "probit",
     noise: str = "none",
     error_slopes: bool = False,
+    family: str = "binary",
+    pool: bool = False,
 ) -> Process:
     """The audit's model as a `Process`, to simulate from or to calibrate.
 
+    `groups` is their number, or the number of levels in each of several columns that intersect.
     `noise` is "none", "symmetric" (one error rate a group), "separate" (two) or "verified" (two,
     with the true label known in some rows, and varying with the covariates if `error_slopes`).
+    `family` and `pool` are as in `audit`.
     """
     measurements = {
         "none": Measurement(),
@@ -81,4 +108,13 @@ def regression_process(
         "verified": Verified(slopes=error_slopes),
     }
     require_known([noise], measurements, "kind of noise")
-    return Regression(Binary(link), FreeEffects(groups), covariates, measurements[noise]).process
+    require_known([family], FAMILIES, "family")
+    if noise != "none" and (pool or family == "normal"):
+        raise InputError("noise cannot be combined with pool or with family='normal'.")
+    levels = tuple(itertools.product(*map(range, np.atleast_1d(groups))))
+    return Regression(
+        Numeric(by_group=not pool) if family == "normal" else Binary(link),
+        PooledEffects(levels) if pool else FreeEffects(len(levels)),
+        covariates,
+        measurements[noise],
+    ).process

@@ -2,6 +2,9 @@ from . import models as models
 from ._core.errors import InputError as InputError
 from ._core.provenance import __version__ as __version__
 from .auditing.api import audit as audit
+from .auditing.choosing import VerificationPlan as VerificationPlan
+from .auditing.choosing import choose_rows as choose_rows
+from .auditing.choosing import plan_verification as plan_verification
 from .auditing.result import Audit as Audit
 from .data import diabetes as diabetes
 from .estimands.truths import solve as solve

@@ -7,7 +7,7 @@ from scipy.special import expit, ndtr
 
 import biaslab as bl
 from biaslab.auditing.estimation.count_test import RiskBins
-from biaslab.auditing.estimation.recorded import Share
+from biaslab.auditing.estimation.sampling.counts import Share
 
 
 def counted(cases, people, **options):

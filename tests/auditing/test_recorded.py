@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from statsmodels.stats import proportion
 
 import biaslab as bl
-from biaslab.auditing.estimation.recorded import Share
+from biaslab.auditing.estimation.sampling.counts import Share
 from biaslab.auditing.presentation import wording
 from tests.auditing.scenarios import counted
 from tests.auditing.tables import ASK, applicants

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpyro.distributions import Distribution
 
+from biaslab.estimands.summaries import PROB
 from biaslab.io.tables.spelling import joined_list
 from biaslab.models.priors import describe
+
+FLAGS = ("constant_rates", "pool")
 
 
 class Request(NamedTuple):
@@ -16,39 +19,54 @@ class Request(NamedTuple):
 
     outcome: str
     group: str | Sequence[str]
-    positive: Any
-    negative: Any
-    reference: Any
-    covariates: str | None
-    where: str | None
-    counts: str | None
-    trials: str | None
-    link: str
-    favourable: str | None
-    prediction: str | None
-    prediction_positive: Any
-    prediction_negative: Any
-    verified: str | None
-    verified_positive: Any
-    verified_by: str | Sequence[str] | None
-    constant_rates: bool
-    false_positive: Any
-    false_negative: Any
-    noise: str | None
-    missing: str | Sequence[str] | None
-    sheet: str | None
-    prob: float
-    sampler: str
-    draws: int
-    seed: int
+    positive: Any = None
+    negative: Any = None
+    reference: Any = None
+    covariates: str | None = None
+    where: str | None = None
+    counts: str | None = None
+    trials: str | None = None
+    weights: str | None = None
+    strata: str | None = None
+    clusters: str | None = None
+    family: str = "binary"
+    link: str = "probit"
+    limit: float | None = None
+    pool: bool = False
+    by: str | None = None
+    compare: str | Sequence[str] | None = None
+    favourable: str | None = None
+    prediction: str | None = None
+    prediction_positive: Any = None
+    prediction_negative: Any = None
+    score: str | None = None
+    verified: str | None = None
+    verified_positive: Any = None
+    verified_by: str | Sequence[str] | None = None
+    constant_rates: bool = False
+    false_positive: Any = None
+    false_negative: Any = None
+    noise: str | None = None
+    missing: str | Sequence[str] | None = None
+    sheet: str | None = None
+    prob: float = PROB
+    sampler: str = "auto"
+    draws: int = 1000
+    seed: int = 0
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.family == "normal"
 
     @property
     def given(self) -> dict[str, Any]:
         """The arguments that are set, as plain data."""
+        unset = {name for name in FLAGS if not getattr(self, name)}
+        unset.add("link" if self.is_numeric else "family")
         return {
             name: _plain(value)
             for name, value in self._asdict().items()
-            if value is not None and not (name == "constant_rates" and not value)
+            if value is not None and name not in unset
         }
 
 
@@ -61,7 +79,7 @@ def as_command(settings: Mapping[str, Any], file_name: str) -> str:
     words = ["biaslab audit " + shlex.quote("./" * file_name.startswith("-") + file_name)]
     for name, value in settings.items():
         option = "--" + name.replace("_", "-")
-        if name == "constant_rates":
+        if name in FLAGS:
             words.append(option)
         else:
             words += [f"{option}={shlex.quote(text)}" for text in _as_typed(name, value)]
@@ -76,6 +94,8 @@ def _as_typed(name: str, value: Any) -> list[str]:
             return value
     if not isinstance(value, list):
         return [str(value)]
+    if name == "compare":
+        return value
     if name == "missing":
         return [joined_list([token]) for token in value or [""]]
     joiner = {"reference": " & ", "group": ","}.get(name)

@@ -7,31 +7,32 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from biaslab.estimands.comparisons import ESTIMANDS, Unit
+from biaslab.estimands.comparisons import Unit
 from biaslab.estimands.summaries import plain
 from biaslab.io import netcdf
 from biaslab.io.files import PathLike
 
 from .summary import Impact, Sensitivity, Summary
 
-FORMAT = netcdf.Format("audit", version=1, sealed_since=1)
+FORMAT = netcdf.Format("audit", version=2, sealed_since=1)
 
 
 class Stored(NamedTuple):
     draws: dict[str, np.ndarray]
     coefficients: dict[str, np.ndarray]
     summary: Summary
-    sensitivity: Sensitivity
+    sensitivity: Sensitivity | None
 
 
 def labelled(
-    draws: Mapping[str, np.ndarray], coefficients: Mapping[str, np.ndarray], levels: list[str]
+    draws: Mapping[str, np.ndarray], coefficients: Mapping[str, np.ndarray], summary: Summary
 ) -> Any:
     """The draws as a tree of labelled arrays, in which the reference has no contrasts."""
+    estimands, levels = summary.estimands, list(summary.groups)
     posterior = {
-        name: values[..., int(ESTIMANDS[name].contrast) :] for name, values in draws.items()
+        name: values[..., int(estimands[name].contrast) :] for name, values in draws.items()
     }
-    dims = {name: ["contrast" if ESTIMANDS[name].contrast else "group"] for name in draws}
+    dims = {name: ["contrast" if estimands[name].contrast else "group"] for name in draws}
     if coefficients:
         posterior["beta"], dims["beta"] = np.stack(list(coefficients.values()), -1), ["covariate"]
     coords = {"group": levels, "contrast": levels[1:], "covariate": list(coefficients)}
@@ -43,9 +44,9 @@ def write(stored: Stored, path: PathLike) -> None:
         "summary": vars(stored.summary)
         | {"impact": [row._asdict() for row in stored.summary.impact]},
         "covariates": list(stored.coefficients),
-        "sensitivity": [table.to_dict("list") for table in stored.sensitivity],
+        "sensitivity": [table.to_dict("list") for table in stored.sensitivity or ()],
     }
-    tree = labelled(stored.draws, stored.coefficients, list(stored.summary.groups))
+    tree = labelled(stored.draws, stored.coefficients, stored.summary)
     netcdf.save(path, FORMAT, tree, plain(record))
 
 
@@ -53,15 +54,14 @@ def read(path: PathLike) -> Stored:
     _, groups, record = netcdf.load(path, FORMAT)
     draws = dict(groups["posterior"])
     beta = np.moveaxis(draws.pop("beta", np.empty(0)), -1, 0)
-    for name, values in draws.items():
-        if ESTIMANDS[name].contrast:
-            draws[name] = np.insert(values, 0, ESTIMANDS[name].unit is Unit.RATIO, axis=-1)
     impact = [Impact(**row) for row in record["summary"]["impact"]]
-    grid, tipping_points = map(pd.DataFrame, record["sensitivity"])
-    figures = dict.fromkeys(("gamma", "sd", "lower", "upper"), float)
-    return Stored(
-        draws,
-        dict(zip(record["covariates"], beta, strict=True)),
-        dataclasses.replace(Summary(**record["summary"]), impact=impact),
-        Sensitivity(grid.astype(figures), tipping_points.astype({"rate": float})),
-    )
+    summary = dataclasses.replace(Summary(**record["summary"]), impact=impact)
+    for name, values in draws.items():
+        if (estimand := summary.estimands[name]).contrast:
+            draws[name] = np.insert(values, 0, estimand.unit is Unit.RATIO, axis=-1)
+    sensitivity = None
+    if record["sensitivity"]:
+        grid, tipping_points = map(pd.DataFrame, record["sensitivity"])
+        figures = dict.fromkeys(("gamma", "sd", "lower", "upper"), float)
+        sensitivity = Sensitivity(grid.astype(figures), tipping_points.astype({"rate": float}))
+    return Stored(draws, dict(zip(record["covariates"], beta, strict=True)), summary, sensitivity)

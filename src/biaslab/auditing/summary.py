@@ -1,9 +1,11 @@
 """What an audit found, as plain data without rows. Sentences, pages and saving read only this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
+
+from biaslab.estimands.comparisons import ESTIMANDS, NUMERIC_ESTIMANDS, Estimand
 
 Estimate: TypeAlias = dict[str, float]  # mean, sd, lower and upper
 Record: TypeAlias = dict[str, Any]  # one object of the JSON
@@ -46,7 +48,8 @@ class Summary:
 
     `correction` is None, "verified", "given" or "guessed", and `errors_seen` are the kinds of label
     error that are known to occur. `withheld` says why there is no finding, if there is none.
-    `technical_warnings` are those of `warnings` that only an analyst can act on.
+    `technical_warnings` are those of `warnings` that only an analyst can act on. The fields from
+    `design` on are as in the JSON, and empty in an audit that did not ask for them.
     """
 
     settings: Record
@@ -72,6 +75,28 @@ class Summary:
     prior_influence: Record | None
     diagnostics: dict[str, Record]
     versions: dict[str, str]
+    is_logarithm: bool = False
+    design: Record | None = None
+    thresholds: list[Record] = field(default_factory=list)
+    by: dict[str, dict[str, Record]] = field(default_factory=dict)
+    reversals: list[Record] = field(default_factory=list)
+    covariate_sets: list[Record] = field(default_factory=list)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.settings.get("family") == "normal"
+
+    @property
+    def is_pooled(self) -> bool:
+        return "pool" in self.settings
+
+    @property
+    def score(self) -> str | None:
+        return self.settings.get("score")
+
+    @property
+    def estimands(self) -> dict[str, Estimand]:
+        return NUMERIC_ESTIMANDS if self.is_numeric else ESTIMANDS
 
     @property
     def reference(self) -> str:

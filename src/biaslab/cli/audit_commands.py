@@ -6,14 +6,57 @@ from typing import Any
 import click
 
 import biaslab
-from biaslab._core.errors import InputError
-from biaslab.io.files import HTML, NETCDF
+from biaslab._core.errors import InputError, printable
+from biaslab.io.files import HTML, NETCDF, replacing
 
 from . import options
-from .base import check_output, cli, exit_unless, save, show
+from .base import PICTURES, check_output, cli, exit_unless, save, save_plot, show
 from .options import given
 
+CSV = (".csv",)
 PAGE_WORDING = ("title", "outcome_name", "prediction_name", "group_names")
+
+question = options.together(
+    click.argument("table", metavar="FILE"),
+    click.option("--outcome", required=True, metavar="COL", help="Or a condition: 'score >= 5'."),
+    click.option("--positive", metavar="LEVEL[,LEVEL]", help="Needed unless the outcome is 0/1."),
+    click.option("--negative", metavar="LEVEL[,LEVEL]", help="Needed if several levels are left."),
+    click.option(
+        "--group", required=True, metavar="COL[,COL]", help="Or a condition: 'age <= 25'."
+    ),
+    click.option("--reference", metavar="LEVEL", help="By default the largest known group."),
+    click.option("--covariates", metavar="FORMULA", help="What to control for: 'age + C(region)'."),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="CONDITION",
+        help="Chooses rows; if repeated, all must hold.",
+    ),
+    click.option("--link", type=click.Choice(["probit", "logit"]), help="[default: probit]"),
+    click.option("--verified", metavar="COL", help="True labels, for some rows."),
+    click.option(
+        "--verified-positive", metavar="LEVEL[,LEVEL]", help="If coded unlike the outcome."
+    ),
+    click.option(
+        "--missing",
+        multiple=True,
+        metavar="[COL=]TOKEN,...",
+        help="Replaces ?, NA, null and the like; q=9 adds a code for one column. Repeatable.",
+    ),
+    click.option("--score", metavar="COL", help="A classifier's continuous score."),
+    options.sheet,
+    options.prob,
+)
+
+
+def _typed(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The question's options as the library takes them."""
+    from biaslab.auditing.data.missing import split_tokens
+
+    tokens = [token for text in arguments["missing"] for token in split_tokens(text)]
+    conditions = [text for text in arguments["where"] if text.strip()]
+    where = " and ".join(f"({text})" if len(conditions) > 1 else text for text in conditions)
+    return given(arguments | {"missing": tokens or None, "where": where or None})
 
 
 @cli.command()
@@ -31,19 +74,26 @@ def demo(report: str | None, seed: int | None, as_json: bool) -> None:
 
 
 @cli.command()
-@click.argument("table", metavar="FILE")
-@click.option("--outcome", required=True, metavar="COL", help="Or a condition: 'score >= 5'.")
-@click.option("--positive", metavar="LEVEL[,LEVEL]", help="Needed unless the outcome is 0/1.")
-@click.option("--negative", metavar="LEVEL[,LEVEL]", help="Needed if several levels are left.")
-@click.option("--group", required=True, metavar="COL[,COL]", help="Or a condition: 'age <= 25'.")
-@click.option("--reference", metavar="LEVEL", help="By default the largest known group.")
-@click.option("--covariates", metavar="FORMULA", help="What to control for: 'age + C(region)'.")
-@click.option(
-    "--where", multiple=True, metavar="CONDITION", help="Chooses rows; if repeated, all must hold."
-)
+@question
 @click.option("--counts", metavar="COL", help="How many people each row stands for.")
 @click.option("--trials", metavar="COL", help="The outcome counts successes out of these.")
-@click.option("--link", type=click.Choice(["probit", "logit"]), help="[default: probit]")
+@click.option("--weights", metavar="COL", help="Survey weights.")
+@click.option("--strata", metavar="COL", help="A survey's strata.")
+@click.option("--clusters", metavar="COL", help="What rows share: a person, judge or household.")
+@click.option(
+    "--family",
+    type=click.Choice(["binary", "normal"]),
+    help="normal is for a number, such as 'np.log(wage)'.",
+)
+@click.option("--limit", type=float, help="The numeric gap that would matter.  [default: 0.05]")
+@click.option("--pool", is_flag=True, help="Let small groups borrow strength from each other.")
+@click.option("--by", metavar="COL", help="Also give the gap within each of its levels.")
+@click.option(
+    "--compare",
+    multiple=True,
+    metavar="FORMULA",
+    help="Other covariates to show beside; repeatable.",
+)
 @click.option(
     "--favourable",
     type=click.Choice(["positive", "negative"]),
@@ -52,8 +102,6 @@ def demo(report: str | None, seed: int | None, as_json: bool) -> None:
 @click.option("--prediction", metavar="COL", help="A classifier's predictions, or a condition.")
 @click.option("--prediction-positive", metavar="LEVEL[,LEVEL]", help="Its positive levels.")
 @click.option("--prediction-negative", metavar="LEVEL[,LEVEL]", help="Its negative levels.")
-@click.option("--verified", metavar="COL", help="True labels, for some rows.")
-@click.option("--verified-positive", metavar="LEVEL[,LEVEL]", help="If coded unlike the outcome.")
 @click.option("--verified-by", metavar="COL[,COL]", help="What decided which rows were verified.")
 @click.option("--constant-rates", is_flag=True, help="Error rates do not vary with covariates.")
 @options.together(
@@ -69,14 +117,9 @@ def demo(report: str | None, seed: int | None, as_json: bool) -> None:
     type=click.Choice(["symmetric", "separate"]),
     help="Estimate error rates from the labels alone.",
 )
-@click.option(
-    "--missing",
-    multiple=True,
-    metavar="[COL=]TOKEN,...",
-    help="Replaces ?, NA, null and the like; q=9 adds a code for one column. Repeatable.",
-)
 @click.option("--sensitivity", is_flag=True, help="Find the error rates that change the finding.")
 @click.option("--report", metavar="FILE.html", help="Write a page for non-specialists.")
+@click.option("--plot", metavar="FILE", help="With --score, plot the gaps at each threshold.")
 @click.option("--title", help="The page's title.")
 @click.option("--outcome-name", metavar="TEXT", help="For the page, such as 'being hired'.")
 @click.option("--prediction-name", metavar="TEXT", help="For the page, such as 'the risk score'.")
@@ -85,10 +128,11 @@ def demo(report: str | None, seed: int | None, as_json: bool) -> None:
 )
 @click.option("--detail", is_flag=True, help="Print every quantity and the four-fifths tables.")
 @click.option("-o", "--output", metavar="AUDIT.nc", help="Save the audit, without its rows.")
-@options.together(options.sheet, options.prob, options.effort, options.seed, options.as_json)
+@options.together(options.effort, options.seed, options.as_json)
 def audit(
     report: str | None,
     output: str | None,
+    plot: str | None,
     sensitivity: bool,
     detail: bool,
     as_json: bool,
@@ -102,15 +146,41 @@ def audit(
     check_output(output, NETCDF, arguments["table"])
     if report and output and os.path.realpath(report) == os.path.realpath(output):
         raise InputError("--report and --output need two different files.")
-    from biaslab.auditing.data.missing import split_tokens
+    check_output(plot, PICTURES, arguments["table"])
+    from biaslab.auditing.result import NO_SCORE, NO_SENSITIVITY
 
-    tokens = [token for text in arguments["missing"] for token in split_tokens(text)]
-    conditions = [text for text in arguments["where"] if text.strip()]
-    where = " and ".join(f"({text})" if len(conditions) > 1 else text for text in conditions)
-    result = biaslab.audit(**given(arguments | {"missing": tokens or None, "where": where or None}))
+    if plot and not arguments["score"]:
+        raise InputError(NO_SCORE)
+    if sensitivity and (arguments["pool"] or arguments["family"] == "normal"):
+        raise InputError(NO_SENSITIVITY)
+    result = biaslab.audit(**_typed(arguments | {"compare": list(arguments["compare"]) or None}))
     summary = result.to_dict(sensitivity)
     save(result, output, summary["warnings"])
     if report is not None:
         result.report(report, **wording)
     show(summary, as_json, lambda _: click.echo(result.to_text(detail, sensitivity)))
+    save_plot(plot, result.plot_thresholds)
     exit_unless(not result.withheld)
+
+
+@cli.command("choose-rows")
+@question
+@click.option("--budget", type=int, required=True, help="How many more rows can be verified.")
+@click.option("-o", "--output", metavar="ROWS.csv", help="Write the chosen rows' numbers here.")
+@options.together(options.seed, options.as_json)
+def choose_rows(output: str | None, as_json: bool, **arguments: Any) -> None:
+    """Choose the rows whose true labels would narrow the gap's interval most."""
+    check_output(output, CSV, arguments["table"])
+    plan = biaslab.plan_verification(**_typed(arguments))
+    rows = zip(plan.index, plan.row_numbers, strict=True)
+    listed = "".join(["index,row_number\n", *(f"{place},{number}\n" for place, number in rows)])
+    if output is not None:
+        with replacing(output, CSV) as temporary:
+            temporary.write_text(listed)
+
+    def display(_: object) -> None:
+        if output is None:
+            click.echo(listed, nl=False)
+        click.echo(printable(f"{plan.message} Seed {plan.seed}."), err=output is None)
+
+    show(plan.to_dict(), as_json, display)

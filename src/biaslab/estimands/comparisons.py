@@ -9,6 +9,10 @@ class Unit(Enum):
     POINTS = "a difference of shares"
     RATIO = "a ratio"
     SCORE = "the regression's own scale"
+    AREA = "an area under a curve, from 0 to 1"
+    AMOUNT = "the units of a numeric outcome"
+    DIFFERENCE = "a difference in those units"
+    PERCENT = "a difference in percent"
 
 
 class Estimand(NamedTuple):
@@ -48,12 +52,24 @@ TPR = Estimand("tpr", "true-positive rate", Unit.SHARE)
 FPR = Estimand("fpr", "false-positive rate", Unit.SHARE)
 PRECISION = Estimand("precision", "precision", Unit.SHARE)
 MEASURES = (SELECTION_RATE, TPR, FPR, PRECISION)
+AUC = Estimand("auc", "AUC", Unit.AREA)
+AUC_GAP = Estimand("auc_gap", "AUC gap", Unit.SCORE, contrast=True)
+
+AVERAGE = Estimand("average", "average", Unit.AMOUNT)
+RAW_GAP = Estimand(GAP.name, "raw gap", Unit.DIFFERENCE, contrast=True)
+GAP_PERCENT = Estimand("gap_percent", "raw gap in percent", Unit.PERCENT, contrast=True)
+EXPLAINED = Estimand(FROM_COVARIATES.name, "explained gap", Unit.DIFFERENCE, contrast=True)
+UNEXPLAINED = Estimand(GAMMA.name, "unexplained gap", Unit.DIFFERENCE, contrast=True)
+GAMMA_PERCENT = Estimand("gamma_percent", "unexplained gap in percent", Unit.PERCENT, contrast=True)
+RESIDUAL_SD = Estimand("residual_sd", "sd of what is unexplained", Unit.AMOUNT)
 
 _CORRECTED = (
     GAMMA,
     ODDS_RATIO,
     EFFECT,
     *(m for measure in MEASURES for m in (measure, measure.gap)),
+    AUC,
+    AUC_GAP,
 )
 ESTIMANDS = {
     estimand.name: estimand
@@ -64,3 +80,14 @@ ESTIMANDS = {
         SCEPTICAL_GAMMA,
     )
 }
+
+# For a numeric outcome, gamma is both the effect and the direct part of the gap.
+SAME_AS_UNEXPLAINED = tuple(UNEXPLAINED._replace(name=other.name) for other in (EFFECT, DIRECT))
+NUMERIC_ESTIMANDS = {
+    estimand.name: estimand
+    for estimand in (
+        *(AVERAGE, RAW_GAP, GAP_PERCENT, EXPLAINED, UNEXPLAINED, GAMMA_PERCENT, RESIDUAL_SD),
+        *SAME_AS_UNEXPLAINED,
+    )
+}
+BY_FAMILY = {"binary": ESTIMANDS, "normal": NUMERIC_ESTIMANDS}

@@ -20,7 +20,8 @@ FEWEST_TO_SEPARATE = 10  # a smaller group can lie apart from the rest by chance
 class Design(NamedTuple):
     """`X` holds the formula's columns, standardised, and `terms` gives each one's term.
 
-    The model is fitted to `regressors`, whose coefficients times `to_units` are the columns' own.
+    The model is fitted to `regressors`, whose coefficients times `to_standardised` are those of
+    `X`, and divided by `spreads` the columns' own.
     `far_out` describes the farthest value, if it is far enough to make a wall in the posterior.
     """
 
@@ -28,7 +29,8 @@ class Design(NamedTuple):
     names: np.ndarray
     terms: np.ndarray
     regressors: np.ndarray
-    to_units: np.ndarray
+    to_standardised: np.ndarray
+    spreads: np.ndarray
     far_out: str | None
     warnings: list[str]
 
@@ -65,12 +67,12 @@ def build_design(matrix: Matrix, weights: np.ndarray) -> Design:
         if at in quarters
     }
     scaled, mixing = regressors(X, weights, standardised)
-    to_units = mixing.T / (span * spread)[kept]
+    spreads = (span * spread)[kept]
     far_out = None
     if max(scaled.max(initial=0), -scaled.min(initial=0)) > WALL:
         row, at = divmod(int(abs(scaled).argmax()), scaled.shape[1])
         far_out = f"{names[kept][at].item()!r} in row {matrix.row_numbers[row]}"
-    return Design(X, names[kept], terms[kept], scaled, to_units, far_out, warnings)
+    return Design(X, names[kept], terms[kept], scaled, mixing.T, spreads, far_out, warnings)
 
 
 def _require_within_reach(matrix: Matrix, at: int, low: float, high: float) -> None:
@@ -99,6 +101,8 @@ def require_overlap(
     design: Design, group: np.ndarray, levels: list[str], weights: np.ndarray
 ) -> None:
     """Refuse covariates that determine the group, as nobody would be left to compare with."""
+    if not len(design.names):
+        return
     members = indicators(group, levels).astype(float)
     people = np.bincount(group, weights)
     columns = np.column_stack([design.X - design.X.mean(0), members - members.mean(0)])
@@ -117,6 +121,15 @@ def require_overlap(
         raise InputError(
             f"The covariates {listing(culprits)} determine the group, so no comparable people "
             "are left to show its effect. Leave them out."
+        )
+
+
+def require_unexplained_variation(design: Design, outcome: np.ndarray) -> None:
+    columns = np.column_stack([design.X - design.X.mean(0), outcome - outcome.mean()])
+    if not _independent(columns.T @ columns)[-1]:
+        raise InputError(
+            "The covariates give the outcome exactly, which leaves nothing for the group to "
+            "explain. The outcome may be computed from them; leave those out."
         )
 
 

@@ -1,4 +1,4 @@
-"""The decision, tallied by each grouping alone and by their intersections."""
+"""The decision, by each grouping alone and by their intersections."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,31 +8,43 @@ import pandas as pd
 
 from .groups import JOINER
 from .missing import UNKNOWN_GROUP
+from .sheet import Sheet
+from .survey import SamplingFrame, Survey
+
+
+class Attribute(NamedTuple):
+    """`group` indexes `levels`, of which the unknown comes last."""
+
+    name: str
+    levels: list[str]
+    group: np.ndarray
 
 
 class Decisions(NamedTuple):
-    """People and positive decisions at each level of an attribute, the unknown last."""
+    """All who were decided on, of a known group or not, in rows that had one decision each."""
 
-    attribute: str
-    levels: list[str]
-    people: np.ndarray
-    positives: np.ndarray
+    attributes: list[Attribute]
+    positive: np.ndarray
+    survey: Survey
 
 
-def tally_decisions(
+def decisions_of(
     parts: Mapping[str, pd.Categorical],
     membership: pd.Categorical,
+    sheet: Sheet,
+    frame: SamplingFrame,
     people: np.ndarray,
     positives: np.ndarray,
-) -> list[Decisions]:
+) -> Decisions:
     """`people` and `positives` are by row. Somebody of unknown race still counts by sex."""
-    tallies = []
-    for attribute, groups in {**parts, JOINER.join(parts): membership}.items():
+    decided = people > 0
+    counts = np.column_stack([people - positives, positives])[decided]
+    rows, positive = np.nonzero(counts)
+    survey = frame.survey(sheet.take(decided).columns, people[decided])
+    attributes = []
+    for name, groups in {**parts, JOINER.join(parts): membership}.items():
         levels = np.array([*groups.categories, UNKNOWN_GROUP], object)
-        codes = groups.codes.astype(int) % len(levels)
-        sizes, hits = (np.bincount(codes, weights, len(levels)) for weights in (people, positives))
-        present = sizes > 0
-        tallies.append(
-            Decisions(attribute, levels[present].tolist(), sizes[present], hits[present])
-        )
-    return tallies
+        codes = groups.codes[decided][rows].astype(int) % len(levels)
+        present = np.bincount(codes, minlength=len(levels)) > 0
+        attributes.append(Attribute(name, levels[present].tolist(), (present.cumsum() - 1)[codes]))
+    return Decisions(attributes, positive == 1, survey.take(rows, counts[rows, positive]))

@@ -89,6 +89,12 @@ class Expression:
             return cls(f"`{name}`", table)
         return cls(text, table)
 
+    @classmethod
+    def column_or_number(cls, text: str, table: Table) -> "Expression":
+        name = text.strip("` ")
+        is_name = table.has(name) or not re.search(r"[-+*/(]", text)
+        return cls(f"`{name}`" if is_name else text, table)
+
     def _as_python(self, match: re.Match[str]) -> str:
         token = match.group()
         if token.startswith("`"):

@@ -28,7 +28,10 @@ MOST_COLUMNS = 500
 
 
 class Matrix(NamedTuple):
-    """`names` and `terms` describe the columns of `X`. `absent_terms` have none: one level."""
+    """`names` and `terms` describe the columns of `X`. `absent_terms` have none: one level.
+
+    `sections` are the columns that enter as levels, in any of which a gap might differ.
+    """
 
     X: np.ndarray
     names: np.ndarray
@@ -36,6 +39,7 @@ class Matrix(NamedTuple):
     row_numbers: np.ndarray
     absent_terms: list[str]
     warnings: list[str]
+    sections: dict[str, pd.Categorical]
 
 
 class Covariates:
@@ -79,6 +83,15 @@ class Covariates:
         return [name for factor in self.factors.values() for name in factor.columns]
 
     @property
+    def columns_by_term(self) -> dict[str, list[str]]:
+        return {
+            str(term): [
+                name for factor in _factors(term) for name in self.factors[factor.expr].columns
+            ]
+            for term in self.terms
+        }
+
+    @property
     def required_columns(self) -> list[str]:
         return [name for factor in self.factors.values() for name in factor.required_columns]
 
@@ -99,7 +112,7 @@ class Covariates:
         row_numbers, warnings = next(iter(columns.values())).row_numbers, list[str]()
         if not self.terms:
             none = np.array([], str)
-            return Matrix(np.empty((len(counts), 0)), none, none, row_numbers, [], [])
+            return Matrix(np.empty((len(counts), 0)), none, none, row_numbers, [], [], {})
         values: dict[str, Any] = {}
         for text, factor in self.factors.items():
             if factor.bare:
@@ -120,7 +133,18 @@ class Covariates:
                 f"The covariate {names[at].item()!r} is {X[row, at]} in row {row_numbers[row]}."
             )
         absent = [str(part.term) for part in structure if not part.columns]
-        return Matrix(X, names, terms, row_numbers, absent, warnings)
+        return Matrix(X, names, terms, row_numbers, absent, warnings, dict(self._sections(values)))
+
+    def _sections(self, values: Mapping[str, Any]) -> Iterator[tuple[str, pd.Categorical]]:
+        for text, factor in self.factors.items():
+            value = values[text]
+            if isinstance(value, Levels) and len(factor.columns) == 1:
+                if factor.bare or text.partition("(")[0] in LEVEL_MAKERS:
+                    yield factor.columns[0], value.values
+            elif (
+                factor.bare and np.isin(value[:1000], (0, 1)).all() and np.isin(value, (0, 1)).all()
+            ):
+                yield factor.bare, pd.Categorical.from_codes(value.astype(int), ["0", "1"])
 
     def _expanded(self, values: Mapping[str, Any], rows: int) -> tuple[np.ndarray, list[Any]]:
         """formulaic codes the levels and multiplies the factors out, but computes none of them."""

@@ -13,7 +13,7 @@ from .evaluation import Evaluation
 from .expressions import Expression
 from .sheet import Sheet
 
-MOST_GROUPS = 200
+MOST_GROUPS, MOST_POOLED_GROUPS, MOST_POOLED_LEVELS = 200, 1000, 300
 JOINER = " & "
 
 
@@ -29,7 +29,7 @@ def part_levels(part: Expression, sheet: Sheet) -> pd.Categorical:
     return pd.Categorical.from_codes(answers.to_numpy(int, na_value=-1), ["False", "True"])
 
 
-def intersected(parts: Sequence[pd.Categorical]) -> pd.Categorical:
+def intersected(parts: Sequence[pd.Categorical], pooled: bool = False) -> pd.Categorical:
     """Each row's group, missing where any part of it is."""
     codes, names = np.zeros(len(parts[0]), int), [""]
     for part in parts:
@@ -38,10 +38,11 @@ def intersected(parts: Sequence[pd.Categorical]) -> pd.Categorical:
             codes[known] * len(levels) + part.codes[known], sort=True
         )
         codes[~known] = -1
-        if len(pairs) > MOST_GROUPS:
+        if len(pairs) > (MOST_POOLED_GROUPS if pooled else MOST_GROUPS):
             raise InputError(
-                f"The grouping makes {len(pairs):,} groups; the limit is {MOST_GROUPS}. For a "
-                "numeric column, give a condition such as 'age <= 25'."
+                f"The grouping makes {len(pairs):,} groups; the limit is {MOST_GROUPS}, or "
+                f"{MOST_POOLED_GROUPS:,} with --pool. For a numeric column, give a condition "
+                "such as 'age <= 25'."
             )
         names = [
             f"{names[a]}{JOINER}{levels[b]}"
@@ -50,6 +51,22 @@ def intersected(parts: Sequence[pd.Categorical]) -> pd.Categorical:
     if len(set(names)) < len(names):
         raise InputError(f"Levels that hold {JOINER!r} make two of these groups read alike.")
     return pd.Categorical.from_codes(codes, [name.removeprefix(JOINER) for name in names])
+
+
+def levels_by_group(
+    parts: Sequence[pd.Categorical], group: np.ndarray
+) -> tuple[tuple[int, ...], ...]:
+    """Each group's level in each part, for pooling. A part with one level tells nothing apart."""
+    _, first = np.unique(group, return_index=True)
+    if len(first) < 3:
+        raise InputError("pool needs three groups or more, to learn how much groups differ.")
+    varying = [codes for part in parts if np.ptp(codes := part.codes[first])]
+    if len(varying) > 1 and (count := sum(len(set(c)) for c in varying)) > MOST_POOLED_LEVELS:
+        raise InputError(
+            f"The grouping's columns have {count} levels in all; the limit for pool is "
+            f"{MOST_POOLED_LEVELS}. Merge rare levels, or use one column."
+        )
+    return tuple(zip(*(codes.tolist() for codes in varying), strict=True))
 
 
 def by_its_label(reference: Any, parts: Sequence[Expression], sheet: Sheet) -> Any:

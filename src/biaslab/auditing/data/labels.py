@@ -95,6 +95,8 @@ class ColumnLabel:
             raise InputError(
                 f"Column {name!r} has {len(people):,} different values, too many for a yes-or-no "
                 f'label; the limit is {MOST_LEVELS}. Give a condition, such as "{example}".'
+                + " To compare the amounts themselves, add --family normal."
+                * (self.column.is_numeric and self.options[0] == "--positive")
             )
         negative = self._spelled(self.negative or [])
         positive = self.positive_levels(people, negative)

@@ -2,9 +2,10 @@
 
 import functools
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,29 @@ from biaslab.io.tables.column import Column
 from biaslab.io.tables.sources import open_table
 from biaslab.io.tables.table import Table
 
+from .combinations import require_compatible
 from .expressions import Expression, possible_names
 from .formula import Covariates
 
 MOST_CELLS_TO_SEARCH = 10**6
 
 
+class DesignColumns(NamedTuple):
+    weights: str | None
+    strata: str | None
+    clusters: str | None
+
+    @property
+    def given(self) -> list[str]:
+        return list(filter(None, self))
+
+
 @dataclass(frozen=True)
 class Question:
-    """`size` is the column of `counts` or `trials`, which says how many people a row is."""
+    """`size` is the column of `counts` or `trials`, which says how many people a row is.
+
+    `alternatives` are the sets of covariates to compare with `covariates`, by their text.
+    """
 
     table: Table
     outcome: Expression
@@ -33,13 +48,20 @@ class Question:
     verified: str | None
     verified_by: list[str]
     size: str | None
+    design: DesignColumns
+    by: Expression | None
+    score: Expression | None
+    alternatives: dict[str, Covariates]
 
     @classmethod
     def parsed(cls, source: Any, request: Request) -> "Question":
-        _require_compatible(request)
+        require_compatible(request)
         size = request.counts or request.trials
         texts = [request.outcome, *np.atleast_1d(request.group), request.prediction]
-        texts += [request.verified, size, request.covariates]
+        texts += [request.verified, size, request.covariates, request.by, request.score]
+        design = DesignColumns(request.weights, request.strata, request.clusters)
+        compared = [] if request.compare is None else np.atleast_1d(request.compare).tolist()
+        texts += [*design, *compared]
         hints = [name for text in texts if text for name in possible_names(str(text))]
         table = open_table(source, list(dict.fromkeys(hints)), request.sheet)
 
@@ -51,7 +73,9 @@ class Question:
 
         question = cls(
             table,
-            label(request.outcome, request.positive, request.negative, request.trials),
+            Expression.column_or_number(str(request.outcome), table)
+            if request.is_numeric
+            else label(request.outcome, request.positive, request.negative, request.trials),
             _group_parts(request.group, table),
             Covariates(request.covariates, table),
             Expression(request.where, table) if request.where else None,
@@ -61,7 +85,12 @@ class Question:
             request.verified,
             _column_names(request.verified_by, table),
             size,
+            design,
+            Expression.column_or_condition(request.by, table) if request.by else None,
+            Expression.column_or_number(request.score, table) if request.score else None,
+            {str(text).strip() or "1": Covariates(str(text), table) for text in compared},
         )
+        question._require_no_interaction_with_the_group()
         question._require_distinct_roles("trials" if request.trials else "counts")
         return question
 
@@ -77,32 +106,51 @@ class Question:
     @property
     def answers(self) -> list[Expression]:
         """The columns and conditions that every analysed row needs an answer to."""
-        return [self.outcome, *self.group, *filter(None, [self.prediction])]
+        return [self.outcome, *self.group, *filter(None, [self.prediction, self.by, self.score])]
+
+    @property
+    def formulas(self) -> list[Covariates]:
+        return [self.covariates, *self.alternatives.values()]
 
     @property
     def columns(self) -> list[str]:
         expressions = [
             *self.answers,
-            *self.covariates.factors.values(),
+            *(factor for formula in self.formulas for factor in formula.factors.values()),
             *filter(None, [self.where]),
         ]
         named = [name for expression in expressions for name in expression.columns]
-        return list(
-            dict.fromkeys([*named, *self.verified_by, *filter(None, [self.verified, self.size])])
-        )
+        named += [*self.verified_by, *self.design.given, *filter(None, [self.verified, self.size])]
+        return list(dict.fromkeys(named))
+
+    def _places(self, names: list[str]) -> set[int]:
+        return {self.table.positions(name)[0] for name in names}
+
+    def _require_no_interaction_with_the_group(self) -> None:
+        grouping = self._places([part.bare for part in self.group if part.bare])
+        for formula in self.formulas:
+            for term, columns in formula.columns_by_term.items():
+                others = [name for name in columns if not self._places([name]) & grouping]
+                if 0 < len(others) < len(columns):
+                    raise InputError(
+                        f"The term {term!r} lets the gap vary with {others[0]!r}, and then no one "
+                        f"gamma describes it. Leave the group out of the covariates, and use --by "
+                        f"{shlex.quote(others[0])} for the gap within each level. For a quantity, "
+                        "--by takes a condition."
+                    )
 
     def _require_distinct_roles(self, size_role: str) -> None:
-        def places(names: list[str]) -> set[int]:
-            return {self.table.positions(name)[0] for name in names}
-
+        places = self._places
         taken = {
             "the group": places([name for part in self.group for name in part.columns]),
-            "a covariate": places(self.covariates.columns),
+            "a covariate": places([name for formula in self.formulas for name in formula.columns]),
         }
         if self.verified and places([self.verified]) <= places(self.verified_by):
             raise InputError(
                 "verified_by names what decided the choice of rows, not the true label."
             )
+        if self.by and places(self.by.columns) <= places([p.bare for p in self.group if p.bare]):
+            raise InputError(f"Column {self.by.columns[0]!r} cannot be both by and the group.")
         for role, names in (
             (size_role, [self.size] if self.size else []),
             ("verified", [self.verified] if self.verified else []),
@@ -112,6 +160,15 @@ class Question:
                 if names and places(names) <= positions:
                     raise InputError(f"Column {names[0]!r} cannot be both the {role} and {other}.")
             taken[f"the {role}"] = places(names)
+        others = {"by": self.by and self.by.bare, "score": self.score and self.score.bare}
+        for option, name in (others | self.design._asdict()).items():
+            for role in (size_role, "outcome"):
+                if (
+                    name
+                    and places([name]) == taken[f"the {role}"]
+                    and (self.outcome.bare or role != "outcome")
+                ):
+                    raise InputError(f"Column {name!r} cannot be both {option} and the {role}.")
 
 
 def _group_parts(given: str | Sequence[str], table: Table) -> list[Expression]:
@@ -131,21 +188,3 @@ def _column_names(given: str | Sequence[str] | None, table: Table) -> list[str]:
     if isinstance(given, str):
         given = [given] if table.has(given) else re.split(r"[,+]", given)
     return [table.names[table.positions(str(name).strip("` "))[0]] for name in given or ()]
-
-
-def _require_compatible(request: Request) -> None:
-    for option in ("counts", "positive", "negative", "verified"):
-        if request.trials and getattr(request, option) is not None:
-            raise InputError(f"With trials, the outcome counts successes, so leave out {option}.")
-    for option in (
-        "prediction_positive",
-        "prediction_negative",
-        "verified_positive",
-        "verified_by",
-    ):
-        needed = option.partition("_")[0]
-        if getattr(request, option) is not None and not getattr(request, needed):
-            raise InputError(f"{option} needs the column that it is about ({needed}).")
-    for option in ("covariates", "where"):
-        if not isinstance(getattr(request, option), str | None):
-            raise InputError(f"Give {option} as one string, such as 'age + sex' or 'age > 25'.")

@@ -15,6 +15,7 @@ from .comparisons import numbers_of
 from .evaluation import Evaluation
 from .missing import missing_tokens
 from .question import Question
+from .survey import SamplingFrame, person_weights
 
 MOST_PEOPLE = 10**11
 
@@ -53,8 +54,8 @@ class Sheet(NamedTuple):
         return next(iter(self.columns.values())).row_numbers
 
 
-def chosen_rows(question: Question, request: Request) -> tuple[Sheet, list[str]]:
-    """The sheet, and a warning for each kind of row that was left out as not being people."""
+def chosen_rows(question: Question, request: Request) -> tuple[Sheet, SamplingFrame, list[str]]:
+    """With a warning for each kind of row that was left out as not being people."""
     table = question.table
     columns = table.read(question.columns, missing_tokens(request.missing, table))
     used = list({column.name: column for column in columns.values()}.values())
@@ -70,9 +71,18 @@ def chosen_rows(question: Question, request: Request) -> tuple[Sheet, list[str]]
         notes = listing([note[:60] for note in table.footnotes], 3)
         warnings.append(f"Left out below the table, as notes or totals: {notes}.")
     sheet = whole.take(~np.any([whole.undecided, *(stray.rows for stray in found)], axis=0))
+    if question.size:
+        sheet = _with_counts(sheet, question, are_trials=bool(request.trials))
+    frame = SamplingFrame.of(question.design, sheet.columns, sheet.counts)
+    if weights := question.design.weights:
+        if (weightless := person_weights(sheet.columns[weights]) == 0).all():
+            raise InputError(f"No rows are left to analyse: every weight in {weights!r} is 0.")
+        if weightless.any():
+            rows = strays.rows_named(sheet.row_numbers[weightless])
+            warnings.append(f"Left out {rows}, for having a weight of 0.")
+        sheet = sheet.take(~weightless)
     if not question.size:
-        return _where(question, sheet), warnings
-    sheet = _with_counts(sheet, question, are_trials=bool(request.trials))
+        return _where(question, sheet), frame, warnings
     sheet, of_totals = _where_without_totals(question, sheet)
     uncounted = sheet.row_numbers[sheet.columns[question.size].missing]
     if len(uncounted):
@@ -80,7 +90,7 @@ def chosen_rows(question: Question, request: Request) -> tuple[Sheet, list[str]]
             f"Left out {strays.rows_named(uncounted)}, for want of a count. That may be any number "
             "of people, and it distorts the rates unless it is few."
         )
-    return sheet, warnings + of_totals
+    return sheet, frame, warnings + of_totals
 
 
 def columns_besides(

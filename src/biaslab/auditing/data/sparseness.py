@@ -74,7 +74,8 @@ class Sparseness(NamedTuple):
             raise InputError(
                 f"{self._described()}, which would inflate every effect. Leave out "
                 f"{self.widest_term!r}, or merge its levels into a few large ones. Matched pairs "
-                "or sets need no term, since each holds the groups equally."
+                "or sets need no term, since each holds the groups equally. Name them in "
+                "--clusters."
             )
 
     def warnings(self) -> Iterator[str]:

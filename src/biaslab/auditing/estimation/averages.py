@@ -6,93 +6,143 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from biaslab._core.types import Array, Values
 from biaslab.estimands import comparisons
-from biaslab.inference.samplers.base import CHAINS
-from biaslab.inference.target import scoring
+from biaslab.inference.target import pointwise, scoring
 from biaslab.inference.target.posterior import ONLY_TABLE, TILE_ROWS
-from biaslab.inference.target.rows import Rows, Tiles
+from biaslab.inference.target.rows import Tiles
+from biaslab.models.process import Process
+from biaslab.models.regression.group_effects import by_row
 from biaslab.models.regression.model import Regression
 
-from .regression import Draws, against_reference
+from .regression import Coefficients, Draws, against_reference, merged_rows
+from .sampling.domain import Domain, on_odds_scale
+from .sampling.linearisation import Coupling
 
 DRAWS_PER_JOB = 40
-POOL_SIZE = 16_381 + TILE_ROWS  # of exponentials; a prime number of offsets
+# Everybody's rate is a smooth function of gamma, so for many groups it is interpolated.
+NODES = chebyshev.chebpts1(32)
+TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, len(NODES) - 1))
 
 
-class Totals(NamedTuple):
-    """Expected numbers of people, as (chains, draws, groups)."""
+class Shares(NamedTuple):
+    """Expected shares of each group's people, as (chains, draws, groups)."""
 
-    people: np.ndarray
     cases: np.ndarray
     false_positives: np.ndarray
     false_negatives: np.ndarray
 
     @property
     def label_errors(self) -> Draws:
-        excess = (self.false_positives - self.false_negatives) / self.people
+        def part(some: np.ndarray, whole: np.ndarray) -> np.ndarray:
+            return np.minimum(some / np.maximum(whole, 1e-300), 1)
+
         return {
-            comparisons.FROM_ERRORS: against_reference(excess),
-            comparisons.TRUE_RATE: self.cases / self.people,
-            comparisons.FALSELY_RECORDED: self.false_positives
-            / np.maximum(self.people - self.cases, 1e-300),
-            comparisons.UNRECORDED: self.false_negatives / np.maximum(self.cases, 1e-300),
+            comparisons.FROM_ERRORS: against_reference(self.false_positives - self.false_negatives),
+            comparisons.TRUE_RATE: self.cases,
+            comparisons.FALSELY_RECORDED: part(self.false_positives, 1 - self.cases),
+            comparisons.UNRECORDED: part(self.false_negatives, self.cases),
         }
 
 
-def bootstrap_weights(counts: Array, exponentials: Array) -> Array:
-    """The Bayesian bootstrap's weight for one person, with its mean and variance for several."""
-    return counts + counts**0.5 * (exponentials - 1)
-
-
 def averages(
-    regression: Regression, rows: Rows, thetas: np.ndarray, seed: int
-) -> tuple[Draws, Totals]:
-    """Each draw reweights the rows, or the intervals would ignore how the people were sampled."""
-    generator, kernel = np.random.default_rng([seed, 1]), _kernel(regression)
-    pool = generator.permutation(-np.log((np.arange(POOL_SIZE) + 0.5) / POOL_SIZE))
-    by_group, everyone_as_member = [], np.zeros(1)
-    for group in range(regression.effects.groups):
-        (members,) = np.nonzero(rows.columns["group"] == group)
-        columns = {"X": rows.columns["X"][members], "row": np.arange(len(members))}
-        tiles = Tiles.of(Rows.of(columns, rows.weights[members]), TILE_ROWS, ["row"])
-        offsets = generator.integers(2**24, size=(len(thetas), 2))
-        points = np.column_stack([offsets, thetas])[None]
-        sums = scoring.score(kernel, tiles, ONLY_TABLE, points, np.append(group, pool))
-        sums = sums.reshape(CHAINS, -1, *kernel.result_shape)
-        by_group.append(sums[..., [0, 1, 2, 3, 3 + group]])
-        everyone_as_member = everyone_as_member + sums[..., 3:]
-    people, raised, lowered, as_reference, cases = np.moveaxis(np.stack(by_group, -1), 2, 0)
-    direct = (cases - as_reference) / people
-    found = {
-        comparisons.EFFECT: against_reference(everyone_as_member) / people.sum(-1, keepdims=True),
-        comparisons.FROM_COVARIATES: against_reference(cases / people) - direct,
-        comparisons.DIRECT: direct,
+    coefficients: Coefficients, X: np.ndarray, domain: Domain, coupling: Coupling | None, seed: int
+) -> tuple[Draws, Shares]:
+    """With the error of having sampled these people, which the coefficients' draws leave out."""
+    (regression, thetas), groups, rows = coefficients, domain.groups, domain.among
+    leading, flat = thetas.shape[:2], thetas.reshape(-1, thetas.shape[-1])
+    columns = {"group": domain.group, "X": X}
+    chosen = columns if rows.all() else {name: values[rows] for name, values in columns.items()}
+    tiles = Tiles.of(merged_rows(chosen, domain.survey.weights[rows]), TILE_ROWS, ["group"])
+    (sums,) = scoring.score(_kernel(regression), tiles, ONLY_TABLE, flat[None], np.zeros(1))
+    total = np.where(domain.total > 0, domain.total, np.nan)
+    shares = (sums[:, : 4 * groups].reshape(-1, 4, groups) / total).clip(0, 1).swapaxes(0, 1)
+    everyone = shares[0]
+    if regression.covariates:
+        gamma, centre = coefficients.gamma.reshape(-1, groups), flat.mean(0, keepdims=True)
+        everyone = _at_each_gamma(sums[:, 4 * groups :] / domain.total.sum(), gamma)
+        generator = np.random.default_rng([seed, 1])
+        found = pointwise.over_rows(
+            _by_row(regression), regression.process, centre, columns, generator
+        )
+        own, as_member = found["own"][0].T, found["as_member"][0]
+        as_member -= np.average(as_member, 0, domain.survey.weights * rows)
+        influences = [*map(domain.influence, own), as_member * rows[:, None] / domain.total.sum()]
+        *errors, at_nodes = domain.errors(influences, coupling, generator, len(flat))
+        shares = on_odds_scale(
+            shares, np.array(errors), np.array([*map(domain.mean, own)])[:, None]
+        )
+        everyone = everyone + _at_each_gamma(at_nodes, gamma.mean(0, keepdims=True))
+
+    cases, as_reference, raised, lowered = shares.reshape(4, *leading, groups)
+    parts = {
+        comparisons.EFFECT: against_reference(everyone.reshape(*leading, groups)).clip(-1, 1),
+        comparisons.FROM_COVARIATES: against_reference(as_reference),
+        comparisons.DIRECT: (cases - as_reference) * (np.arange(groups) > 0),
     }
-    return found, Totals(people, cases, raised, lowered)
+    return parts, Shares(cases, raised, lowered)
+
+
+def _gammas_to_try(regression: Regression, gamma: Array) -> Array:
+    """The reference's comes first."""
+    if not regression.covariates:
+        return gamma[:1]
+    if len(gamma) <= len(NODES):
+        return gamma
+    nodes = gamma.min() + jnp.ptp(gamma) * (NODES.astype(gamma.dtype) + 1) / 2
+    return jnp.concatenate([gamma[:1], nodes])
+
+
+def _at_each_gamma(tried: np.ndarray, gamma: np.ndarray) -> np.ndarray:
+    if gamma.shape[1] <= len(NODES):
+        return tried
+    places = 2 * (gamma - gamma.min(1, keepdims=True)) / np.ptp(gamma, axis=1, keepdims=True) - 1
+    return chebyshev.chebval(places, (TO_SERIES @ tried[:, 1:].T)[..., None], tensor=False)
+
+
+def _predictions(regression: Regression, theta: Values, columns: Values) -> tuple[Array, Array]:
+    """Each row's chances, and its chance of being a case at each gamma that is tried.
+
+    They are those of being a case, a case in the reference, a false positive and a false negative.
+    """
+    group, X, groups = columns["group"], columns["X"], regression.effects.groups
+    baseline, gamma = regression.baseline(theta, X), jnp.pad(theta["gamma"], (1, 0))
+    as_member = regression.family.mean(baseline + _gammas_to_try(regression, gamma)[:, None])
+    cases: Array | int
+    if regression.covariates and groups <= len(NODES):
+        cases = sum(jnp.where(group == at, as_member[at], 0) for at in range(groups))
+    else:
+        cases = regression.family.mean(baseline + by_row(gamma, group))
+    raised, lowered = regression.measurement.row_rates(theta, groups, group, X) or (0.0, 0.0)
+    return jnp.stack([cases, as_member[0], (1 - cases) * raised, cases * lowered]), as_member
+
+
+@functools.lru_cache(maxsize=32)
+def _by_row(regression: Regression) -> pointwise.RowFunction:
+    def by_row(process: Process, theta: Values, columns: Values, key: jax.Array) -> Values:
+        own, as_member = _predictions(regression, theta, columns)
+        return {"own": own.T, "as_member": as_member.T}
+
+    return by_row
 
 
 @functools.lru_cache(maxsize=32)
 def _kernel(regression: Regression) -> scoring.Kernel:
-    """Sums over one group's people: their number, their false positives and false negatives, and
-    the cases that they would have as members of each group."""
+    """The first predictions summed by group, and the second over everybody."""
     groups = regression.effects.groups
 
-    def prepare(point: Array, held: Array) -> tuple[float, tuple[Array, Values, Array, Array]]:
-        theta = regression.process.unpack(point[2:])
-        return 0.0, (point[:2].astype(int), theta, held[0].astype(int), held[1:])
+    def term(theta: Values, columns: Values, weights: Array) -> Array:
+        own, as_member = _predictions(regression, theta, columns)
+        members = (columns["group"][:, None] == jnp.arange(groups)) * weights[:, None]
+        return jnp.concatenate([(own @ members).ravel(), as_member @ weights])
 
-    def term(prepared: tuple[Array, Values, Array, Array], columns: Values, counts: Array) -> Array:
-        ((start, stride), theta, group, pool), X = prepared, columns["X"]
-        # Each draw and tile takes its own stretch of the pool, far cheaper than fresh numbers.
-        offset = (start + stride * columns["row"][0]) % (len(pool) - len(counts))
-        weights = bootstrap_weights(counts, jax.lax.dynamic_slice(pool, (offset,), counts.shape))
-        scores = regression.baseline(theta, X) + regression.effects.by_group(theta)[:, None]
-        as_member, wrong = regression.family.mean(scores) * weights, jnp.zeros(2, X.dtype)
-        if rates := regression.measurement.row_rates(theta, groups, jnp.full(len(X), group), X):
-            cases = as_member[group]
-            wrong = jnp.stack([((weights - cases) * rates[0]).sum(), (cases * rates[1]).sum()])
-        return jnp.concatenate([weights.sum()[None], wrong, as_member.sum(1)])
-
-    return scoring.summing(prepare, term, DRAWS_PER_JOB, (3 + groups,), single=True)
+    tried = min(groups, len(NODES) + 1) if regression.covariates else 1
+    return scoring.summing(
+        lambda theta, _: (0.0, regression.process.unpack(theta)),
+        term,
+        DRAWS_PER_JOB,
+        (4 * groups + tried,),
+        single=True,
+    )

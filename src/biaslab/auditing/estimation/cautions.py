@@ -1,6 +1,7 @@
 """Warnings about the people and the fits."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,17 @@ from biaslab.auditing.data.groups import indicators
 from biaslab.auditing.data.people import People
 from biaslab.auditing.data.separation import separable
 from biaslab.auditing.summary import Record
-from biaslab.estimands.comparisons import GAMMA, RATE, SCEPTICAL_GAMMA
+from biaslab.estimands.comparisons import AUC, GAMMA, RATE, SCEPTICAL_GAMMA
 from biaslab.estimands.summaries import convergence_warnings
 from biaslab.inference.diagnostics import shape
 
 from .estimates import Estimates
 from .noise import OPEN_PRIOR, SCEPTICAL_PRIOR, Noise
+from .regression import Fitted
 from .verification import extrapolations
 
 TINY_GROUP, FEW_VERIFIED, MOST_LISTED = 30, 20, 8
+FEWEST_TO_POOL, FEW_CLUSTERS, MOST_REVERSALS = 3, 5, 3
 SURVEY_WEIGHT = 1000  # people a row, on average, beyond which counts look like something else
 
 
@@ -30,13 +33,18 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
     levels, sizes = np.array(people.levels, object), people.count()
     yield from people.warnings
     if people.loss.total:
-        yield _loss(people, where)
-    if tiny := _fewer_than(TINY_GROUP, people.levels, sizes):
-        yield f"These groups are small, so their estimates are rough: {joined(tiny, MOST_LISTED)}."
+        yield about_the_loss(people, where)
+    if not people.levels_by_group and (tiny := _fewer_than(TINY_GROUP, people.levels, sizes)):
+        can_pool = len(sizes) >= FEWEST_TO_POOL
+        yield (
+            f"These groups are small, so their estimates are rough: {joined(tiny, MOST_LISTED)}."
+            + " Pooling (--pool) would let them borrow strength from the other groups." * can_pool
+        )
+    yield from _about_the_design(people)
     if sizes.sum() > SURVEY_WEIGHT * len(people.counts) > 100 * SURVEY_WEIGHT:
         yield (
             f"The counts make {sizes.sum():,.0f} people. If they are survey weights, not "
-            "frequencies, every interval is far too narrow."
+            "frequencies, every interval is far too narrow: name them in --weights."
         )
     if people.prediction and not (flagged := people.count(people.prediction.values)).all():
         unflagged = listing(levels[flagged == 0])
@@ -55,11 +63,30 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
         yield f"The correction is rough where few labels are verified: {joined(few, MOST_LISTED)}."
 
 
+def _about_the_design(people: People) -> Iterator[str]:
+    survey = people.survey
+    if lonely := int((survey.units[np.unique(survey.stratum)] == 1).sum()):
+        subject = "A stratum has" if lonely == 1 else f"{lonely:,} strata have"
+        yield (
+            f"{subject} only one sampled unit, which is compared with the overall mean instead. "
+            "That errs towards wider intervals."
+        )
+    clusters = survey.clusters_in(people.group, len(people.levels))
+    clusters = np.where(
+        (clusters < people.count()) & (not people.levels_by_group), clusters, np.inf
+    )
+    if few := _fewer_than(FEW_CLUSTERS, people.levels, clusters):
+        yield (
+            "These groups lie in very few clusters, so their intervals are wide and rough: "
+            f"{joined(few, MOST_LISTED)}."
+        )
+
+
 def _part(share: float) -> str:
     return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 
-def _loss(people: People, where: str | None) -> str:
+def about_the_loss(people: People, where: str | None) -> str:
     loss, kept = people.loss, dict(zip(people.levels, people.count(), strict=True))
     groups = [
         f"{level} {lost:,} ({_part(lost / (lost + kept[level]))})"
@@ -79,15 +106,34 @@ def _loss(people: People, where: str | None) -> str:
     )
 
 
+def about_reversals(reversals: Sequence[Record], people: People) -> Iterator[str]:
+    def size(gap: float) -> str:
+        return f"{gap:+,.4g}" if people.amount else f"{100 * gap:+.1f} points"
+
+    for found in reversals[:MOST_REVERSALS]:
+        column, higher, lower = found["column"], found["higher"], found["lower"]
+        advice = f" Add --by {shlex.quote(column)} for the gap within each level."
+        yield (
+            f"The recorded gap for {found['group']} reverses between levels of {column}: about "
+            f"{size(higher['gap'])} in {higher['level']}, and {size(lower['gap'])} in "
+            f"{lower['level']}. The overall figure averages the two away."
+            + advice
+            * (not people.by or people.by.title != column)
+        )
+
+
+def unconverged(fits: Iterable[Fitted]) -> Iterator[str]:
+    for fit in fits:
+        if not fit.sample.converged:
+            yield from convergence_warnings(fit.sample, fit.posterior.model.free_names)
+
+
 def for_the_analyst(
     people: People,
     estimates: Estimates,
     check: pd.DataFrame,
     influence: Record | None,
 ) -> Iterator[str]:
-    for fit in estimates.fits.values():
-        if not fit.sample.converged:
-            yield from convergence_warnings(fit.sample, fit.posterior.model.free_names)
     yield from people.design.warnings
     yield from people.sparseness.warnings()
     if separated := people.sparseness.separated:
@@ -95,18 +141,18 @@ def for_the_analyst(
             f"Everyone has the same outcome in {listing(separated)} (a separated level), so those "
             "people say nothing about the groups, and only the prior bounds its coefficient."
         )
-    recorded = estimates.shares[RATE]
-    members = indicators(people.group, people.levels)
-    if uniform := np.array(people.levels)[np.isin(recorded.rate, (0, 1))].tolist():
+    if people.amount:
+        return
+    if (
+        people.score
+        and np.nansum((area := estimates.proportions[AUC]).size * (area.rate - 0.5)) < 0
+    ):
         yield (
-            f"Everyone has the same outcome in the group {listing(uniform)}, so the prior, not "
-            "the data, limits the size of gamma."
+            f"A higher {people.score.title} goes with fewer cases, but is taken to mean that a "
+            "case is more likely. If it is meant the other way, put a minus sign before it."
         )
-    elif separable(np.hstack([people.design.X, members]), people.outcome.values):
-        yield (
-            "The group and the covariates together decide every outcome, as a fixed rule would, so "
-            "the prior, not the data, limits the size of gamma. Read the average effect instead."
-        )
+    if not people.levels_by_group:  # or the other groups limit gamma
+        yield from _limited_by_the_prior(people, estimates)
     if influence:
         yield _prior_decides(influence)
     missed = check["group"][check["misfit"]].unique().tolist()
@@ -117,11 +163,27 @@ def for_the_analyst(
         )
 
 
+def _limited_by_the_prior(people: People, estimates: Estimates) -> Iterator[str]:
+    recorded = estimates.proportions[RATE].counted
+    if uniform := np.array(people.levels)[np.isin(recorded.rate, (0, 1))].tolist():
+        yield (
+            f"Everyone has the same outcome in the group {listing(uniform)}, so the prior, not "
+            "the data, limits the size of gamma."
+        )
+    elif people.design.names.size and separable(
+        np.hstack([people.design.X, indicators(people.group, people.levels)]), people.outcome.values
+    ):
+        yield (
+            "The group and the covariates together decide every outcome, as a fixed rule would, so "
+            "the prior, not the data, limits the size of gamma. Read the average effect instead."
+        )
+
+
 def prior_influence(noise: Noise, estimates: Estimates) -> Record | None:
     """Where error rates rest on the recorded labels alone: how far the prior decides."""
     if not noise.guessed:
         return None
-    _, posterior, sample = estimates.fits["corrected"]
+    _, posterior, sample, _ = estimates.fits["corrected"]
     variances = shape.prior_variance(posterior.model, posterior.fixed)
     narrowing = shape.contraction(sample.draws.reshape(-1, len(variances)), variances)
     by_site = dict(zip(posterior.model.free_names, narrowing, strict=True))

@@ -3,57 +3,69 @@
 import numpy as np
 import pandas as pd
 from scipy.special import betainc
+from scipy.stats import binom
 
+from biaslab.auditing.data.people import People
 from biaslab.inference.diagnostics.misfit import FALSE_ALARM_RATE
 from biaslab.inference.target import pointwise
 
 from .regression import Fitted
+from .sampling.domain import Domain
+from .sampling.few_clusters import critical_value
+from .sampling.proportions import Proportion
 
 BANDS = 4
 PEOPLE_PER_BAND = 40
 
 
-def predictive_check(fit: Fitted, levels: list[str], prob: float) -> pd.DataFrame:
+def predictive_check(people: People, fit: Fitted, prob: float) -> pd.DataFrame:
     """For each group's bands of predicted risk: the recorded rate, and the range the model expects.
 
-    The ranges are binomial at the posterior mean. Since that was fitted to these rows they are
-    somewhat wide, so `misfit` is raised falsely in under 1% of audits.
+    The ranges are binomial at the posterior mean, for the bands' effective sizes. Since that mean
+    was fitted to these rows they are somewhat wide, so `misfit` is raised falsely in under 1% of
+    audits.
     """
-    rows, process = fit.posterior.rows, fit.posterior.model.process
-    columns = dict(rows.columns)
-    if "checked" in columns:
-        columns["checked"] = np.zeros_like(columns["checked"])  # predict without the true labels
-    mean = fit.thetas.mean(0, keepdims=True)
-    found = pointwise.over_rows(
-        pointwise.expectations, process, mean, columns, np.random.default_rng(0)
-    )
-    bands = []
-    for index, level in enumerate(levels):
-        members = columns["group"] == index
-        weights, risk, outcome = (
-            rows.weights[members],
-            found["Y"][0][members],
-            columns["Y"][members],
-        )
-        count = int(np.clip(weights.sum() // PEOPLE_PER_BAND, 1, BANDS))
-        cuts = np.quantile(
-            risk, np.arange(1, count) / count, weights=weights, method="inverted_cdf"
-        )
-        _, band = np.unique(np.searchsorted(cuts, risk), return_inverse=True)
-        n, expected, observed = (np.bincount(band, weights * x) for x in (1, risk, outcome))
-        bands += [
-            (level, at + 1, n[at], observed[at], expected[at] / n[at]) for at in range(len(n))
-        ]
+    risk, groups = _risks(people, fit), len(people.levels)
+    band, sizes = np.zeros(len(risk), int), people.count()
+    for group in np.flatnonzero(sizes >= 2 * PEOPLE_PER_BAND) if people.design.names.size else ():
+        members, count = people.group == group, min(int(sizes[group] // PEOPLE_PER_BAND), BANDS)
+        own, weights = risk[members], people.counts[members]
+        cuts = np.quantile(own, np.arange(1, count) / count, weights=weights, method="inverted_cdf")
+        found = np.searchsorted(cuts, own)
+        band[members] = ((np.bincount(found) > 0).cumsum() - 1)[found]
+    present = np.bincount(cell := people.group * BANDS + band, minlength=groups * BANDS) > 0
+    bands = Domain(people.survey, (present.cumsum() - 1)[cell], present.sum())
+    recorded, expected = Proportion.of(bands, people.outcome.values), bands.mean(risk).clip(0, 1)
 
-    table = pd.DataFrame(bands, columns=["group", "band", "n", "observed", "expected"])
-    n, hits, p = (table[name].to_numpy() for name in ("n", "observed", "expected"))
-    at_least = np.where(hits > 0, betainc(np.maximum(hits, 1), n - hits + 1, p), 1)
-    at_most = np.where(hits < n, betainc(np.maximum(n - hits, 1), hits + 1, 1 - p), 1)
-    tails = [(1 - prob) / 2, (1 + prob) / 2]
-    lower, upper = np.quantile(
-        np.random.default_rng(0).binomial(n.astype(int), p, (2000, len(n))), tails, axis=0
+    alarm = FALSE_ALARM_RATE / bands.groups
+    n = np.minimum(recorded.effective.people, bands.size)
+    doubtful = n * (critical_value(alarm) / critical_value(alarm, people.survey.freedom)) ** 2
+    hits = recorded.rate * doubtful
+    misses = doubtful - hits
+    at_least = np.where(hits > 0, betainc(np.maximum(hits, 1e-9), misses + 1, expected), 1)
+    at_most = np.where(misses > 0, betainc(np.maximum(misses, 1e-9), hits + 1, 1 - expected), 1)
+    n = np.ceil(n)
+    lower, upper = binom.ppf([[(1 - prob) / 2], [(1 + prob) / 2]], n, expected) / n
+    owner, band = np.divmod(np.flatnonzero(present), BANDS)
+    return pd.DataFrame(
+        {
+            "group": np.array(people.levels, object)[owner],
+            "band": band + 1,
+            "n": bands.people.astype(int),
+            "observed": recorded.rate,
+            "expected": expected,
+            "lower": lower,
+            "upper": upper,
+            "misfit": 2 * np.minimum(at_least, at_most) < alarm,
+        }
     )
-    misfit = 2 * len(table) * np.minimum(at_least, at_most) < FALSE_ALARM_RATE
-    return table.assign(
-        n=n.astype(int), observed=hits / n, lower=lower / n, upper=upper / n, misfit=misfit
-    )
+
+
+def _risks(people: People, fit: Fitted) -> np.ndarray:
+    """Of a recorded case, predicted without the true labels."""
+    process, model = fit.posterior.model.process, fit.posterior.model
+    columns = {"group": people.group, "X": people.design.regressors}
+    columns = dict.fromkeys(process.columns, np.zeros(len(people.group), bool)) | columns
+    mean = model.with_fixed(fit.sample.draws.mean((0, 1)), fit.posterior.fixed)
+    generator = np.random.default_rng(0)
+    return pointwise.over_rows(pointwise.expectations, process, mean, columns, generator)["Y"][0]

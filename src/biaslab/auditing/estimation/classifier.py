@@ -1,71 +1,75 @@
 """Draws of a classifier's measures, against the recorded label or the true one."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from biaslab.auditing.data.people import People
 from biaslab.estimands.comparisons import FPR, PRECISION, SELECTION_RATE, TPR, Estimand
 
-from .averages import Totals
-from .recorded import JEFFREYS, Share
 from .regression import Draws, against_reference
+from .sampling.domain import Domain
+from .sampling.proportions import Proportion, joint_draws
+
+CELLS = list(np.ndindex(2, 2))
 
 
-def cell_shares(
-    people: People, generator: np.random.Generator, shape: tuple[int, ...]
-) -> np.ndarray:
-    """Draws of each group's shares, indexed first by the prediction and the recorded label."""
-    counts = np.array([[people.count(_cell(people, p, y)) for y in (0, 1)] for p in (0, 1)])
-    cells = generator.gamma(
-        counts[:, :, None, None] + JEFFREYS, size=(2, 2, *shape, counts.shape[-1])
-    )
-    return cells / cells.sum((0, 1))
+class Cells(NamedTuple):
+    """Draws of each group's `shares`, indexed first by the prediction and the recorded label.
 
-
-def _cell(people: People, predicted: int, recorded: int) -> np.ndarray:
-    assert people.prediction
-    return (people.prediction.values == predicted) & (people.outcome.values == recorded)
-
-
-def as_recorded(cells: np.ndarray) -> Draws:
-    return _measures(cells.sum(1), cells[:, 1])
-
-
-def corrected(
-    people: People,
-    cells: np.ndarray,
-    false_positive: np.ndarray,
-    false_negative: np.ndarray,
-    generator: np.random.Generator,
-) -> Draws:
-    """With verified labels, each cell is corrected by its own verified rows.
-
-    Where it has none, errors are taken as unrelated to the prediction.
+    `true` is the part of each cell's verified rows that are cases, and NaN where there are none.
     """
-    predictions = cells.sum(1)
-    cases = (cells[:, 1] - false_positive * predictions) / (1 - false_positive - false_negative)
-    cases = cases.clip(1e-9 * predictions, (1 - 1e-9) * predictions)
-    if not people.verified:
-        return _measures(predictions, cases)
-    true = np.minimum(np.stack([cases * false_negative, cases * (1 - false_negative)], 1), cells)
-    for p, y in np.ndindex(2, 2):
-        checked = _cell(people, p, y) & people.checked
-        share = Share(people.count(checked & people.verified.values), people.count(checked))
-        seen = share.draws(generator, cells.shape[2:-1]) * cells[p, y]
-        true[p, y] = np.where(share.people > 0, seen, true[p, y])
-        never_wrong = (false_positive if y else false_negative) == 0
-        true[p, y] = np.where(never_wrong, y * cells[p, y], true[p, y])
-    return _measures(predictions, true.sum(1))
+
+    shares: np.ndarray
+    true: np.ndarray
+
+    @classmethod
+    def drawn(
+        cls, people: People, domain: Domain, generator: np.random.Generator, shape: tuple[int, int]
+    ) -> "Cells":
+        assert people.prediction
+        flagged, cases = people.prediction.values, people.outcome.values
+        proportions = [Proportion.of(domain, flagged)]
+        proportions += [Proportion.of(domain.within(flagged == p), cases) for p in (0, 1)]
+        if people.verified:
+            checked = (people.checked & (flagged == p) & (cases == y) for p, y in CELLS)
+            proportions += [
+                Proportion.of(domain.within(c), people.verified.values) for c in checked
+            ]
+        selected, *draws = joint_draws(proportions, generator, shape)
+        predictions, recorded = np.stack([1 - selected, selected]), np.stack(draws[:2])
+        shares = predictions[:, None] * np.stack([1 - recorded, recorded], 1)
+        true = np.full_like(shares, np.nan)
+        for cell, seen, proportion in zip(CELLS, draws[2:], proportions[3:], strict=False):
+            true[cell] = np.where(proportion.size > 0, seen, np.nan)
+        return cls(shares, true)
+
+    def as_recorded(self) -> Draws:
+        return measures(self.shares.sum(1), self.shares[:, 1])
+
+    def corrected(
+        self, false_positive: np.ndarray, false_negative: np.ndarray, verified: bool
+    ) -> Draws:
+        """With verified labels, each cell is corrected by its own verified rows.
+
+        Where it has none, errors are taken as unrelated to the prediction.
+        """
+        cells, predictions = self.shares, self.shares.sum(1)
+        cases = (cells[:, 1] - false_positive * predictions) / (1 - false_positive - false_negative)
+        cases = cases.clip(1e-9 * predictions, (1 - 1e-9) * predictions)
+        if not verified:
+            return measures(predictions, cases)
+        true = np.minimum(
+            np.stack([cases * false_negative, cases * (1 - false_negative)], 1), cells
+        )
+        true = np.where(np.isnan(self.true), true, self.true * cells)
+        for y, error in enumerate((false_negative, false_positive)):
+            true[:, y] = np.where(error == 0, y * cells[:, y], true[:, y])
+        return measures(predictions, true.sum(1))
 
 
-def of_totals(everyone: Totals, flagged: Totals) -> Draws:
-    predictions = np.stack([everyone.people - flagged.people, flagged.people])
-    cases = np.stack([everyone.cases - flagged.cases, flagged.cases])
-    return _measures(predictions / everyone.people, cases / everyone.people)
-
-
-def _measures(predictions: np.ndarray, cases: np.ndarray) -> Draws:
+def measures(predictions: np.ndarray, cases: np.ndarray) -> Draws:
     """From P(prediction) and P(prediction, label = 1), each indexed by the prediction."""
     others = predictions - cases
     with np.errstate(invalid="ignore"):
@@ -77,10 +81,10 @@ def _measures(predictions: np.ndarray, cases: np.ndarray) -> Draws:
         }
 
 
-def with_gaps(measures: Draws, shares: Mapping[Estimand, Share]) -> Draws:
+def with_gaps(draws: Draws, proportions: Mapping[Estimand, Proportion]) -> Draws:
     """A measure of nobody would be its prior alone, so it is NaN."""
     found = {}
-    for measure, draws in measures.items():
-        found[measure] = np.where(shares[measure].people > 0, draws, np.nan)
+    for measure, values in draws.items():
+        found[measure] = np.where(proportions[measure].size > 0, values, np.nan)
         found[measure.gap] = against_reference(found[measure])
     return found

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER
+from biaslab.estimands.comparisons import Unit
 
 from .count_test import RiskBins
+from .sampling.few_clusters import as_normal, critical_value, with_tails
 
 PLENTY = 100  # of each outcome, from which a posterior is as good as normal
+BEYOND_DOUBT = 5.0  # standard deviations
 FEWEST_TO_STAND_OUT = 5
 ALIKE = 0.01  # the least p-value of groups that agree with each other
 
@@ -27,14 +30,18 @@ class Evidence:
     """`levels` are draws (draws, groups) on a scale where they are about normal, NaN for no data.
 
     `counts` allow an exact test. That holds the `nuisance` draws at their mean, and is discounted
-    for it, and again by `deflation`.
+    for it, and again by `deflation`. Under a design it is discounted by each group's
+    `design_effect` instead, and the draws have each group's degrees of `freedom`.
     """
 
     levels: np.ndarray
     people: np.ndarray
+    freedom: np.ndarray
     counts: RiskBins | None = None
     nuisance: np.ndarray | None = None
     deflation: float = 1.0
+    design_effect: np.ndarray | None = None
+    is_pooled: bool = False
 
     def contrast(self, group: int, others: np.ndarray) -> np.ndarray:
         weights = self.people[others] / self.people[others].sum()
@@ -42,9 +49,33 @@ class Evidence:
 
     def z(self, group: int, others: np.ndarray) -> float:
         draws = self.contrast(group, others)
-        if self.counts is None or min(self._rarer([group]), self._rarer(others)) >= PLENTY:
-            return self.deflation * draws.mean() / (draws.std() or np.inf)
-        return self.deflation * self.counts.z(group, others) * self._unexplained(draws) ** 0.5
+        z = draws.mean() / (draws.std() or np.inf)
+        is_settled = self.is_pooled and abs(z) > BEYOND_DOUBT
+        if (
+            self.counts
+            and not is_settled
+            and min(self._rarer([group]), self._rarer(others)) < PLENTY
+        ):
+            counted = self.counts.z(group, others)
+            if self.design_effect is None:
+                counted *= self._unexplained(draws) ** 0.5
+            else:
+                counted /= self.design_effect[group] ** 0.5
+            if self.is_pooled:  # its own people may show it, or the groups that are like it
+                z = max(z, counted) if z > 0 else min(z, counted)
+            else:
+                z = counted if self.design_effect is None else min(z, counted, key=abs)
+        return self.deflation * float(as_normal(z, self.freedom[group]))
+
+    def directions(self, error_rate: float) -> np.ndarray:
+        """1 or -1 where the interval against the reference lies on that side of 0, and else 0."""
+        draws = with_tails((self.levels - self.levels[:, :1])[None], Unit.SCORE, self.freedom)[0]
+        lower, upper = np.quantile(draws, [error_rate / 2, 1 - error_rate / 2], axis=0)
+        return (lower > 0) * 1 - (upper < 0)
+
+    @property
+    def measured(self) -> np.ndarray:
+        return np.flatnonzero(np.isfinite(self.levels).all(0) & (self.people > 0))
 
     def _rarer(self, groups: np.ndarray | list[int]) -> float:
         assert self.counts
@@ -73,10 +104,6 @@ class Evidence:
         return bool(chdtrc(len(groups) - 1, statistic) > ALIKE)
 
 
-def critical_value(error_rate: float) -> float:
-    return float(ndtri(1 - error_rate / 2))
-
-
 def verdicts(evidence: Evidence, error_rate: float) -> list[Verdict]:
     """One for each group, the reference included.
 
@@ -84,22 +111,22 @@ def verdicts(evidence: Evidence, error_rate: float) -> list[Verdict]:
     that, and stand out from all the others taken together while they agree, which finds one badly
     treated group among many far more often.
     """
-    (measured,) = np.nonzero(np.isfinite(evidence.levels).all(0))
-    alone, together = (critical_value(error_rate / k) for k in (1, max(len(measured) - 1, 1)))
+    measured = evidence.measured
+    alone, together = (
+        float(critical_value(error_rate / k)) for k in (1, max(len(measured) - 1, 1))
+    )
     found = [Verdict(INCONCLUSIVE, together)] * evidence.levels.shape[1]
-    reference = np.array([0])
+    reference, directions = np.array([0]), evidence.directions(error_rate)
     for group in measured[1:].tolist() if 0 in measured else ():
-        ends = np.quantile(
-            evidence.contrast(group, reference), [error_rate / 2, 1 - error_rate / 2]
-        )
-        if ends[0] <= 0 <= ends[1]:
+        if not (sign := directions[group]):
             continue
-        sign, rest = np.sign(ends[0]), measured[measured != group]
+        rest = measured[measured != group]
         z, conclusion = sign * evidence.z(group, reference), HIGHER if sign > 0 else LOWER
         if z > together:
             found[group] = Verdict(conclusion, together)
         elif (
             z > alone
+            and not evidence.is_pooled
             and len(measured) >= FEWEST_TO_STAND_OUT
             and sign * evidence.z(group, rest) > critical_value(error_rate / (2 * len(rest)))
             and evidence.agree(rest)

@@ -31,10 +31,12 @@ class RiskBins(NamedTuple):
 
     def merged(self) -> "RiskBins":
         score = self.score.clip(-40, 40)
-        keys, bins = np.unique(self.group + 1j * (score / BIN_WIDTH).round(), return_inverse=True)
+        steps = (score / BIN_WIDTH).round().astype(int)
+        width = np.ptp(steps) + 1
+        keys, bins = np.unique(self.group * width + steps - steps.min(), return_inverse=True)
         people, cases = np.bincount(bins, self.people), np.bincount(bins, self.cases)
         scores = np.bincount(bins, self.people * score) / people
-        return RiskBins(keys.real.astype(int), scores, people, cases, self.link)
+        return RiskBins(keys // width, scores, people, cases, self.link)
 
     def z(self, group: int, others: np.ndarray) -> float:
         """A standard normal deviate, positive if the group has more cases than the others."""

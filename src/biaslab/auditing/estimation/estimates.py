@@ -1,125 +1,65 @@
-"""Every fit that an audit needs, and the draws of every quantity."""
+"""What an audit has estimated: its fits, and the draws or exact figures of every quantity."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from biaslab.auditing.data.people import People
-from biaslab.estimands import comparisons
-from biaslab.estimands.comparisons import GAMMA, SELECTION_RATE, Estimand
-from biaslab.inference.samplers.base import CHAINS, Effort
+from biaslab.estimands.comparisons import Estimand, Unit
+from biaslab.estimands.summaries import estimate
 
-from . import classifier
-from .averages import Totals, averages
-from .imputation import impute
-from .noise import AS_RECORDED, Noise
-from .recorded import Share, recorded_shares
-from .regression import (
-    Draws,
-    Fitted,
-    against_reference,
-    fitted,
-    regression_for,
-    rows_for,
-    with_reference,
-)
+from .regression import Draws, Fitted
+from .sampling.domain import Domain
+from .sampling.few_clusters import FewClusters, with_tails
+from .sampling.proportions import ByGroup, Proportion
 
 
-class Estimates(NamedTuple):
-    """`fits` are "naive" and perhaps "corrected" and "sceptical". `main` predicts recorded labels.
+@dataclass
+class Estimates:
+    """`fits` are "naive", and perhaps "corrected", "sceptical" or one for each pooled measure.
 
-    `beta` holds the covariates' coefficients in their own units.
+    `main` predicts the recorded labels, and `beta` holds the coefficients of standardised columns.
+    `draws` lack the tails that few clusters call for, whose degrees of `freedom` are kept apart.
+    An `exact` figure needs no draws. `explained` holds each covariate's part of a numeric gap.
     """
 
-    fits: Mapping[str, Fitted]
+    domain: Domain
+    fits: dict[str, Fitted]
     main: Fitted
-    draws: Draws
     beta: np.ndarray
-    shares: Mapping[Estimand, Share]
+    adjusted: FewClusters
+    draws: Draws = field(default_factory=dict)
+    freedom: dict[Estimand, np.ndarray] = field(default_factory=dict)
+    exact: dict[Estimand, ByGroup] = field(default_factory=dict)
+    proportions: Mapping[Estimand, Proportion] = field(default_factory=dict)
+    explained: dict[str, ByGroup] = field(default_factory=dict)
+
+    def add(self, draws: Draws, of_contrasts: FewClusters, of_levels: FewClusters) -> None:
+        for estimand, values in draws.items():
+            few = of_contrasts if estimand.contrast else of_levels
+            self.draws[estimand] = few.inflated(values, estimand.unit)
+            self.freedom[estimand] = few.freedom
+
+    def add_unadjusted(self, draws: Draws, domain: Domain) -> None:
+        self.add(draws, domain.for_contrasts(), domain.for_levels)
+
+    def final_draws(self, estimand: Estimand) -> np.ndarray:
+        return with_tails(self.draws[estimand], estimand.unit, self.freedom[estimand])
+
+    def figures(self, estimand: Estimand, prob: float) -> ByGroup:
+        if estimand in self.exact:
+            return self.exact[estimand]
+        return figures_of(self.draws[estimand], estimand.unit, self.freedom[estimand], prob)
 
 
-class _Effects(NamedTuple):
-    draws: Draws
-    totals: Totals
-    beta: np.ndarray
-
-
-def estimate_all(
-    people: People,
-    link: str,
-    noise: Noise,
-    effort: Effort,
-    seed: int,
-    announce: Callable[[str], None],
-) -> Estimates:
-    if people.design.far_out:  # gradient samplers would crawl for minutes, and then diverge
-        effort = effort._replace(without_gradients=effort.sampler == "auto")
-
-    def fit(under: Noise) -> Fitted:
-        return fitted(
-            regression_for(people, link, under), rows_for(people, under), under, effort, seed
-        )
-
-    announce("Fitting the labels as recorded")
-    fits = {"naive": (main := fit(AS_RECORDED))}
-    announce("Averaging over the people")
-    naive = effects = _effects(main, main.thetas, seed)
-    draws, flagged = dict(naive.draws), None
-    if noise is not AS_RECORDED:
-        announce("Correcting for label errors")
-        if people.selection:
-            fits["corrected"], thetas, totals, flagged = impute(
-                people, main.regression, noise, effort, seed
-            )
-            effects = _effects(main, thetas, seed)._replace(totals=totals)
-        else:
-            fits["corrected"] = main = fit(noise)
-            effects = _effects(main, main.thetas, seed)
-        draws = effects.draws | effects.totals.label_errors
-        draws |= {
-            q.naive: values
-            for q, values in naive.draws.items()
-            if q.naive.name in comparisons.ESTIMANDS
-        }
-    else:
-        draws[comparisons.FROM_ERRORS] = np.zeros_like(draws[GAMMA])
-    if noise.guessed:
-        announce("Trying a sceptical prior")
-        fits["sceptical"] = fit(noise.sceptical())
-        draws[comparisons.SCEPTICAL_GAMMA] = with_reference(fits["sceptical"].draws["gamma"])
-
-    shares, generator = recorded_shares(people), np.random.default_rng([seed, 2])
-    rate = shares[comparisons.RATE].draws(generator, (CHAINS, effort.draws))
-    draws |= {
-        comparisons.RATE: rate,
-        comparisons.GAP: against_reference(rate),
-        comparisons.RATIO: rate / rate[..., :1],
-    }
-    if people.prediction:
-        cells = classifier.cell_shares(people, generator, (CHAINS, effort.draws))
-        measures = recorded = classifier.with_gaps(classifier.as_recorded(cells), shares)
-        if noise is not AS_RECORDED:
-            errors = (draws[comparisons.FALSELY_RECORDED], draws[comparisons.UNRECORDED])
-            true = (
-                classifier.of_totals(effects.totals, flagged)
-                if flagged
-                else classifier.corrected(people, cells, *errors, generator)
-            )
-            del true[SELECTION_RATE]  # which no label affects
-            measures = (
-                recorded
-                | classifier.with_gaps(true, shares)
-                | {m.naive: v for m, v in recorded.items()}
-            )
-        draws |= measures
-    return Estimates(fits, main, draws, effects.beta @ people.design.to_units, shares)
-
-
-def _effects(fit: Fitted, thetas: np.ndarray, seed: int) -> _Effects:
-    coefficients = fit.regression.process.unpack(thetas.reshape(CHAINS, -1, thetas.shape[-1]))
-    draws, totals = averages(fit.regression, fit.posterior.rows, thetas, seed)
-    draws[GAMMA] = with_reference(coefficients["gamma"])
-    if fit.regression.family.link == "logit":
-        draws[comparisons.ODDS_RATIO] = np.exp(draws[GAMMA])
-    return _Effects(draws, totals, coefficients["beta"])
+def figures_of(draws: np.ndarray, unit: Unit, freedom: np.ndarray, prob: float) -> ByGroup:
+    """`sd` is the standard error, and only the interval has the tails of Student's t."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    found = estimate(flat, prob, 0)
+    # A very long tail can drag a mean out of its own interval, and then the median says more.
+    if (outside := (found["mean"] < found["lower"]) | (found["mean"] > found["upper"])).any():
+        found["mean"] = np.where(outside, np.median(flat, axis=0), found["mean"])
+    if np.isfinite(freedom).any():
+        tailed = with_tails(draws, unit, freedom).reshape(flat.shape)
+        found["lower"], found["upper"] = np.quantile(tailed, [(1 - prob) / 2, (1 + prob) / 2], 0)
+    return found

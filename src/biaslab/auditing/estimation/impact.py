@@ -1,15 +1,16 @@
 """The four-fifths table: how often each group gets the favourable decision, against the best."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import betainc, betaincinv
+from scipy.special import betainc, betaincinv, ndtri, stdtr
 
 from biaslab.auditing.data.decisions import Decisions
 from biaslab.auditing.data.groups import is_non_answer
 from biaslab.auditing.summary import Impact
 
-from .recorded import Share
+from .sampling.domain import Domain
+from .sampling.proportions import Proportion
 
 FOUR_FIFTHS = 0.8
 SMALL = 0.02  # New York City lets an audit leave out a group with a smaller share of the people
@@ -17,47 +18,53 @@ DIRECTIONS = ("positive", "negative")
 QUANTILES = (np.arange(200) + 0.5) / 200
 
 
-def impact_rows(tallies: Sequence[Decisions], favourable: str | None) -> Iterator[Impact]:
+def impact_rows(decisions: Decisions, favourable: str | None) -> Iterator[Impact]:
+    domains = [Domain(decisions.survey, a.group, len(a.levels)) for a in decisions.attributes]
     for direction in [favourable] if favourable else DIRECTIONS:
-        for tally in tallies:
-            selected = (
-                tally.positives if direction == "positive" else tally.people - tally.positives
-            )
-            share = Share(selected, tally.people)
-            known = np.array([not is_non_answer(level) for level in tally.levels])
-            large = known & (tally.people >= SMALL * tally.people.sum())
+        for attribute, domain in zip(decisions.attributes, domains, strict=True):
+            favoured = Proportion.of(domain, decisions.positive == (direction == "positive"))
+            known = np.array([not is_non_answer(level) for level in attribute.levels])
+            large = known & (domain.people >= SMALL * domain.people.sum())
             best, best_large = (
-                int(np.where(among | ~among.any(), share.rate, -1).argmax())
+                int(np.where(among | ~among.any(), favoured.rate, -1).argmax())
                 for among in (known, large)
             )
-            chances = _chance_under_four_fifths(share, best)
-            for at, level in enumerate(tally.levels):
+            chances, selected = _chance_under_four_fifths(favoured, best), favoured.counted.hits
+            for at, level in enumerate(attribute.levels):
                 yield Impact(
-                    attribute=tally.attribute,
+                    attribute=attribute.name,
                     group=level,
                     favourable=direction,
-                    n=int(tally.people[at]),
+                    n=int(domain.people[at]),
                     selected=int(selected[at]),
-                    rate=float(share.rate[at]),
-                    ratio=_ratio(share, at, best),
+                    rate=float(favoured.rate[at]),
+                    ratio=_ratio(favoured, at, best),
                     p_under_four_fifths=float(chances[at]) if selected[best] else None,
-                    most_favoured=tally.levels[best],
+                    most_favoured=attribute.levels[best],
                     known=bool(known[at]),
-                    ratio_without_small=_ratio(share, at, best_large) if large[at] else None,
+                    ratio_without_small=_ratio(favoured, at, best_large) if large[at] else None,
                 )
 
 
-def _ratio(share: Share, group: int, best: int) -> float | None:
-    """From the counts, so that exactly four fifths is not rounded to less."""
-    above, below = (
-        int(share.hits[a]) * int(share.people[b]) for a, b in ((group, best), (best, group))
+def _ratio(favoured: Proportion, group: int, best: int) -> float | None:
+    """From the counts, if unweighted, so that exactly four fifths is not rounded to less."""
+    hits, people = favoured.counted
+    if not hits[best]:
+        return None
+    if favoured.domain.survey.is_weighted:
+        return float(favoured.rate[group] / favoured.rate[best])
+    return int(hits[group]) * int(people[best]) / (int(hits[best]) * int(people[group]))
+
+
+def _chance_under_four_fifths(favoured: Proportion, best: int) -> np.ndarray:
+    pairs = favoured.against(best, relative=True)
+    bests, place = np.unique(np.array(pairs.base.posterior), axis=1, return_inverse=True)
+    limits = FOUR_FIFTHS * betaincinv(*bests[..., None], QUANTILES)[place.ravel()]
+    chances = betainc(*np.array(pairs.group.posterior)[..., None], limits).mean(1)
+    chances = np.where(
+        np.isinf(pairs.freedom),
+        chances,
+        stdtr(pairs.freedom, ndtri(chances.clip(1e-300, 1 - 1e-16))),
     )
-    return above / below if below else None
-
-
-def _chance_under_four_fifths(share: Share, best: int) -> np.ndarray:
-    hits, misses = share.posterior
-    limits = FOUR_FIFTHS * betaincinv(hits[best], misses[best], QUANTILES)
-    chances = betainc(hits[:, None], misses[:, None], limits).mean(1)
     chances[best] = 0
     return chances

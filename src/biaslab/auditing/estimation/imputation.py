@@ -6,26 +6,28 @@ for which the choice of rows does not matter. Each draw of that regression gives
 of being a case, and the audit's own regression is solved for those chances.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import special
 
 from biaslab._core.resources import require_memory
 from biaslab.auditing.data.groups import indicators
 from biaslab.auditing.data.people import People
-from biaslab.inference.samplers.base import CHAINS, Effort
-from biaslab.inference.target.rows import Rows, distinct_rows
+from biaslab.inference.samplers.base import CHAINS
+from biaslab.inference.target.rows import distinct_rows
 from biaslab.models.distributions.label import Link
 from biaslab.models.regression.families import Binary
 from biaslab.models.regression.measurement import FALSE_POSITIVE, Measurement
 from biaslab.models.regression.model import Regression
 
-from .averages import Totals, bootstrap_weights
-from .noise import AS_RECORDED, Noise
-from .regression import Fitted, fitted, with_reference
+from .averages import Shares
+from .noise import AS_RECORDED
+from .ranking import Ranking
+from .regression import Coefficients, Fitted, Method, fitted
+from .sampling.domain import Domain, on_odds_scale
+from .sampling.linearisation import Coupling, by_group
 
 # A column's size sets its coefficient's prior, which is Normal(0, 3.4) at a size of 1.
 LABEL, MAIN, COVARIATE, LABEL_BY_GROUP, BEND, INTERACTION = 1.5, 1.0, 0.5, 0.5, 0.25, 0.15
@@ -35,82 +37,89 @@ MOST_STEPS = 40
 
 
 class Imputed(NamedTuple):
-    """`thetas` are the audit's coefficients. `flagged` totals count the positive predictions."""
+    """`cells` are each group's shares, indexed first by prediction, recorded and true label.
+
+    `coupling` goes with the coefficients. With a score, `auc` is for the true label.
+    """
 
     chances: Fitted
-    thetas: np.ndarray
-    totals: Totals
-    flagged: Totals
+    coefficients: Coefficients
+    coupling: Coupling
+    cells: np.ndarray
+    auc: np.ndarray | None
+
+    @property
+    def shares(self) -> Shares:
+        cells = self.cells.sum(0)
+        return Shares(cells[:, 1].sum(0), cells[1, 0], cells[0, 1])
 
 
-def impute(people: People, target: Regression, noise: Noise, effort: Effort, seed: int) -> Imputed:
-    people = _merged(people)
+def impute(people: People, target: Regression, domain: Domain, method: Method) -> Imputed:
+    assert people.verified
     predictors, recorded = _predictors(people), people.outcome.values
     certain = np.zeros(len(recorded), bool)  # whose kind of error is given as 0
-    for rate in noise.fixed:
+    for rate in method.noise.fixed:
         certain |= (people.group == rate.group) & (recorded == (rate.error == FALSE_POSITIVE))
-    chances = _fit_chances(people, predictors, people.checked & ~certain, target, effort, seed)
-    draws = {name: x.reshape(CHAINS * effort.draws, -1) for name, x in chances.draws.items()}
-    levels = draws["intercept"] + with_reference(draws["gamma"])
-
-    solver, generator = _Projection(people, target), np.random.default_rng([seed, 3])
-    members = np.eye(len(people.levels))[people.group]
-    flagged = members * (people.prediction.values[:, None] if people.prediction else 0)
-    by_group = sparse.csr_array(np.hstack([members, flagged]))
-    thetas, sums, step = [], [], max(CELLS_AT_ONCE // (len(recorded) + solver.design.size), 1)
-    for start in range(0, len(levels), step):
-        some = slice(start, start + step)
-        chance = special.expit(levels[some, people.group] + draws["beta"][some] @ predictors.T)
-        exponentials = generator.standard_exponential(chance.shape)
-        weights = np.asarray(bootstrap_weights(people.counts, exponentials))
-        cases = weights * np.where(certain, recorded, chance)
-        thetas.append(solver.solve(weights, cases))
-        parts = (weights, cases, (weights - cases) * recorded, cases * ~recorded)
-        sums.append([part @ by_group for part in parts])
-    totals = np.concatenate(sums, axis=1).reshape(4, CHAINS, effort.draws, 2, -1)
-    everyone, of_flagged = (Totals(*totals[..., at, :]) for at in (0, 1))
-    return Imputed(chances, np.vstack(thetas), everyone, of_flagged)
-
-
-def _merged(people: People) -> People:
-    """With identical rows as one, which leaves very few if no column is continuous."""
-    labels = [people.outcome, people.prediction, people.verified]
-    columns = [people.group, people.checked, people.design.regressors]
-    columns += [label.values for label in labels if label]
-    columns += [getattr(values, "codes", values) for values in people.selection.values()]
-    first, counts = distinct_rows(columns, people.counts)
-    outcome, prediction, verified = (
-        label and label._replace(values=label.values[first]) for label in labels
+    chances = fitted(
+        Regression(Binary("logit"), target.effects, predictors.shape[1], Measurement()),
+        {"group": people.group, "X": predictors, "Y": people.verified.values},
+        domain.within(people.checked & ~certain),
+        method._replace(noise=AS_RECORDED),
     )
-    assert outcome
-    return replace(
-        people,
-        group=people.group[first],
-        counts=counts,
-        design=people.design._replace(regressors=people.design.regressors[first]),
-        outcome=outcome,
-        prediction=prediction,
-        verified=verified,
-        checked=people.checked[first],
-        selection={name: values[first] for name, values in people.selection.items()},
+    flagged = people.prediction.values if people.prediction else np.zeros_like(recorded)
+    cell, score = 2 * flagged + recorded, people.score.values if people.score else 0 * recorded
+
+    # Identical rows are done once, which leaves very few if no column is continuous.
+    columns = [people.group, cell, score, people.design.regressors, predictors]
+    first, place = distinct_rows(columns)
+    group, weights = people.group[first], np.bincount(place, domain.survey.weights)
+    members = indicators(group, people.levels)
+    design = np.column_stack([np.ones(len(first)), members, people.design.regressors[first]])
+    solver, ranking = (
+        _Projection(design, weights, target),
+        Ranking(group, score[first], domain.groups),
+    )
+    to_cells = by_group(
+        weights / domain.total[group], cell[first] * domain.groups + group, 4 * domain.groups
     )
 
+    def draw_some(levels: np.ndarray, beta: np.ndarray) -> list[np.ndarray]:
+        chance = special.expit(levels[:, group] + beta @ predictors[first].T)
+        chance = np.where(certain[first], recorded[first], chance)
+        areas = ranking.auc(weights * chance, weights * (1 - chance)) if people.score else levels
+        return [solver.solve(chance), chance @ to_cells, areas, chance.sum(0, keepdims=True)]
 
-def _fit_chances(
-    people: People,
-    predictors: np.ndarray,
-    informative: np.ndarray,
-    target: Regression,
-    effort: Effort,
-    seed: int,
-) -> Fitted:
-    assert people.verified
-    columns = {"group": people.group, "X": predictors, "Y": people.verified.values}
-    kept = informative.copy()
-    kept[0] |= not informative.any()  # one row of no weight, which leaves the prior
-    rows = Rows.of(columns, people.counts * informative).where(kept)
-    regression = Regression(Binary("logit"), target.effects, predictors.shape[1], Measurement())
-    return fitted(regression, rows, AS_RECORDED, effort, seed)
+    fit, count = chances.coefficients, CHAINS * method.effort.draws
+    levels = (fit.values["intercept"][..., None] + fit.gamma).reshape(count, -1)
+    beta, step = fit.values["beta"].reshape(count, -1), max(CELLS_AT_ONCE // design.size, 1)
+    parts = [
+        draw_some(levels[at : at + step], beta[at : at + step]) for at in range(0, count, step)
+    ]
+    thetas, cases, areas, summed = map(np.vstack, zip(*parts, strict=True))
+    chance = summed.sum(0) / count
+
+    # To those draws, which hold the people fixed, add the error of having sampled them.
+    in_cells = [
+        (cell == at) * true for at in range(4) for true in (1 - chance[place], chance[place])
+    ]
+    influence = solver.influence(thetas.mean(0), chance)[place]
+    of_area = domain.by_group(ranking.influence(weights, chance)[place])
+    influences = [influence, of_area, *map(domain.influence, in_cells)]
+    generator = np.random.default_rng([method.seed, 3])
+    moves, of_areas, *errors = domain.errors(influences, chances.coupling, generator, count)
+    cells = np.stack([to_cells.sum(0) - cases, cases], 1).reshape(count, 2, 4, -1).clip(0)
+    usual = np.array([*map(domain.mean, in_cells)])[:, None]
+    cells = cells.transpose(2, 1, 0, 3).reshape(8, count, -1)
+    cells = cells * np.exp((np.array(errors) / np.maximum(usual, 1e-300)).clip(-30, 30))
+    shape = (CHAINS, method.effort.draws, -1)
+    deviations = thetas - thetas.mean(0) + moves
+    return Imputed(
+        chances,
+        Coefficients(target, (thetas + moves).reshape(shape)),
+        Coupling(influence, deviations, np.cov(deviations.T)),
+        (cells / cells.sum(0)).reshape(2, 2, 2, *shape),
+        on_odds_scale(areas, of_areas, areas.mean(0)).reshape(shape) if people.score else None,
+    )
 
 
 def _predictors(people: People) -> np.ndarray:
@@ -148,30 +157,31 @@ def _standardised(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
 class _Projection:
     """The audit's regression on fractional outcomes, by Fisher scoring for many draws at once."""
 
-    def __init__(self, people: People, target: Regression) -> None:
-        members = indicators(people.group, people.levels)
-        design = np.column_stack([np.ones(len(members)), members, people.design.regressors])
-        self.design, merged = np.unique(design, axis=0, return_inverse=True)
-        rows = np.arange(len(design))
-        self.merge = sparse.csr_array((np.ones(len(rows)), (rows, merged.ravel())))
+    def __init__(self, design: np.ndarray, weights: np.ndarray, target: Regression) -> None:
+        first, self.place = distinct_rows([design])
+        self.design, self.merge = design[first], by_group(weights, self.place, len(first))
+        self.people = self.merge.sum(0)
+        assert isinstance(target.family, Binary)
         self.link, self.start = Link(target.family.link), np.zeros(design.shape[1])
         self.precision = 1 / (3 * target.family.scale) ** 2  # keeps a separated level finite
 
-    def solve(self, people: np.ndarray, cases: np.ndarray) -> np.ndarray:
-        people, cases = people @ self.merge, cases @ self.merge
-        thetas = np.tile(self.start, (len(people), 1))
-        pending = np.arange(len(people))
+    def _at(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's chance, the weight of its residual, and the information."""
+        score = thetas @ self.design.T
+        distance = np.minimum(abs(score), 30)
+        tail, density = self.link.tail(distance, np), self.link.density(distance)
+        gain = density / (tail * (1 - tail))
+        information = (self.design.T * (self.people * gain * density)[:, None]) @ self.design
+        information += self.precision * np.eye(len(self.start))
+        return np.where(score < 0, tail, 1 - tail), gain, information
+
+    def solve(self, chances: np.ndarray) -> np.ndarray:
+        cases, thetas = chances @ self.merge, np.tile(self.start, (len(chances), 1))
+        pending = np.arange(len(chances))
         for _ in range(MOST_STEPS):
-            score = thetas[pending] @ self.design.T
-            distance = np.minimum(abs(score), 30)
-            tail, density = self.link.tail(distance, np), self.link.density(distance)
-            gain = density / (tail * (1 - tail))
-            residual = cases[pending] - people[pending] * np.where(score < 0, tail, 1 - tail)
+            expected, gain, information = self._at(thetas[pending])
+            residual = cases[pending] - self.people * expected
             gradient = (residual * gain) @ self.design - self.precision * thetas[pending]
-            information = (
-                self.design.T * (people[pending] * gain * density)[:, None]
-            ) @ self.design
-            information += self.precision * np.eye(len(self.start))
             steps = np.linalg.solve(information, gradient[..., None])[..., 0]
             thetas[pending] += steps / np.maximum(abs(steps).max(1, keepdims=True), 1)
             pending = pending[(steps * gradient).sum(1) > 0.5]  # in squared standard errors
@@ -179,3 +189,8 @@ class _Projection:
                 break
         self.start = np.median(thetas, axis=0)
         return thetas
+
+    def influence(self, theta: np.ndarray, chance: np.ndarray) -> np.ndarray:
+        (expected,), (gain,), (information,) = self._at(theta[None])
+        pulls = (self.design * gain[:, None]) @ np.linalg.inv(information)
+        return pulls[self.place] * (chance - expected[self.place])[:, None]

@@ -1,66 +1,99 @@
 """Applying the rule for conclusions to an audit's outcome, and to its classifier."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import logit
 
 from biaslab.auditing.data.people import People
 from biaslab.auditing.summary import INCONCLUSIVE
-from biaslab.estimands.comparisons import FPR, GAMMA, RATE, TPR, Estimand
+from biaslab.estimands.comparisons import AUC, AUC_GAP, FPR, GAMMA, RATE, TPR, UNEXPLAINED, Estimand
 
 from .conclusions import Evidence, Verdict, verdicts
 from .count_test import RiskBins
 from .estimates import Estimates
-from .recorded import Share
-from .regression import with_reference
+from .noise import AS_RECORDED
+from .regression import Method
+from .sampling.proportions import Proportion
 
 ERROR_RATES = (FPR, TPR)
 
 
-def _flat(draws: np.ndarray) -> np.ndarray:
+def flat(draws: np.ndarray) -> np.ndarray:
     return draws.reshape(draws.shape[0] * draws.shape[1], draws.shape[2])
 
 
-def on_recorded_labels(people: People, estimates: Estimates, prob: float) -> list[Verdict]:
-    naive = estimates.fits["naive"]
-    rows, beta = naive.posterior.rows, _flat(naive.draws["beta"])
-    bins = RiskBins(
-        rows.columns["group"],
-        rows.columns["X"] @ beta.mean(0),
-        rows.weights,
-        rows.weights * rows.columns["Y"],
-        naive.regression.family.link,
-    )
-    gamma = _flat(with_reference(naive.draws["gamma"]))
-    evidence = Evidence(gamma, people.count(), bins.merged(), beta, 1 - people.sparseness.share)
-    found = verdicts(evidence, 1 - prob)
-    return found if beta.size else _if_intervals_agree(found, estimates.shares[RATE], prob)
+def judge(people: People, estimates: Estimates, method: Method) -> dict[Estimand, list[Verdict]]:
+    """On gamma, with labels as recorded too if they were corrected, and on the classifier."""
+    error_rate, is_corrected = 1 - method.prob, method.noise is not AS_RECORDED
+    is_pooled, deflation = bool(people.levels_by_group), 1 - people.sparseness.share
 
-
-def on_true_labels(people: People, estimates: Estimates, prob: float) -> list[Verdict]:
-    gamma = _flat(estimates.draws[GAMMA])
-    return verdicts(
-        Evidence(gamma, people.count(), deflation=1 - people.sparseness.share), 1 - prob
-    )
-
-
-def on_error_rates(estimates: Estimates, prob: float) -> dict[Estimand, list[Verdict]]:
-    """The two rates share the chance of a false finding."""
-    found, corrected = {}, "corrected" in estimates.fits
-    for measure in ERROR_RATES:
-        share, levels = (
-            estimates.shares[measure],
-            logit(_flat(estimates.draws[measure]).clip(1e-12, 1 - 1e-12)),
+    def of_gamma(estimand: Estimand) -> Evidence:
+        draws, freedom = flat(estimates.draws[estimand]), estimates.freedom[estimand]
+        return Evidence(
+            draws, estimates.domain.size, freedom, deflation=deflation, is_pooled=is_pooled
         )
-        evidence = Evidence(levels, share.people, None if corrected else RiskBins.alike(*share))
-        judged = verdicts(evidence, (1 - prob) / len(ERROR_RATES))
-        found[measure] = judged if corrected else _if_intervals_agree(judged, share, prob)
+
+    if people.amount:
+        return {GAMMA: verdicts(of_gamma(UNEXPLAINED), error_rate)}
+    found = {GAMMA: verdicts(of_gamma(GAMMA), error_rate)} if is_corrected else {}
+    recorded, rate = GAMMA.naive if is_corrected else GAMMA, estimates.proportions[RATE]
+    beta = flat(estimates.fits["naive"].draws["beta"])
+    found[recorded] = verdicts(
+        with_counts(of_gamma(recorded), people, rate, beta, method.link), error_rate
+    )
+    if not (beta.size or is_pooled):
+        found[recorded] = _if_intervals_agree(found[recorded], rate, method.prob)
+
+    for measure in (*ERROR_RATES * bool(people.prediction), *[AUC] * bool(people.score)):
+        proportion = estimates.proportions[measure]
+        levels = logit(flat(estimates.draws[measure]).clip(1e-12, 1 - 1e-12))
+        evidence = Evidence(
+            levels,
+            proportion.size,
+            estimates.freedom[measure.gap if measure is not AUC else AUC_GAP],
+        )
+        if not is_corrected and measure is not AUC:
+            cases = np.nan_to_num(proportion.rate) * proportion.size
+            counts = proportion.counted if people.survey.is_simple else (cases, proportion.size)
+            evidence = replace(
+                evidence,
+                counts=RiskBins.alike(*counts),
+                design_effect=_effect(proportion),
+                is_pooled=is_pooled,
+            )
+        # The two error rates share the chance of a false finding.
+        found[measure] = verdicts(
+            evidence, error_rate / (1 if measure is AUC else len(ERROR_RATES))
+        )
+        if not (is_corrected or evidence.is_pooled):
+            found[measure] = _if_intervals_agree(found[measure], proportion, method.prob)
     return found
 
 
-def _if_intervals_agree(judged: list[Verdict], share: Share, prob: float) -> list[Verdict]:
+def _effect(proportion: Proportion) -> np.ndarray | None:
+    return None if proportion.covariance is None else proportion.against().design_effect
+
+
+def with_counts(
+    evidence: Evidence, people: People, rate: Proportion, beta: np.ndarray, link: str
+) -> Evidence:
+    """For the exact test, on the people of the rate's domain, each group at its effective size."""
+    domain, rows = rate.domain, rate.domain.among
+    weights = (domain.survey.weights * (domain.size / domain.total.clip(1e-300))[domain.group])[
+        rows
+    ]
+    score = (people.design.regressors @ beta.mean(0))[rows]
+    bins = RiskBins(domain.group[rows], score, weights, weights * people.outcome.values[rows], link)
+    return replace(evidence, counts=bins.merged(), nuisance=beta, design_effect=_effect(rate))
+
+
+def _if_intervals_agree(
+    judged: list[Verdict], proportion: Proportion, prob: float
+) -> list[Verdict]:
     """A finding is quoted with the plain interval, which therefore must not hold 0."""
-    _, lower, upper = share.interval(prob).gaps()
+    gaps = proportion.gaps(prob)
     return [
         verdict._replace(conclusion=INCONCLUSIVE) if low <= 0 <= high else verdict
-        for verdict, low, high in zip(judged, lower, upper, strict=True)
+        for verdict, low, high in zip(judged, gaps["lower"], gaps["upper"], strict=True)
     ]

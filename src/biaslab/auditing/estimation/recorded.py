@@ -1,90 +1,50 @@
-"""Plain counts, with their rates, gaps and ratios. No prior and no seed moves any of them."""
+"""The figures that need no model: the rate of the outcome, and a classifier's measures."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import ndtri
 
 from biaslab.auditing.data.people import People
+from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import FPR, PRECISION, RATE, SELECTION_RATE, TPR, Estimand
 
-JEFFREYS = 0.5
+from .sampling.domain import Domain
+from .sampling.proportions import ByGroup, Proportion
 
 
-class Interval(NamedTuple):
-    """A value for each group, and its ends. They are NaN where there is nobody to measure."""
-
-    value: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-
-    def gaps(self) -> "Interval":
-        """Each group's less the reference's, by Newcombe's method."""
-        gap, below, above = (
-            self.value - self.value[0],
-            self.value - self.lower,
-            self.upper - self.value,
-        )
-        return Interval(gap, gap - np.hypot(below, above[0]), gap + np.hypot(above, below[0]))
-
-    def ratios(self) -> "Interval":
-        """Each group's over the reference's, by the same method (Donner and Zou's MOVER)."""
-
-        def least(
-            top: np.ndarray, low: np.ndarray, bottom: np.ndarray, high: np.ndarray
-        ) -> np.ndarray:
-            room, both = low * (2 * top - low), top * bottom
-            root = np.sqrt(np.maximum(both**2 - room * high * (2 * bottom - high), 0))
-            return np.where(room > 0, room / (both + root), 0)
-
-        (rate, lower, upper), reference = self, self.value[0] or np.nan
-        with np.errstate(divide="ignore", invalid="ignore"):
-            most = 1 / least(np.array(reference), lower[0], rate, upper)
-            return Interval(
-                rate / reference, least(rate, lower, np.array(reference), upper[0]), most
-            )
-
-    def as_estimates(self, prob: float) -> dict[str, np.ndarray]:
-        sd = (self.upper - self.lower) / (2 * ndtri((1 + prob) / 2))
-        return {"mean": self.value, "sd": sd, "lower": self.lower, "upper": self.upper}
+def domain_of(people: People) -> Domain:
+    return Domain(people.survey, people.group, len(people.levels))
 
 
-class Share(NamedTuple):
-    """In each group, `hits` of `people`."""
-
-    hits: np.ndarray
-    people: np.ndarray
-
-    @property
-    def rate(self) -> np.ndarray:
-        return self.hits / np.where(self.people > 0, self.people, np.nan)
-
-    def interval(self, prob: float) -> Interval:
-        """Wilson's."""
-        z, rate = ndtri((1 + prob) / 2), self.rate
-        centre = (self.hits + z**2 / 2) / (self.people + z**2)
-        reach = z * np.sqrt(self.people * rate * (1 - rate) + z**2 / 4) / (self.people + z**2)
-        lower = np.where(rate == 0, 0, centre - reach)
-        return Interval(rate, lower, np.where(rate == 1, 1, centre + reach))
-
-    @property
-    def posterior(self) -> tuple[np.ndarray, np.ndarray]:
-        """The parameters of a beta distribution, under Jeffreys's prior."""
-        return self.hits + JEFFREYS, self.people - self.hits + JEFFREYS
-
-    def draws(self, generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return generator.beta(*self.posterior, (*shape, len(self.hits)))
-
-
-def recorded_shares(people: People) -> dict[Estimand, Share]:
-    sizes, cases = people.count(), people.count(people.outcome.values)
-    shares = {RATE: Share(cases, sizes)}
+def measured_among(people: People) -> dict[Estimand, tuple[np.ndarray, np.ndarray]]:
+    """For each measure, the rows that are a hit, and those that it is measured among."""
+    cases, everyone = people.outcome.values, np.ones(len(people.group), bool)
+    found = {RATE: (cases, everyone)}
     if people.prediction:
-        flagged = people.count(people.prediction.values)
-        found = people.count(people.prediction.values & people.outcome.values)
-        shares[SELECTION_RATE], shares[TPR] = Share(flagged, sizes), Share(found, cases)
-        shares[FPR], shares[PRECISION] = (
-            Share(flagged - found, sizes - cases),
-            Share(found, flagged),
-        )
-    return shares
+        flagged = people.prediction.values
+        found |= {SELECTION_RATE: (flagged, everyone), TPR: (flagged, cases)}
+        found |= {FPR: (flagged, ~cases), PRECISION: (cases, flagged)}
+    return found
+
+
+def recorded_proportions(people: People, domain: Domain) -> dict[Estimand, Proportion]:
+    return {
+        measure: Proportion.of(domain if among.all() else domain.within(among), hits)
+        for measure, (hits, among) in measured_among(people).items()
+    }
+
+
+def recorded_figures(
+    proportions: Mapping[Estimand, Proportion], prob: float, corrected: bool
+) -> dict[Estimand, ByGroup]:
+    rate = proportions[RATE]
+    found = {RATE: rate.levels(prob), comparisons.GAP: rate.gaps(prob)}
+    found[comparisons.RATIO] = rate.ratios(prob)
+    for measure in set(proportions) - {RATE}:
+        figures = {
+            measure: proportions[measure].levels(prob),
+            measure.gap: proportions[measure].gaps(prob),
+        }
+        found |= {estimand.naive: fields for estimand, fields in figures.items()}
+        found |= figures if measure is SELECTION_RATE or not corrected else {}
+    return found

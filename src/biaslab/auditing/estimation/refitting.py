@@ -41,6 +41,7 @@ class Refitter:
         self.whole = posterior_of(regression, naive.posterior.rows, Noise(fixed=none))
         self.some = self.whole.with_rows(_thinned(self.whole.rows))
         self.gamma = self.whole.model.process.slices["gamma"]
+        self.has_design = naive.coupling is not None
         self.origin = Moments(naive.draws["gamma"].mean((0, 1)), naive.draws["gamma"].std((0, 1)))
 
         self.mode = find_mode(self.whole, naive.sample.draws.mean((0, 1)))
@@ -77,6 +78,8 @@ class Refitter:
         (sample,) = engine.sample(some, [np.random.default_rng(0)], BRIEF)
         draws, on_some = some.model.split(sample.draws)["gamma"], self._laplace(rough)
         sampled = [draws.mean((0, 1)) + found.mean - on_some.mean, draws.std((0, 1))]
+        if self.has_design:
+            sampled[1] *= self.origin.sd / sd_at_origin
         return Moments(
             *np.where(sample.converged and (mode is rough or mode.reached), sampled, np.nan)
         )

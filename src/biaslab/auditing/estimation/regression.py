@@ -1,6 +1,7 @@
 """Fitting an audit's regression."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,46 +14,115 @@ from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.model import checked_model
 from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.rows import Rows
-from biaslab.models.regression.families import Binary
-from biaslab.models.regression.group_effects import FreeEffects
+from biaslab.models.regression.families import Binary, Numeric
+from biaslab.models.regression.group_effects import FreeEffects, PooledEffects
 from biaslab.models.regression.measurement import Verified
 from biaslab.models.regression.model import Regression
 
 from .noise import Noise
+from .sampling import sandwich
+from .sampling.domain import Domain, contrasts
+from .sampling.few_clusters import FewClusters
+from .sampling.linearisation import Coupling
 
 MOST_ROWS_TO_MERGE = 200_000
 # Each quantity's draws, as (chains, draws, groups), with the reference first.
 Draws = dict[Estimand, np.ndarray]
+Columns = dict[str, np.ndarray]
+
+
+class Method(NamedTuple):
+    """How an audit's regressions are fitted and summarised."""
+
+    link: str
+    noise: Noise
+    effort: Effort
+    seed: int
+    prob: float
+
+
+class Coefficients(NamedTuple):
+    """Draws of a regression with a plain gamma for each group, a row for each draw."""
+
+    regression: Regression
+    thetas: np.ndarray
+
+    @classmethod
+    def of(cls, regression: Regression, values: Mapping[str, np.ndarray]) -> "Coefficients":
+        """From draws by name, as (chains, draws, ...)."""
+        regression = replace(regression, effects=FreeEffects(regression.effects.groups))
+        leading = values["intercept"].shape
+        parts = [
+            values[name].reshape(*leading, place.stop - place.start)
+            for name, place in regression.process.slices.items()
+        ]
+        return cls(regression, np.concatenate(parts, -1))
+
+    @property
+    def values(self) -> dict[str, np.ndarray]:
+        return self.regression.process.unpack(self.thetas)
+
+    @property
+    def gamma(self) -> np.ndarray:
+        return with_reference(self.values["gamma"])
 
 
 class Fitted(NamedTuple):
+    """Under a design the draws are rescaled, and `coupling` ties other sampling errors to them."""
+
     regression: Regression
     posterior: Posterior
     sample: Sample
+    coupling: Coupling | None = None
 
     @property
-    def draws(self) -> Mapping[str, np.ndarray]:
-        return self.posterior.model.split(self.sample.draws)
+    def draws(self) -> dict[str, np.ndarray]:
+        """Every parameter, fixed or free."""
+        model, draws = self.posterior.model, self.sample.draws
+        thetas = model.with_fixed(draws, self.posterior.fixed)
+        return model.process.unpack(thetas.reshape(*draws.shape[:2], -1))
 
     @property
-    def thetas(self) -> np.ndarray:
-        """Every parameter, fixed or free, with a row for each draw."""
-        return self.posterior.model.with_fixed(self.sample.draws, self.posterior.fixed)
+    def coefficients(self) -> Coefficients:
+        values, effects = self.draws, self.regression.effects
+        if isinstance(effects, PooledEffects):
+            levels = np.asarray(effects.by_group(values))
+            values["intercept"] = values["intercept"] + levels[..., 0]
+            values["gamma"] = against_reference(levels)[..., 1:]
+        return Coefficients.of(self.regression, values)
 
 
 def regression_for(people: People, link: str, noise: Noise) -> Regression:
-    effects = FreeEffects(len(people.levels))
-    return Regression(Binary(link), effects, len(people.design.names), noise.measurement)
+    pooled = people.levels_by_group
+    return Regression(
+        Numeric(by_group=not pooled) if people.amount else Binary(link),
+        PooledEffects(pooled) if pooled else FreeEffects(len(people.levels)),
+        len(people.design.names),
+        noise.measurement,
+    )
 
 
-def rows_for(people: People, noise: Noise) -> Rows:
+def standardisation(people: People) -> tuple[float, float]:
+    """The mean and sd that a numeric outcome is fitted in."""
+    values, weights = people.outcome.values, people.survey.weights
+    mean, largest = np.average(values, weights=weights), abs(values).max()
+    return mean, largest * np.average(((values - mean) / largest) ** 2, weights=weights) ** 0.5
+
+
+def columns_for(people: People, noise: Noise) -> Columns:
     columns = {"group": people.group, "X": people.design.regressors, "Y": people.outcome.values}
+    if people.amount:
+        mean, sd = standardisation(people)
+        columns["Y"] = (people.outcome.values - mean) / sd
     if people.verified and isinstance(noise.measurement, Verified):
         columns |= {"checked": people.checked, "verified": people.verified.values}
-    rows = Rows.of(columns, people.counts)
-    # Merging sorts the rows, which is not worth it for a large table with a continuous column.
-    head = people.design.X[:2000]
-    if len(people.group) <= MOST_ROWS_TO_MERGE or len(np.unique(head, axis=0)) < len(head):
+    return columns
+
+
+def merged_rows(columns: Columns, weights: np.ndarray) -> Rows:
+    """Merging sorts the rows, which is not worth it for a large table with a continuous column."""
+    rows, head = Rows.of(columns, weights), columns["X"][:2000]
+    if len(weights) <= MOST_ROWS_TO_MERGE or len(np.unique(head, axis=0)) < len(head):
         return rows.merged()
     return rows
 
@@ -63,10 +133,42 @@ def posterior_of(regression: Regression, rows: Rows, noise: Noise) -> Posterior:
     return Posterior(*checked_model(regression.process, priors, fixed), rows)
 
 
-def fitted(regression: Regression, rows: Rows, noise: Noise, effort: Effort, seed: int) -> Fitted:
-    posterior = posterior_of(regression, rows, noise)
-    (sample,) = engine.sample(posterior, [np.random.default_rng(seed)], effort)
-    return Fitted(regression, posterior, sample)
+def fitted(regression: Regression, columns: Columns, domain: Domain, method: Method) -> Fitted:
+    """To the domain's people. A numeric outcome is seldom normal, so it gets the sandwich too."""
+    survey, is_pooled = domain.survey, isinstance(regression.effects, PooledEffects)
+    is_robust = not survey.is_simple or isinstance(regression.family, Numeric)
+    kept: slice | np.ndarray = slice(None)
+    if not domain.among.all():  # of nobody, one row of no weight is kept, which leaves the prior
+        kept = domain.among if domain.among.any() else slice(1)
+    if is_robust:
+        # How far a group is pooled must follow its own information, whatever its people weigh.
+        survey = replace(survey, weight=survey.weight * domain.among, is_simple=False)
+        survey = survey.scaled(domain.group if is_pooled else None)
+    rows = merged_rows(
+        {k: v[kept] for k, v in columns.items()}, (survey.weights * domain.among)[kept]
+    )
+    posterior = posterior_of(regression, rows, method.noise)
+    (sample,) = engine.sample(posterior, [np.random.default_rng(method.seed)], method.effort)
+    if not is_robust or sample.impossible:
+        return Fitted(regression, posterior, sample)
+    rescale = sandwich.pooled_with_design if is_pooled else sandwich.with_design
+    scaled = Domain(survey, domain.group, domain.groups, domain.among)
+    draws, coupling = rescale(posterior, sample.draws, columns, scaled)
+    # The influence must be that of the design's own weights.
+    influence = coupling.influence * (survey.weight / domain.survey.weight)[:, None]
+    return Fitted(
+        regression, posterior, sample._replace(draws=draws), coupling._replace(influence=influence)
+    )
+
+
+def allowance_for(people: People, domain: Domain) -> tuple[FewClusters, FewClusters]:
+    """For few clusters, in the regression's contrasts and in its levels.
+
+    A pooled group borrows from all the others, and so has the whole design's degrees of freedom.
+    """
+    if people.levels_by_group:
+        return (FewClusters.uniform(domain.groups, people.survey.freedom),) * 2
+    return domain.few_clusters(contrasts(domain.groups), people.design.X), domain.for_levels
 
 
 def with_reference(gamma: np.ndarray) -> np.ndarray:

@@ -10,9 +10,10 @@ from biaslab._core.resources import activity
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Sensitivity
 from biaslab.models.regression.measurement import ERRORS
 
-from .conclusions import Verdict, critical_value
+from .conclusions import Verdict
 from .refitting import Moments, Refitter
 from .regression import Fitted
+from .sampling.few_clusters import FewClusters, as_normal, critical_value
 
 HIGHEST_RATE = 0.5
 MAP_STEPS, PATH_STEPS = 5, 12
@@ -21,18 +22,25 @@ RULED_OUT, UNKNOWN = "ruled out", "unknown"
 
 
 def sweep(
-    groups: list[str], naive: Fitted, verdicts: Sequence[Verdict], prob: float, progress: bool
+    groups: list[str],
+    naive: Fitted,
+    few: FewClusters,
+    verdicts: Sequence[Verdict],
+    prob: float,
+    progress: bool,
 ) -> Sensitivity:
     """`verdicts` are those on the labels as recorded, from which the sweep starts."""
     with activity("Supposing label errors", progress):
-        return _sweep(groups[1:], naive, verdicts, prob)
+        return _sweep(groups[1:], naive, few, verdicts, prob)
 
 
 def _sweep(
-    levels: list[str], naive: Fitted, verdicts: Sequence[Verdict], prob: float
+    levels: list[str], naive: Fitted, few: FewClusters, verdicts: Sequence[Verdict], prob: float
 ) -> Sensitivity:
     refitter, (columns, people, _) = Refitter(naive), naive.posterior.rows
-    critical = _critical_values(refitter.origin, verdicts[1:])
+    widening, freedom = few.inflation[1:] ** 0.5, few.freedom[1:]
+    at_origin = as_normal(refitter.origin.mean / refitter.origin.sd / widening, freedom)
+    critical = _critical_values(abs(at_origin), verdicts[1:])
     recorded = np.bincount(columns["group"], people * columns["Y"]) / np.bincount(
         columns["group"], people
     )
@@ -42,21 +50,23 @@ def _sweep(
     def gamma_at(error: str, in_groups: float, in_reference: float) -> tuple[Moments, np.ndarray]:
         rates = np.array([in_reference, *[in_groups] * len(levels)])
         possible = rates[1:] <= limits[error][1:]
-        found = refitter.at(error, np.minimum(rates, limits[error]), possible)
-        return Moments(*np.where(possible, found, np.nan)), possible
+        mean, sd = refitter.at(error, np.minimum(rates, limits[error]), possible)
+        return Moments(*np.where(possible, [mean, sd * widening], np.nan)), possible
 
-    grid, tipping, reach = [], [], critical_value(1 - prob)
+    grid, tipping, reach = [], [], critical_value(1 - prob, freedom)
     for error in reversed(ERRORS):
         highest = np.minimum([limits[error][1:].max(), limits[error][0]], HIGHEST_RATE)
         for rates in itertools.product(*map(_round_rates, highest)):
             (mean, sd), possible = gamma_at(error, *rates)
-            said = np.where(possible, _conclusions(mean / sd, critical), RULED_OUT)
+            said = np.where(
+                possible, _conclusions(as_normal(mean / sd, freedom), critical), RULED_OUT
+            )
             cells = zip(levels, mean, sd, mean - reach * sd, mean + reach * sd, said, strict=True)
             grid += [(level, error, *rates, *figures) for level, *figures in cells]
         for side, whose in enumerate(("group", "reference")):
             path = np.linspace(0, highest[side], PATH_STEPS + 1)
             found = [gamma_at(error, rate * (1 - side), rate * side)[0] for rate in path]
-            z = np.array([mean / sd for mean, sd in found])
+            z = np.array([as_normal(mean / sd, freedom) for mean, sd in found])
             for at, level in enumerate(levels):
                 tipping.append((level, error, whose, *_first_change(path, z[:, at], critical[at])))
 
@@ -67,11 +77,10 @@ def _sweep(
     )
 
 
-def _critical_values(origin: Moments, verdicts: Sequence[Verdict]) -> np.ndarray:
+def _critical_values(z: np.ndarray, verdicts: Sequence[Verdict]) -> np.ndarray:
     """The verdicts' own, moved where need be so that no errors give the audit's own conclusion."""
     critical = np.array([verdict.critical for verdict in verdicts])
     differs = np.array([verdict.conclusion != INCONCLUSIVE for verdict in verdicts])
-    z = abs(origin.mean / origin.sd)
     return np.where(differs, np.minimum(critical, 0.99 * z), np.maximum(critical, 1.01 * z))
 
 

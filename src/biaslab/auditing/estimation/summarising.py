@@ -1,76 +1,68 @@
-"""From draws and counts to an audit's summary, after which no row is needed."""
+"""From an audit's analyses to its summary, after which no row is needed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from biaslab._core.provenance import versions
-from biaslab.auditing.data.people import People
+from biaslab.auditing.data.people import Controls, People
 from biaslab.auditing.request import Request
 from biaslab.auditing.summary import INCONCLUSIVE, Record, Summary
-from biaslab.estimands import comparisons
-from biaslab.estimands.comparisons import ESTIMANDS, FPR, GAMMA, RATE, SELECTION_RATE, TPR, Estimand
-from biaslab.estimands.summaries import estimate, plain
+from biaslab.estimands.comparisons import EFFECT, GAMMA, GAMMA_PERCENT
+from biaslab.estimands.summaries import plain
+from biaslab.inference.sample import Sample
 from biaslab.models.regression.measurement import ERRORS, FALSE_NEGATIVE, FALSE_POSITIVE
 
-from . import cautions, judging, verification
+from . import cautions, scores, verification
+from .analysis import Analysis
 from .checking import predictive_check
-from .conclusions import Verdict
-from .estimates import Estimates
 from .impact import impact_rows
 from .noise import AS_RECORDED, Noise
-from .recorded import Interval
+from .reversals import reversals
+from .within import Within
 
-ByGroup = Mapping[str, np.ndarray]  # an estimate's fields
+COMPARED = (GAMMA.name, EFFECT.name, GAMMA_PERCENT.name)
 
 
 def summarise(
     request: Request,
     file_name: str | None,
     people: People,
-    noise: Noise,
-    estimates: Estimates,
-    as_recorded: Sequence[Verdict],
+    analysis: Analysis,
+    within: Within | None,
+    alternatives: Mapping[str, Analysis],
 ) -> Summary:
-    converged = all(fit.sample.converged for fit in estimates.fits.values())
-    objection = verification.objection(people) or verification.impossible_rate(
-        people, noise, estimates.shares[RATE]
-    )
+    method, estimates, _, groups, objection, resting = analysis
+    fits = estimates.fits | ({"by": within.fit} if within else {})
+    for text, other in alternatives.items():
+        fits |= {f"{name} ({text})": fit for name, fit in other.estimates.fits.items()}
+    converged = all(fit.sample.converged for fit in fits.values())
     withheld = objection or (None if converged else _why_unconverged(people))
-    resting = np.zeros(len(people.levels), bool)
-    if people.verified:
-        errors = (comparisons.FALSELY_RECORDED, comparisons.UNRECORDED)
-        spreads = np.array([estimates.draws[error].std((0, 1)) for error in errors])
-        resting = verification.resting_on_prior(people, noise, spreads)
-    judged = {GAMMA: as_recorded}
-    if noise is not AS_RECORDED:
-        judged = {
-            GAMMA: judging.on_true_labels(people, estimates, request.prob),
-            GAMMA.naive: as_recorded,
-        }
-    if people.prediction:
-        judged |= judging.on_error_rates(estimates, request.prob)
+    if people.score:
+        bands = scores.calibration(people, estimates.domain, request.prob)
+        groups = {g: groups[g] | {"calibration": own} for g, own in zip(groups, bands, strict=True)}
+    sets = [
+        _covariate_set(text, people.alternatives[text], other.groups)
+        for text, other in alternatives.items()
+    ]
+    sets += [_covariate_set(request.covariates or "1", people.controls, groups)] * bool(sets)
+    sections = within.sections if within else {}
+    for tables in (groups, *sections.values(), *(found["groups"] for found in sets)):
+        for at, record in enumerate(tables.values()):
+            if "conclusion" in record and (withheld or resting[[0, at]].any()):
+                record["conclusion"] = INCONCLUSIVE
 
-    groups = _groups(people, estimates, request.prob)
-    verified = people.count(people.checked)
-    for at, group in enumerate(groups.values()):
-        if people.verified:
-            group |= {
-                "verified": int(verified[at]),
-                "rests_on_prior": resting[at],
-            }
-        if at:
-            group |= _conclusions(
-                group,
-                {q: found[at] for q, found in judged.items()},
-                bool(withheld or resting[[0, at]].any()),
-            )
-
-    check = predictive_check(estimates.main, people.levels, request.prob)
-    influence = cautions.prior_influence(noise, estimates)
-    technical = list(cautions.for_the_analyst(people, estimates, check, influence))
+    check = (
+        pd.DataFrame() if people.amount else predictive_check(people, estimates.main, request.prob)
+    )
+    influence = cautions.prior_influence(method.noise, estimates)
+    technical = list(cautions.unconverged(fits.values()))
+    technical += cautions.for_the_analyst(people, estimates, check, influence)
     general = [f"No finding is given, because {objection}."] * bool(objection)
     general += cautions.for_every_reader(people, request.where, resting)
+    opposed = [] if withheld else list(reversals(people, fits["naive"], 1 - request.prob))
+    general += cautions.about_reversals(opposed, people)
     return Summary(
         settings=request.given,
         file_name=file_name,
@@ -80,12 +72,12 @@ def summarise(
         prediction=str(people.prediction) if people.prediction else None,
         verified=str(people.verified) if people.verified else None,
         verified_by=list(people.selection),
-        grouping=[tally.attribute for tally in people.decisions[:-1] or people.decisions],
-        controlled_for=list(dict.fromkeys(people.design.terms.tolist())),
+        grouping=people.grouping,
+        controlled_for=_terms(people.controls),
         groups=plain(groups),
-        impact=list(impact_rows(people.decisions, request.favourable)),
-        correction=_correction(people, noise),
-        errors_seen=_errors_seen(people, noise),
+        impact=list(impact_rows(people.decisions, request.favourable)) if people.decisions else [],
+        correction=_correction(people, method.noise),
+        errors_seen=_errors_seen(people, method.noise),
         withheld=withheld,
         dropped_by_group=people.loss.by_group,
         missing_tokens=plain(people.loss.by_token),
@@ -93,19 +85,50 @@ def summarise(
         technical_warnings=technical,
         predictive_check=plain(check.to_dict("records")),
         prior_influence=plain(influence),
-        diagnostics={
-            name: plain(
-                {
-                    "sampler": sample.sampler,
-                    "ess": sample.ess.min(),
-                    "r_hat": sample.r_hat.max(),
-                    "divergences": sample.divergences,
-                    "converged": sample.converged,
-                }
-            )
-            for name, (_, _, sample) in estimates.fits.items()
-        },
+        diagnostics={name: _diagnostics(fit.sample) for name, fit in fits.items()},
         versions=versions(),
+        design=_design(people, analysis),
+        is_logarithm=bool(people.amount and people.amount.to_natural_log),
+        thresholds=plain(list(scores.thresholds(people, estimates.domain, request.prob)))
+        if people.score
+        else [],
+        by=plain(sections),
+        reversals=plain(opposed),
+        covariate_sets=plain(sets),
+    )
+
+
+def _terms(controls: Controls) -> list[str]:
+    return list(dict.fromkeys(controls.design.terms.tolist()))
+
+
+def _covariate_set(text: str, controls: Controls, groups: Mapping[str, Record]) -> Record:
+    kept = (*COMPARED, "n", "conclusion")
+    records = {
+        level: {name: group[name] for name in kept if name in group}
+        | ({"conclusion": group["conclusions"][GAMMA.name]} if "conclusions" in group else {})
+        for level, group in groups.items()
+    }
+    return {"covariates": text, "controlled_for": _terms(controls), "groups": records}
+
+
+def _diagnostics(sample: Sample) -> Record:
+    figures = {"sampler": sample.sampler, "ess": sample.ess.min(), "r_hat": sample.r_hat.max()}
+    return plain(figures | {"divergences": sample.divergences, "converged": sample.converged})
+
+
+def _design(people: People, analysis: Analysis) -> Record | None:
+    survey = people.survey
+    if survey.is_simple:
+        return None
+    freedom = dict(zip(people.levels[1:], analysis.estimates.adjusted.freedom[1:], strict=True))
+    return plain(
+        {
+            "strata": len(np.unique(survey.stratum)),
+            "clusters": None if survey.cluster is None else len(np.unique(survey.cluster)),
+            "effective_size": survey.weights.sum(),
+            "degrees_of_freedom": freedom,
+        }
     )
 
 
@@ -116,71 +139,6 @@ def _why_unconverged(people: People) -> str:
     if people.verified:
         return f"{failure}. Verify more rows, of both recorded labels, or merge small groups"
     return f"{failure}. Use fewer covariates, merge small groups, or ask for more draws"
-
-
-def _groups(people: People, estimates: Estimates, prob: float) -> dict[str, Record]:
-    exact = _recorded(estimates, prob)
-    figures = {
-        estimand: exact[estimand].as_estimates(prob)
-        if estimand in exact
-        else _of_draws(estimates.draws[estimand], prob)
-        for estimand in ESTIMANDS.values()
-        if estimand in estimates.draws
-    }
-    groups = {}
-    for at, level in enumerate(people.levels):
-        cases, size = (int(counts[at]) for counts in estimates.shares[RATE])
-        observed: Record = {"n": size, "positives": cases}
-        if people.prediction:
-            counted = {"selected": SELECTION_RATE, "true_positives": TPR, "false_positives": FPR}
-            observed |= {name: int(estimates.shares[m].hits[at]) for name, m in counted.items()}
-        observed |= {measure.name: share.rate[at] for measure, share in estimates.shares.items()}
-        group = {
-            "n": size,
-            "positives": cases,
-            "dropped": people.loss.by_group.get(level, 0),
-            "observed": observed,
-        }
-        for estimand, fields in figures.items():
-            if at or not estimand.contrast:
-                found = {field: values[at] for field, values in fields.items()}
-                group[estimand.name] = None if np.isnan(found["mean"]) else found
-        groups[level] = group
-    return groups
-
-
-def _recorded(estimates: Estimates, prob: float) -> dict[Estimand, Interval]:
-    """The quantities that are plain ratios of counts."""
-    rate = estimates.shares[RATE].interval(prob)
-    found = {RATE: rate, comparisons.GAP: rate.gaps(), comparisons.RATIO: rate.ratios()}
-    for measure in set(estimates.shares) - {RATE}:
-        interval = estimates.shares[measure].interval(prob)
-        for estimand, figures in ((measure, interval), (measure.gap, interval.gaps())):
-            found[estimand.naive] = figures
-            if measure is SELECTION_RATE or "corrected" not in estimates.fits:
-                found[estimand] = figures
-    return found
-
-
-def _of_draws(draws: np.ndarray, prob: float) -> ByGroup:
-    flat = draws.reshape(-1, draws.shape[-1])
-    found = estimate(flat, prob, 0)
-    # A very long tail can drag a mean out of its own interval, and then the median says more.
-    if (outside := (found["mean"] < found["lower"]) | (found["mean"] > found["upper"])).any():
-        found["mean"] = np.where(outside, np.median(flat, axis=0), found["mean"])
-    return found
-
-
-def _conclusions(group: Record, judged: Mapping[Estimand, Verdict], doubted: bool) -> Record:
-    said = {
-        estimand.name: INCONCLUSIVE if doubted and estimand != GAMMA.naive else verdict.conclusion
-        for estimand, verdict in judged.items()
-    }
-    if FPR not in judged:
-        return {"conclusion": said[GAMMA.name], "conclusions": said}
-    clear = [measure for measure in judging.ERROR_RATES if said[measure.name] != INCONCLUSIVE]
-    largest = max(clear, key=lambda measure: abs(group[measure.gap.name]["mean"]), default=FPR)
-    return {"conclusion": said[largest.name], "conclusions": said}
 
 
 def _correction(people: People, noise: Noise) -> str | None:

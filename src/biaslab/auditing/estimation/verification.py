@@ -9,7 +9,7 @@ from biaslab.auditing.data.people import People
 from biaslab.models.regression.measurement import ERRORS, FALSE_POSITIVE, Rate
 
 from .noise import Noise
-from .recorded import Share
+from .sampling.proportions import Proportion
 
 # Odds ratios of the recorded label for the true one. Usable labels have ten or more.
 VERY_WEAK, WEAK, NEARLY_CHANCE, WEAK_IN_A_GROUP = 3.0, 4.0, 1.5, 2.0
@@ -70,9 +70,10 @@ def objection(people: People) -> str | None:
     )
 
 
-def impossible_rate(people: People, noise: Noise, recorded: Share) -> str | None:
+def impossible_rate(people: People, noise: Noise, recorded: Proportion) -> str | None:
     """Why no finding can be given, if a given error rate cannot be true."""
-    _, lower, upper = recorded.interval(0.95)
+    ends = recorded.levels(0.95)
+    lower, upper = ends["lower"], ends["upper"]
     for rate, value in noise.fixed.items():
         most = upper[rate.group] if rate.error == FALSE_POSITIVE else 1 - lower[rate.group]
         if value > most:

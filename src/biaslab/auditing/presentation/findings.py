@@ -10,6 +10,7 @@ from biaslab.estimands.comparisons import (
     EFFECT,
     FPR,
     GAMMA,
+    GAMMA_PERCENT,
     GAP,
     RATE,
     TPR,
@@ -18,7 +19,8 @@ from biaslab.estimands.comparisons import (
     Unit,
 )
 
-from .wording import Names, counted, in_words, percent, points, span
+from . import scores, sections
+from .wording import Names, chance, counted, figure, in_words, percent, points, span
 
 MOST_NAMED = 3
 NO_DIFFERENCE = "No difference found"
@@ -32,8 +34,19 @@ def finding(names: Names) -> str:
     summary = names.summary
     if summary.withheld:
         return f"No finding: {summary.withheld}."
-    lead = _about_errors(names) if summary.prediction else about_the_outcome(names)
-    return " ".join([lead, *_about_the_correction(names)])
+    more = [*_about_the_correction(names), *sections.sentences(names), *scores.sentences(names)]
+    return " ".join([_lead(names), *more])
+
+
+def _lead(names: Names) -> str:
+    if names.summary.is_numeric:
+        return _about_the_amount(names)
+    return _about_errors(names) if names.summary.prediction else about_the_outcome(names)
+
+
+def is_narrow(names: Names) -> bool:
+    """Whether the finding is that every gap is small."""
+    return not names.summary.withheld and _lead(names).startswith(NO_DIFFERENCE)
 
 
 def _differing(summary: Summary, judged: Estimand, size: Estimand) -> list[str]:
@@ -73,7 +86,7 @@ def about_the_outcome(names: Names) -> str:
 
     def claim(level: str) -> str:
         gap, direction = groups[level][size.name], groups[level]["conclusions"][GAMMA.name]
-        rates = (percent(groups[at]["observed"]["rate"]) for at in (level, summary.reference))
+        rates = (percent(groups[at][RATE.name]["mean"]) for at in (level, summary.reference))
         recorded = "" if summary.is_adjusted else "{} against {}; ".format(*rates)
         return (
             f"{points(gap)[1:]} percentage points {LIKELY[direction]} "
@@ -84,6 +97,54 @@ def about_the_outcome(names: Names) -> str:
     return (
         f"{opening.capitalize()}, {names.judged_outcome} is {in_words(claims)} than for "
         f"{names.reference}{_the_rest(summary, len(differing), len(claims))}."
+    )
+
+
+def _about_the_amount(names: Names) -> str:
+    summary, groups = names.summary, names.summary.groups
+    opening = (
+        "allowing for the covariates" if summary.controlled_for else "with nothing controlled for"
+    )
+    size, unit = (GAMMA_PERCENT, Unit.PERCENT) if summary.is_logarithm else (GAMMA, Unit.DIFFERENCE)
+    limit = f"{100 * summary.settings['limit']:g}%"
+    chances = [groups[level]["p_over_limit"] for level in summary.others]
+
+    def claim(level: str) -> str:
+        group, part = groups[level], ""
+        if not summary.is_logarithm and GAMMA_PERCENT.name in group:
+            part = figure(group[GAMMA_PERCENT.name], Unit.PERCENT)[1:]
+            part += " of the reference's average; "
+        return (
+            f"{figure(group[size.name], unit)[1:]} {group['conclusion']} for {names.group(level)} "
+            f"({part}{names.level} interval {span(group[size.name], unit)})"
+        )
+
+    who = names.group(summary.others[0]) if len(summary.others) == 1 else "any other group"
+    between = f"{names.outcome} between {names.reference} and {who}"
+    if differing := _differing(summary, GAMMA, size):
+        claims = list(map(claim, differing[:MOST_NAMED]))
+        lead = (
+            f"{opening.capitalize()}, {names.outcome} is {in_words(claims)} than for "
+            f"{names.reference}{_the_rest(summary, len(differing), len(claims))}."
+        )
+    elif (
+        None not in chances
+        and sum(chances) < 1 - summary.settings["prob"]
+        and not sections.show_gaps(summary)
+    ):
+        return f"{NO_DIFFERENCE}: {opening}, any gap in {between} is under {limit}."
+    else:
+        lead = f"Inconclusive: {opening}, the data do not establish a difference in {between}."
+        if len(summary.others) == 1:
+            gap = groups[summary.others[0]][size.name]
+            lead += f" The gap is {figure(gap, unit)} ({names.level} interval {span(gap, unit)})."
+    if None in chances:
+        return lead
+    likeliest = (differing or [summary.others[int(np.argmax(chances))]])[0]
+    whose = f" for {names.group(likeliest)}" * (len(summary.others) > 1)
+    return (
+        f"{lead} The chance that the {'unexplained ' * bool(summary.controlled_for)}gap{whose} "
+        f"exceeds {limit} is {chance(groups[likeliest]['p_over_limit'])}."
     )
 
 
@@ -152,7 +213,11 @@ def _undecided(names: Names, opening: str, subject: str, rates: dict[Estimand, s
     # A classifier may hardly ever err, and then no gap is small beside its error rate.
     least = NARROW / 5 if summary.prediction else 0
     limits = (np.clip(NARROW_PART * min(p, 1 - p), least, NARROW) for p in usual)
-    if complete and all(bound <= limit for bound, limit in zip(bounds, limits, strict=True)):
+    if (
+        complete
+        and not sections.show_gaps(summary)
+        and all(bound <= limit for bound, limit in zip(bounds, limits, strict=True))
+    ):
         return (
             f"{NO_DIFFERENCE}: {opening}any gap in {subject} {between} is small, at most "
             f"{widest} percentage points."
@@ -201,7 +266,7 @@ def _about_the_correction(names: Names) -> Iterator[str]:
     if "false_positive" in summary.errors_seen:
         wrong = each("false_positive", "of non-cases among")
         yield f"Some are wrongly recorded as cases: {how}{wrong}."
-    recorded = in_words([percent(groups[level]["observed"]["rate"]) for level in shown])
+    recorded = in_words([percent(groups[level][RATE.name]["mean"]) for level in shown])
     yield f"The true rates are about {each('true_rate', 'for')}, where the records show {recorded}."
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from biaslab.auditing.summary import Impact
+from biaslab.estimands.comparisons import GAMMA_PERCENT
 
 from .wording import Names, counted, in_words, ratio
 
@@ -58,7 +59,9 @@ def notes(names: Names) -> list[str]:
     unadjusted *= bool(summary.prediction and summary.controlled_for)
     default = ", the largest known group" * ("reference" not in summary.settings)
     return [
-        f"Positive outcome: {summary.outcome}; negative: {negative}.",
+        _numeric_outcome(names)
+        if summary.is_numeric
+        else f"Positive outcome: {summary.outcome}; negative: {negative}.",
         *[f"Positive prediction: {summary.prediction}."] * bool(summary.prediction),
         f"Reference: {names.reference}{default}.",
         f"Controlled for: {', '.join(summary.controlled_for) or 'nothing'}.{unadjusted}",
@@ -66,12 +69,51 @@ def notes(names: Names) -> list[str]:
     ]
 
 
+def _numeric_outcome(names: Names) -> str:
+    summary = names.summary
+    if summary.is_logarithm:
+        percent = "Gaps in percent are between geometric means."
+    elif GAMMA_PERCENT.name in summary.groups[summary.others[0]]:
+        percent = "Gaps in percent are parts of the reference's average."
+    else:
+        percent = (
+            "It is negative in places, or seems to be a logarithm already, so there is no gap in "
+            "percent and no limit. For those, give the amount itself, or np.log of it."
+        )
+    return f"Numeric outcome: {summary.outcome}. {percent}"
+
+
+def _design(names: Names) -> str:
+    settings, design = names.summary.settings, names.summary.design or {}
+    if not design:
+        return (
+            "People are taken as independent. If rows share a person, household, judge or branch "
+            "(--clusters), or come from a survey (--weights, --strata), the intervals may be too "
+            "narrow."
+        )
+    parts = [f"the weights in {settings['weights']}"] if "weights" in settings else []
+    for option, one in (("strata", "stratum"), ("clusters", "cluster")):
+        if option in settings:
+            parts.append(f"{counted(design[option], one, option)} ({settings[option]})")
+    return (
+        f"Intervals allow for {in_words(parts)}."
+        + " Rates and gaps are weighted, and counts of people are not." * ("weights" in settings)
+        + " People are otherwise taken as independent." * ("clusters" not in settings)
+    )
+
+
 def assumptions(names: Names) -> Iterator[str]:
     summary = names.summary
-    yield (
-        "People are taken as independent. If rows share a person, household, judge or branch, or "
-        "come from a complex survey, the intervals may be too narrow."
-    )
+    yield _design(names)
+    if summary.is_pooled:
+        unpooled = ["raw gaps"] if summary.is_numeric else ["the four-fifths table"]
+        unpooled += ["the score's figures"] * bool(summary.score)
+        yield (
+            "Estimates are pooled: a small group's is drawn towards those of groups like it. That "
+            f"does not apply to {in_words(unpooled)}."
+        )
+    if summary.score and summary.correction:
+        yield "The AUC concerns the true labels; calibration and thresholds, the recorded ones."
     if summary.correction == "verified":
         labels = counted(
             sum(group["verified"] for group in summary.groups.values()), "verified label"
@@ -86,7 +128,7 @@ def assumptions(names: Names) -> Iterator[str]:
             "taken as chosen at random, or by nothing but "
             f"{in_words(deciding + summary.verified_by)}."
         )
-    else:
+    elif not summary.is_numeric:
         yield {
             None: "Labels are taken as recorded: no label errors are allowed for.",
             "given": "Label errors follow the rates that were given; any other rate is taken as 0.",
@@ -97,7 +139,7 @@ def assumptions(names: Names) -> Iterator[str]:
         if summary.controlled_for
         else "the groups may differ in other ways that explain a gap."
     )
-    if len(summary.groups) > 2 or summary.prediction:
+    if not summary.is_pooled and (len(summary.groups) > 2 or summary.prediction or summary.by):
         yield (
             "A difference counts as found only after allowing for the number of comparisons. Each "
             "interval stands alone, so a few may exclude zero by chance."

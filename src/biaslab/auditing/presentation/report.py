@@ -1,6 +1,7 @@
 """The HTML page of an audit. The template escapes all text, and draws its plots in CSS."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,9 @@ from biaslab.auditing.summary import INCONCLUSIVE, Estimate, Record, Sensitivity
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import EFFECT, GAP, Estimand, Unit
 
-from . import findings, notes, tables, wording
+from . import findings, notes, scores, sections, tables, wording
+from .grid import Grid
 from .wording import Names
-
-MOST_SINGLED_OUT = 5
 
 
 class Mark(NamedTuple):
@@ -42,7 +42,7 @@ class Plot(NamedTuple):
             *(m.estimate[end] for m in marks if m.estimate for end in ("lower", "upper", "mean")),
         ]
         margin = 0.04 * (max(ends) - min(ends)) or 0.01
-        zero = "no difference" if unit is Unit.POINTS else "0%"
+        zero = "0%" if unit is Unit.SHARE else "no difference"
         return cls(marks, zero, min(ends) - margin, max(ends) + margin)
 
     def at(self, value: float) -> str:
@@ -52,14 +52,9 @@ class Plot(NamedTuple):
 class Figures:
     """The plots and tables that the template asks for."""
 
-    def __init__(self, names: Names, sensitivity: Sensitivity) -> None:
+    def __init__(self, names: Names, sensitivity: Sensitivity | None) -> None:
         self.names, self.summary, self.sensitivity = names, names.summary, sensitivity
-        groups = self.summary.groups
-        found_first = sorted(
-            self.summary.others,
-            key=lambda g: (groups[g]["conclusion"] == INCONCLUSIVE, -groups[g]["n"]),
-        )
-        self.singled_out = found_first[:MOST_SINGLED_OUT]
+        self.singled_out = tables.singled_out(names)
 
     def _mark(self, label: str, level: str, estimand: Estimand, style: str = "") -> Mark:
         estimate = tables.shown(self.names, self.summary.groups[level], estimand)
@@ -67,7 +62,7 @@ class Figures:
 
     def by_group(self, name: str, judged: str | None = None) -> Plot:
         """Groups that were not found to differ in what is `judged` are grey."""
-        estimand, marks = comparisons.ESTIMANDS[name], []
+        estimand, marks = self.summary.estimands[name], []
         for level in tables.ordered_groups(self.names)[estimand.contrast :]:
             said = self.summary.groups[level].get("conclusions", {}).get(judged)
             marks.append(
@@ -96,7 +91,35 @@ class Figures:
             ]
         return Plot.of(marks, Unit.POINTS)
 
-    def columns(self, estimands: Sequence[Estimand]) -> tables.Grid:
+    def parts_of_a_numeric_gap(self) -> Plot:
+        marks = []
+        for level in self.singled_out:
+            marks.append(Mark(self.names.group(level)))
+            for label, part in sections.parts_of_a_numeric_gap(self.summary.groups[level]).items():
+                text, is_detail = wording.with_span(part, Unit.DIFFERENCE), label.startswith("by ")
+                label = label if is_detail else label.capitalize()
+                marks.append(Mark(label, part, text, "muted part" * is_detail))
+        return Plot.of(marks, Unit.DIFFERENCE)
+
+    def within(self) -> Plot:
+        size, marks = sections.size_of_a_gap(self.summary), []
+        for level in filter(partial(sections.is_supported, self.summary), self.singled_out):
+            marks.append(Mark(self.names.group(level)))
+            for section, groups in self.summary.by.items():
+                found, said = groups[level][size.name], groups[level]["conclusion"]
+                label, text = (
+                    sections.section_name(self.names, section),
+                    wording.with_span(found, size.unit),
+                )
+                marks.append(Mark(label, found, text, "muted" * (said == INCONCLUSIVE)))
+        return Plot.of(marks, size.unit)
+
+    def picture(self, name: str) -> str:
+        from . import plots
+
+        return plots.as_address(getattr(plots, name), self.names, tables.scored_groups(self.names))
+
+    def columns(self, estimands: Sequence[Estimand]) -> Grid:
         def cell(group: Record, estimand: Estimand) -> str:
             found = tables.shown(self.names, group, estimand)
             return (
@@ -111,26 +134,31 @@ class Figures:
             ]
             for level in tables.ordered_groups(self.names)
         ]
-        return tables.Grid(["group", *(estimand.label for estimand in present)], rows)
+        return Grid(["group", *(estimand.label for estimand in present)], rows)
 
-    def coefficients(self) -> tables.Grid:
+    def coefficients(self) -> Grid:
         return self.columns(tables.COEFFICIENTS)
 
-    def other_measures(self) -> tables.Grid:
+    def spreads(self) -> Grid:
+        return self.columns([comparisons.AVERAGE, comparisons.RESIDUAL_SD])
+
+    def other_measures(self) -> Grid:
         measures = (comparisons.PRECISION, comparisons.FPR.naive, comparisons.TPR.naive)
         return self.columns([comparisons.SELECTION_RATE, *measures])
 
-    def label_errors(self) -> tables.Grid:
+    def label_errors(self) -> Grid:
         return self.columns(
             [comparisons.TRUE_RATE, comparisons.UNRECORDED, comparisons.FALSELY_RECORDED]
         )
 
     def tipping_points(self, level: str) -> list[str]:
+        assert self.sensitivity
         return findings.tipping_points(
             self.names, self.sensitivity.tipping_points.to_dict("records"), level
         )
 
     def maps(self, level: str) -> dict[str, list[list[Record]]]:
+        assert self.sensitivity
         grid = self.sensitivity.grid
         return {
             error: [row.to_dict("records") for _, row in cells.groupby("rate_in_group")][::-1]
@@ -160,7 +188,7 @@ class Figures:
         return Plot.of(marks, Unit.SHARE)
 
 
-def page(names: Names, sensitivity: Sensitivity, title: str | None) -> str:
+def page(names: Names, sensitivity: Sensitivity | None, title: str | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -179,6 +207,8 @@ def page(names: Names, sensitivity: Sensitivity, title: str | None) -> str:
         figures=Figures(names, sensitivity),
         findings=findings,
         notes=notes,
+        scores=scores,
+        sections=sections,
         tables=tables,
         recipe=as_command(summary.settings, summary.file_name)
         if summary.file_name

@@ -1,13 +1,11 @@
 """An audit's tables as text, which the terminal and the page share."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
-from biaslab.auditing.summary import HIGHER, LOWER, Record
+from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Record
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import (
     EFFECT,
-    ESTIMANDS,
     FPR,
     GAMMA,
     GAP,
@@ -19,26 +17,18 @@ from biaslab.estimands.comparisons import (
 )
 
 from . import findings
-from .wording import NOTHING, Names, percent, ratio, with_span
+from .grid import Grid
+from .sections import is_uniform
+from .wording import NOTHING, Names, chance, figure, percent, ratio, with_span
 
-FEW_GROUPS = 8
+FEW_GROUPS, MOST_SINGLED_OUT, FEWEST_TO_PLOT = 8, 5, 100
 COEFFICIENTS = (GAMMA, GAMMA.naive, comparisons.SCEPTICAL_GAMMA, ODDS_RATIO, ODDS_RATIO.naive)
 CORRECTED = (
     *(EFFECT, GAMMA, ODDS_RATIO, TRUE_RATE, comparisons.FALSELY_RECORDED, comparisons.UNRECORDED),
     *(comparisons.FROM_COVARIATES, comparisons.DIRECT, comparisons.FROM_ERRORS),
+    *(comparisons.AUC, comparisons.AUC_GAP),
     *(form for measure in (TPR, FPR, comparisons.PRECISION) for form in (measure, measure.gap)),
 )
-
-
-class Grid(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
-
-    def lines(self) -> Iterator[str]:
-        widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        for row in (self.header, ["-" * width for width in widths], *self.rows):
-            first, *rest = row
-            yield "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
 
 
 def ordered_groups(names: Names) -> list[str]:
@@ -46,13 +36,8 @@ def ordered_groups(names: Names) -> list[str]:
     summary = names.summary
     if len(summary.groups) <= FEW_GROUPS:
         return list(summary.groups)
-    size = (
-        FPR.gap
-        if summary.prediction
-        else EFFECT
-        if summary.is_adjusted and not summary.withheld
-        else GAP
-    )
+    size = EFFECT if summary.is_adjusted and not summary.withheld else GAP
+    size = FPR.gap if summary.prediction else size
     by_gap = sorted(
         summary.others, key=lambda g: (summary.groups[g][size.name] or {"mean": 0})["mean"]
     )
@@ -66,7 +51,7 @@ def shown(names: Names, group: Record, estimand: Estimand) -> Record | None:
     unsupported = summary.withheld or any(g.get("rests_on_prior") for g in involved)
     if summary.correction and estimand in CORRECTED and unsupported:
         return None
-    if estimand in COEFFICIENTS and any(g["positives"] in (0, g["n"]) for g in involved):
+    if estimand in COEFFICIENTS and not summary.is_pooled and any(map(is_uniform, involved)):
         return None
     return group.get(estimand.name)
 
@@ -78,7 +63,7 @@ def overview(names: Names, technical: bool = True) -> Grid:
     def mean(estimand: Estimand) -> Callable[[Record], str]:
         def cell(group: Record) -> str:
             found = shown(names, group, estimand)
-            return percent(found["mean"]) if found else NOTHING
+            return figure(found, estimand.unit) if found else NOTHING
 
         return cell
 
@@ -88,25 +73,44 @@ def overview(names: Names, technical: bool = True) -> Grid:
         )
 
     columns: dict[str, Callable[[Record], str]] = {"people": lambda group: f"{group['n']:,}"}
-    if summary.prediction:
-        columns["selected"] = lambda group: percent(group["observed"]["selection_rate"])
+    if summary.is_numeric:
+        in_percent = comparisons.GAMMA_PERCENT.name in summary.groups[summary.others[0]]
+        columns["average"] = mean(comparisons.AVERAGE)
+        if summary.controlled_for:
+            raw = comparisons.GAP_PERCENT if summary.is_logarithm else comparisons.RAW_GAP
+            columns["raw gap"] = spanned(raw)
+        columns["unexplained gap" if summary.controlled_for else "gap"] = spanned(
+            comparisons.UNEXPLAINED
+        )
+        if in_percent:
+            columns["in percent"] = spanned(comparisons.GAMMA_PERCENT)
+            columns[f"chance over {100 * summary.settings['limit']:g}%"] = lambda g: (
+                chance(g["p_over_limit"]) if "p_over_limit" in g else ""
+            )
+    elif summary.prediction:
+        columns["selected"] = mean(comparisons.SELECTION_RATE)
         for measure in (FPR, TPR):
             columns[measure.name.upper() if technical else measure.label] = mean(measure)
             if technical:
                 columns[f"{measure.name.upper()} gap, points"] = spanned(measure.gap)
     else:
         columns["cases"] = lambda group: f"{group['positives']:,}"
-        columns["recorded rate"] = lambda group: percent(group["observed"]["rate"])
+        if "weights" in summary.settings and not summary.is_pooled:
+            columns["weighted rate"] = mean(comparisons.RATE)
+        else:
+            columns["recorded rate"] = lambda group: percent(group["observed"]["rate"])
+        if summary.is_pooled:
+            columns["pooled rate"] = spanned(comparisons.RATE)
         if summary.correction:
             columns["true rate"] = mean(TRUE_RATE)
         if not summary.is_adjusted or summary.withheld:
-            columns["recorded gap, points"] = spanned(GAP)
+            columns[f"{'pooled' if summary.is_pooled else 'recorded'} gap, points"] = spanned(GAP)
         if summary.is_adjusted:
             columns["adjusted gap, points"] = spanned(EFFECT)
         if technical:
             coefficient = ODDS_RATIO if summary.settings["link"] == "logit" else GAMMA
             columns[coefficient.label] = spanned(coefficient)
-    is_narrow = findings.finding(names).startswith(findings.NO_DIFFERENCE)
+    is_narrow = findings.is_narrow(names)
 
     def verdict(group: Record) -> str:
         if "conclusion" not in group:
@@ -141,22 +145,10 @@ def impact(names: Names, direction: str, attribute: str) -> Grid:
                 NOTHING if row.ratio is None else ratio(row.ratio),
                 "most favoured"
                 if row.group == row.most_favoured
-                else _chance(row.p_under_four_fifths),
+                else chance(row.p_under_four_fifths),
             ]
             for row in sorted(rows, key=lambda row: (not row.known, -row.rate))
         ],
-    )
-
-
-def _chance(probability: float | None) -> str:
-    if probability is None:
-        return NOTHING
-    return (
-        "under 1%"
-        if probability < 0.01
-        else "over 99%"
-        if probability > 0.99
-        else f"{probability:.0%}"
     )
 
 
@@ -168,22 +160,50 @@ def reported(names: Names) -> list[Estimand]:
     """The quantities that mean something in this audit."""
     summary = names.summary
     idle = set() if summary.controlled_for else {comparisons.FROM_COVARIATES, comparisons.DIRECT}
+    idle |= set() if summary.controlled_for else {comparisons.EXPLAINED}
     idle |= set() if summary.correction else {comparisons.FROM_ERRORS}
     idle |= set() if summary.is_adjusted else {EFFECT}
+    idle |= set(comparisons.SAME_AS_UNEXPLAINED)
     last = summary.groups[summary.others[-1]]
     return [
-        estimand for name, estimand in ESTIMANDS.items() if name in last and estimand not in idle
+        estimand
+        for name, estimand in summary.estimands.items()
+        if name in last and estimand not in idle
     ]
+
+
+def _label(names: Names, estimand: Estimand) -> str:
+    return (
+        estimand.label.replace("recorded", "pooled") if names.summary.is_pooled else estimand.label
+    )
 
 
 def detail(names: Names, level: str) -> Grid:
     group = names.summary.groups[level]
     rows = [
         [
-            estimand.label + ", points" * (estimand.unit is Unit.POINTS),
+            _label(names, estimand) + ", points" * (estimand.unit is Unit.POINTS),
             with_span(shown(names, group, estimand), estimand.unit),
         ]
         for estimand in reported(names)
         if estimand.name in group
     ]
     return Grid([names.group(level), f"estimate ({names.level} interval)"], rows)
+
+
+def singled_out(names: Names, judged: str | None = None) -> list[str]:
+    """A few groups to show at length: those found to differ, and then the largest."""
+    groups = names.summary.groups
+
+    def order(level: str) -> tuple[bool, int]:
+        said = groups[level]["conclusions"].get(judged, groups[level]["conclusion"])
+        return said == INCONCLUSIVE, -groups[level]["n"]
+
+    return sorted(names.summary.others, key=order)[:MOST_SINGLED_OUT]
+
+
+def scored_groups(names: Names) -> list[str]:
+    """For a score's plots, where a tiny group's interval would cover all the others."""
+    chosen = singled_out(names, comparisons.AUC.name)
+    sizes = {level: names.summary.groups[level]["n"] for level in chosen}
+    return [level for level in chosen if sizes[level] >= min(FEWEST_TO_PLOT, max(sizes.values()))]

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from biaslab.auditing.summary import Sensitivity
 
-from . import findings, notes, tables
+from . import findings, notes, scores, sections, tables
+from .grid import Grid
 from .wording import Names
 
 
@@ -14,6 +15,8 @@ def lines(
     summary = names.summary
     yield from (findings.finding(names), "")
     yield from (*tables.overview(names).lines(), "")
+    for grid in _further_tables(names, detail):
+        yield from (*grid.lines(), "")
     if summary.prediction and detail and not summary.withheld:
         yield from (findings.about_the_outcome(names), "")
     for level in summary.groups if detail else ():
@@ -29,6 +32,22 @@ def lines(
         f"{summary.n:,} people analysed, {summary.dropped:,} dropped. Intervals are {names.level}; "
         f"seed {summary.settings['seed']}."
     )
+
+
+def _further_tables(names: Names, detail: bool) -> Iterator[Grid]:
+    summary = names.summary
+    if summary.is_numeric and summary.controlled_for:
+        chosen = summary.others if detail else tables.singled_out(names)[:2]
+        yield from (sections.explained(names, level) for level in chosen)
+    if summary.by:
+        yield sections.within(names)
+    if summary.covariate_sets:
+        yield sections.covariate_sets(names)
+    if summary.score:
+        yield scores.areas(names)
+        if detail:
+            yield scores.calibration(names, [summary.reference, *tables.scored_groups(names)])
+            yield from (scores.thresholds(names, level) for level in summary.others)
 
 
 def sensitivity_sentences(names: Names, sensitivity: Sensitivity) -> list[str]:

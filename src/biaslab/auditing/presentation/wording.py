@@ -42,9 +42,20 @@ def ratio(value: float | None) -> str:
 def figure(estimate: Estimate, unit: Unit, end: str = "mean") -> str:
     if unit is Unit.POINTS:
         return points(estimate, end)
-    return {Unit.SHARE: percent, Unit.RATIO: ratio, Unit.SCORE: "{:z.3f}".format}[unit](
-        estimate[end]
-    )
+    if unit is Unit.PERCENT:
+        return points({name: value / 100 for name, value in estimate.items()}, end) + "%"
+    if unit in (Unit.AMOUNT, Unit.DIFFERENCE):
+        decimals = _decimals(estimate["sd"] or abs(estimate[end]), 0)
+        return f"{estimate[end]:{'+' * (unit is Unit.DIFFERENCE)}z,.{decimals}f}"
+    return {Unit.SHARE: percent, Unit.RATIO: ratio}.get(unit, "{:z.3f}".format)(estimate[end])
+
+
+def chance(probability: float | None) -> str:
+    if probability is None:
+        return NOTHING
+    if 0.01 <= probability <= 0.99:
+        return f"{probability:.0%}"
+    return "under 1%" if probability < 0.01 else "over 99%"
 
 
 def span(estimate: Estimate, unit: Unit) -> str:
@@ -88,7 +99,14 @@ class Names:
 
     @property
     def outcome(self) -> str:
-        return self.outcome_name or f"the outcome ({self.summary.outcome})"
+        """A gap in a logarithm is told in percent, and so is of what the logarithm was taken of."""
+        text = self.summary.outcome
+        inside = text.partition("(")[2][:-1].strip("` ") if self.summary.is_logarithm else text
+        return self.outcome_name or f"the outcome ({inside})"
+
+    @property
+    def score(self) -> str:
+        return f"the score ({self.summary.score})"
 
     @property
     def judged_outcome(self) -> str:

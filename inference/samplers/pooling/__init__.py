@@ -1,0 +1,1 @@
+"""A Gibbs sampler for many groups whose effects are pooled."""

@@ -1,0 +1,66 @@
+"""Numbers that an audit compares or ranks by: a numeric outcome, and a classifier's score."""
+
+import ast
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from biaslab._core.errors import InputError
+
+from .comparisons import numbers_of
+from .evaluation import Evaluation
+from .expressions import Expression
+from .sheet import Sheet
+
+LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log10": math.log(10), "log2": math.log(2)}
+NAMED_LIKE_A_LOGARITHM = re.compile(
+    r"(?i)(^|[\W_])(log(10|2|1p)?|ln)([\W_]|$)|^(log|ln|l)(wage|pay|sal|earn|inc)"
+)
+
+
+class Amount(NamedTuple):
+    """What a numeric outcome is, which decides what a gap in percent means.
+
+    For a logarithm, `to_natural_log` is the factor that makes it a natural one. Otherwise a gap is
+    a part of the reference's average, if the outcome `has_ratios`: it is never negative, and does
+    not seem to be a logarithm already.
+    """
+
+    to_natural_log: float | None
+    has_ratios: bool
+
+    @classmethod
+    def of(cls, outcome: Expression, values: np.ndarray) -> "Amount":
+        call = outcome.tree.func if isinstance(outcome.tree, ast.Call) else None
+        if factor := LOGARITHMS.get(getattr(call, "attr", getattr(call, "id", ""))):
+            return cls(factor, True)
+        return cls(
+            None, bool(values.min() >= 0 and not NAMED_LIKE_A_LOGARITHM.search(outcome.title))
+        )
+
+
+def computed(expression: Expression, sheet: Sheet, role: str) -> np.ndarray:
+    """A finite number for each row."""
+    if expression.bare:
+        column = sheet.columns[expression.bare]
+        if not (column.is_numeric or column.is_boolean):
+            raise InputError(f"{column.describe(0)}, but the {role} must be a number.")
+        return numbers_of(column, could_be_levels=False).astype(float)
+    found = Evaluation(expression, sheet.columns, sheet.frequencies).as_factor()
+    if (
+        not isinstance(found, pd.Series | np.ndarray)
+        or found.dtype.kind not in "biuf"
+        or found.ndim > 1
+    ):
+        raise InputError(f"The {role} {expression.text!r} must give a number for each row.")
+    values = pd.Series(found).to_numpy(float, na_value=np.nan)
+    if not (finite := np.isfinite(values)).all():
+        row, name = int(finite.argmin()), expression.columns[0]
+        raise InputError(
+            f"{sheet.columns[name].describe(row)}, so the {role} {expression.text!r} is "
+            f"{values[row]} there ({(~finite).sum():,} in all). Leave such rows out with --where."
+        )
+    return values

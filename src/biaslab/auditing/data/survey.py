@@ -1,0 +1,145 @@
+"""The sampling design: what each person weighs, and who was sampled together."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from biaslab._core.errors import InputError
+from biaslab.io.tables.column import Column
+
+from .comparisons import numbers_of
+from .question import DesignColumns
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A row is `counts` people, each of some `weight`. Without clusters, each is a unit.
+
+    `units` counts each stratum's clusters or people in the whole table, analysed or not, since
+    chance also decided which of them hold anybody who is analysed. A survey that `is_simple` has
+    no weights, strata or clusters.
+    """
+
+    counts: np.ndarray
+    weight: np.ndarray
+    stratum: np.ndarray
+    cluster: np.ndarray | None
+    units: np.ndarray
+    is_simple: bool
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Of whole rows."""
+        return self.counts if self.is_simple else self.counts * self.weight
+
+    @functools.cached_property
+    def is_weighted(self) -> bool:
+        return bool(np.ptp(self.weight))
+
+    def take(self, rows: np.ndarray | slice, counts: np.ndarray | None = None) -> "Survey":
+        return replace(
+            self,
+            counts=self.counts[rows] if counts is None else counts,
+            weight=self.weight[rows],
+            stratum=self.stratum[rows],
+            cluster=None if self.cluster is None else self.cluster[rows],
+        )
+
+    def scaled(self, group: np.ndarray | None = None) -> "Survey":
+        """With weights that add up to Kish's effective size, over all rows or within each group."""
+        if self.is_simple:
+            return self
+        group = np.zeros(len(self.counts), int) if group is None else group
+        total, squares = (np.bincount(group, self.weights * x)[group] for x in (1, self.weight))
+        return replace(self, weight=self.weight * total / np.where(squares > 0, squares, 1))
+
+    def without_clusters(self) -> "Survey":
+        return replace(self, cluster=None, units=np.bincount(self.stratum, self.counts))
+
+    def clusters_in(self, group: np.ndarray, groups: int) -> np.ndarray:
+        """How many clusters hold anybody of each group. Without clusters it is infinite."""
+        if self.cluster is None:
+            return np.full(groups, np.inf)
+        return np.bincount(np.unique(self.cluster * groups + group) % groups, minlength=groups)
+
+    @property
+    def freedom(self) -> float:
+        """The clusters that hold anybody, less their strata. A stratum with one cluster has one."""
+        if self.cluster is None:
+            return np.inf
+        strata = np.unique(self.stratum)
+        return max(len(np.unique(self.cluster)) - (self.units[strata] > 1).sum(), 1)
+
+
+class SamplingFrame(NamedTuple):
+    """The design's columns, and how many units each stratum has before any row is chosen."""
+
+    names: DesignColumns
+    units: np.ndarray
+
+    @classmethod
+    def of(
+        cls, names: DesignColumns, columns: Mapping[str, Column], counts: np.ndarray
+    ) -> "SamplingFrame":
+        known = ~np.any(
+            [np.zeros(len(counts), bool), *(columns[n].missing for n in names.given)], 0
+        )
+        stratum, cluster = _placed(names, columns, len(counts))
+        if cluster is None:
+            return cls(names, np.bincount(stratum[known], counts[known]))
+        _, first = np.unique(cluster[known], return_index=True)
+        return cls(names, np.bincount(stratum[known][first]))
+
+    def survey(self, columns: Mapping[str, Column], counts: np.ndarray) -> Survey:
+        """For rows that lack no part of the design."""
+        weight = np.ones(len(counts))
+        if self.names.weights:
+            weight = person_weights(columns[self.names.weights])
+            weight = weight / weight.max()
+        stratum, cluster = _placed(self.names, columns, len(counts))
+        if cluster is not None:
+            _, cluster = np.unique(cluster, return_inverse=True)
+        return Survey(counts, weight, stratum, cluster, self.units, not self.names.given)
+
+
+def person_weights(column: Column) -> np.ndarray:
+    weights = numbers_of(column, could_be_levels=False).astype(float)
+    column.require(~(weights < 0), "a weight cannot be negative")
+    return weights
+
+
+def _placed(
+    names: DesignColumns, columns: Mapping[str, Column], rows: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each row's stratum and cluster. One id in two strata is two clusters."""
+    stratum = (
+        columns[names.strata].levels.codes.astype(int) if names.strata else np.zeros(rows, int)
+    )
+    if not names.clusters:
+        return stratum, None
+    column = columns[names.clusters]
+    if column.typed and not column.labels:  # a million ids need not be spelled out and sorted
+        _, codes = np.unique(column.exact_values[~column.missing], return_inverse=True)
+        ids = np.zeros(rows, int)
+        ids[~column.missing] = codes
+    else:
+        ids = column.levels.codes.astype(int)
+    return stratum, stratum * (ids.max() + 1) + ids
+
+
+def require_replication(survey: Survey, names: DesignColumns, group: np.ndarray) -> None:
+    """Sampling error shows only in how units of one stratum differ."""
+    if survey.clusters_in(group, group.max() + 1).max() < 2:
+        raise InputError(
+            f"Each group lies in a single cluster of {names.clusters!r}, so a gap between groups "
+            "cannot be told from one between clusters. Name smaller clusters, or leave them out."
+        )
+    if names.strata and survey.units[survey.stratum].max() < 2:
+        unit = "cluster" if names.clusters else "person"
+        raise InputError(
+            f"Every stratum of {names.strata!r} has a single {unit}. Leave out the strata or, if "
+            "that column says who was sampled together, name it in --clusters."
+        )

@@ -1,0 +1,139 @@
+"""Every quantity for a numeric outcome, such as pay."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from biaslab.auditing.data.people import People
+from biaslab.estimands import comparisons
+from biaslab.estimands.comparisons import AVERAGE, EXPLAINED, RAW_GAP, UNEXPLAINED, Unit
+from biaslab.models.regression.families import LEAST_SD
+
+from .estimates import Estimates, figures_of
+from .recorded import domain_of
+from .regression import (
+    Method,
+    against_reference,
+    allowance_for,
+    columns_for,
+    fitted,
+    regression_for,
+    standardisation,
+)
+from .sampling.domain import Domain
+from .sampling.few_clusters import FewClusters, critical_value
+from .sampling.linearisation import normal_draws
+from .sampling.proportions import ByGroup
+
+
+def estimate_numeric(people: People, method: Method, announce: Callable[[str], None]) -> Estimates:
+    announce("Fitting the outcome")
+    domain, (_, unit) = domain_of(people), standardisation(people)
+    regression = regression_for(people, method.link, method.noise)
+    fit = fitted(regression, columns_for(people, method.noise), domain, method)
+    values, (adjusted, of_levels) = fit.draws, allowance_for(people, domain)
+    beta = unit * values["beta"] @ people.design.to_standardised
+    found = Estimates(domain, {"naive": fit}, fit, beta, adjusted)
+
+    gamma = unit * fit.coefficients.gamma
+    found.add(
+        dict.fromkeys((UNEXPLAINED, *comparisons.SAME_AS_UNEXPLAINED), gamma), adjusted, of_levels
+    )
+    log_sd = values["log_sd"][..., None] + values.get("log_sd_shift", np.zeros(domain.groups))
+    plenty = FewClusters.uniform(domain.groups)
+    found.add({comparisons.RESIDUAL_SD: unit * np.hypot(np.exp(log_sd), LEAST_SD)}, plenty, plenty)
+    generator = np.random.default_rng([method.seed, 2])
+    _add_raw_gaps(found, people.outcome.values, method.prob, generator)
+    _add_explained(found, people, method.prob, generator)
+    for gap, in_percent in (
+        (RAW_GAP, comparisons.GAP_PERCENT),
+        (UNEXPLAINED, comparisons.GAMMA_PERCENT),
+    ):
+        if percent := percent_of(people, domain.mean(people.outcome.values)[0]):
+            found.add({in_percent: percent(found.final_draws(gap))}, plenty, plenty)
+            found.exact[in_percent] = transformed(found.figures(gap, method.prob), percent)
+    return found
+
+
+Percent = Callable[[np.ndarray], np.ndarray]
+
+
+def percent_of(people: People, reference_average: float) -> Percent | None:
+    """What turns a gap into percent, if that means anything."""
+    assert people.amount
+    if factor := people.amount.to_natural_log:
+        return lambda gap: 100 * np.expm1(np.minimum(factor * gap, 500))
+    if people.amount.has_ratios and reference_average > 0:
+        return lambda gap: 100 * gap / reference_average
+    return None
+
+
+def transformed(figures: ByGroup, percent: Percent) -> ByGroup:
+    mean, sd = figures["mean"], figures["sd"]
+    ends = {end: percent(figures[end]) for end in ("lower", "upper")}
+    return {"mean": percent(mean), "sd": (percent(mean + sd) - percent(mean - sd)) / 2, **ends}
+
+
+def _welch(domain: Domain, variance: np.ndarray) -> tuple[FewClusters, FewClusters]:
+    """Without clusters, a group's own people are the few units."""
+    inflation, freedom = domain.size / np.maximum(domain.size - 1, 0.5), (domain.size - 1).clip(1)
+    inflation = np.where(domain.people > 1, inflation, 1)
+    unbiased = variance * inflation
+    both = unbiased + unbiased[0]
+    shared = both**2 / (unbiased**2 / freedom + unbiased[0] ** 2 / freedom[0])
+    return FewClusters(both / (variance + variance[0]), shared), FewClusters(inflation, freedom)
+
+
+def _add_raw_gaps(
+    found: Estimates, outcome: np.ndarray, prob: float, generator: np.random.Generator
+) -> None:
+    domain, shape = found.domain, found.draws[UNEXPLAINED].shape
+    means, covariance = domain.mean(outcome), domain.covariance(domain.influence(outcome))
+    # One person shows no spread, so the others' is used.
+    squares = domain.sum((outcome - means[domain.group]) ** 2).sum() / domain.total.sum()
+    least = np.where(domain.people > 1, 1e-18 * outcome.var(), squares or outcome.var())
+    np.fill_diagonal(covariance, variance := np.maximum(covariance.diagonal(), least))
+    of_gaps, of_levels = domain.for_contrasts(), domain.for_levels
+    if domain.survey.cluster is None:
+        of_gaps, of_levels = _welch(domain, variance)
+    draws = means + normal_draws(covariance, generator, shape[0] * shape[1]).reshape(shape)
+    found.add({AVERAGE: draws, RAW_GAP: against_reference(draws)}, of_gaps, of_levels)
+    for estimand, mean, squared, few in (
+        (AVERAGE, means, variance, of_levels),
+        (RAW_GAP, means - means[0], variance + variance[0] - 2 * covariance[0], of_gaps),
+    ):
+        sd = np.sqrt(squared.clip(0) * few.inflation)
+        reach = critical_value(1 - prob, few.freedom) * sd
+        found.exact[estimand] = {
+            "mean": mean,
+            "sd": sd,
+            "lower": mean - reach,
+            "upper": mean + reach,
+        }
+
+
+def _add_explained(
+    found: Estimates, people: People, prob: float, generator: np.random.Generator
+) -> None:
+    """A covariate's part is the gap in its columns times their coefficients.
+
+    Terms of the same columns, such as age and its square, make one part.
+    """
+    domain, X, shape = found.domain, people.design.X, found.draws[UNEXPLAINED].shape
+    made_of = people.controls.columns_by_term
+    owners = np.array([":".join(dict.fromkeys(made_of[term])) for term in people.design.terms])
+    columns = {name: owners == name for name in dict.fromkeys(owners.tolist())}
+    parts, usual = {}, found.beta.mean((0, 1))
+    if columns:
+        means = np.array([domain.mean(column) for column in X.T])
+        influences = [domain.influence(X[:, own] @ usual[own]) for own in columns.values()]
+        errors = domain.errors(influences, found.main.coupling, generator, shape[0] * shape[1])
+        for (name, own), error in zip(columns.items(), errors, strict=True):
+            parts[name] = against_reference(
+                found.beta[..., own] @ means[own] + error.reshape(shape)
+            )
+    few = domain.for_contrasts()
+    found.add({EXPLAINED: sum(parts.values(), np.zeros(shape))}, few, few)
+    for name, draws in parts.items():
+        draws = few.inflated(draws, Unit.DIFFERENCE)
+        found.explained[name] = figures_of(draws, Unit.DIFFERENCE, few.freedom, prob)

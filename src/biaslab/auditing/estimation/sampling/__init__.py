@@ -1,0 +1,1 @@
+"""Sampling error under a design: weights, strata and clusters."""

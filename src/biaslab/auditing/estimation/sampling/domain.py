@@ -1,0 +1,109 @@
+"""Some of the people, by group: their weighted means, and the errors of what they estimate."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from biaslab.auditing.data.survey import Survey
+
+from . import linearisation
+from .few_clusters import FewClusters, few_clusters
+from .linearisation import Coupling, Influence
+
+
+class Domain:
+    """In each group there are `people`, of `total` weight, who are worth `size` of equal weight."""
+
+    def __init__(
+        self, survey: Survey, group: np.ndarray, groups: int, among: np.ndarray | None = None
+    ) -> None:
+        self.survey, self.group, self.groups = survey, group, groups
+        self.among = np.ones(len(group), bool) if among is None else among
+        self.people = self.total = self.size = self.count(True)
+        if not survey.is_simple:
+            self.total, squares = self.sum(1.0), self.sum(survey.weight)
+            self.size = self.total**2 / np.where(squares > 0, squares, 1)
+        self._contrasts: dict[int, FewClusters] = {}
+
+    def within(self, rows: np.ndarray) -> "Domain":
+        return Domain(self.survey, self.group, self.groups, self.among & rows)
+
+    def count(self, rows: np.ndarray | bool) -> np.ndarray:
+        return np.bincount(self.group, self.survey.counts * (self.among & rows), self.groups)
+
+    def sum(self, values: np.ndarray | float) -> np.ndarray:
+        return np.bincount(self.group, self.survey.weights * self.among * values, self.groups)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """NaN for a group with nobody."""
+        return self.sum(values) / np.where(self.total > 0, self.total, np.nan)
+
+    def influence(self, values: np.ndarray) -> Influence:
+        """On each group's mean."""
+        deviations = (values - self.mean(values)[self.group]) / self.total[self.group].clip(1e-300)
+        return self.by_group(np.where(self.among, deviations, 0))
+
+    def by_group(self, values: np.ndarray) -> Influence:
+        return linearisation.by_group(values, self.group, self.groups)
+
+    @functools.cached_property
+    def clusters(self) -> np.ndarray:
+        """How many hold anybody of each group."""
+        return self.survey.take(self.among).clusters_in(self.group[self.among], self.groups)
+
+    def covariance(self, *influences: Influence) -> np.ndarray:
+        """A group in one cluster shows no error at all, so it gets that of independent people."""
+        found = linearisation.covariance(self.survey, influences)
+        if self.survey.cluster is not None and (lone := self.clusters == 1).any():
+            found += linearisation.as_if_independent(self.survey, influences, lone[self.group])
+        return found
+
+    def errors(
+        self,
+        influences: Sequence[Influence],
+        coupling: Coupling | None,
+        generator: np.random.Generator,
+        count: int,
+    ) -> list[np.ndarray]:
+        """Draws (count, estimates) of each influence's error, which go with a fit's own draws."""
+        if coupling is None:
+            found = linearisation.normal_draws(self.covariance(*influences), generator, count)
+        else:
+            joint, width = (
+                self.covariance(coupling.influence, *influences),
+                len(coupling.covariance),
+            )
+            slopes = np.linalg.solve(coupling.covariance, joint[:width, width:])
+            left = joint[width:, width:] - joint[width:, :width] @ slopes
+            found = coupling.deviations @ slopes + linearisation.normal_draws(
+                left, generator, count
+            )
+        return np.split(found, np.cumsum([part.shape[1] for part in influences[:-1]], dtype=int), 1)
+
+    def few_clusters(self, targets: np.ndarray, X: np.ndarray | None = None) -> FewClusters:
+        if self.survey.cluster is None:
+            return FewClusters.uniform(len(targets))
+        X = np.empty((len(self.group), 0)) if X is None else X
+        rows = self.among
+        return few_clusters(self.survey.take(rows), self.group[rows], X[rows], targets)
+
+    @functools.cached_property
+    def for_levels(self) -> FewClusters:
+        return self.few_clusters(np.eye(self.groups))
+
+    def for_contrasts(self, base: int = 0) -> FewClusters:
+        if base not in self._contrasts:
+            self._contrasts[base] = self.few_clusters(contrasts(self.groups, base))
+        return self._contrasts[base]
+
+
+def contrasts(groups: int, base: int = 0) -> np.ndarray:
+    """A row for each group's level less the base's."""
+    return np.eye(groups) - np.eye(1, groups, base)
+
+
+def on_odds_scale(shares: np.ndarray, errors: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Shares plus errors that were found `at` other shares, so that they stay from 0 to 1."""
+    odds = np.exp(np.nan_to_num(errors / np.maximum(at * (1 - at), 1e-300)).clip(-30, 30))
+    return shares * odds / (1 - shares + shares * odds)

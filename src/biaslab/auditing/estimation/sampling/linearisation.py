@@ -1,0 +1,81 @@
+"""The sampling error of weighted totals, from how the design's units differ within their strata.
+
+An estimate's `influence` is what each person adds to its error, before their weight.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from biaslab.auditing.data.survey import Survey
+
+Influence: TypeAlias = np.ndarray | sparse.csr_array  # (rows, estimates)
+
+
+class Coupling(NamedTuple):
+    """A fit's influence, and its draws' `deviations` from their mean, of this covariance."""
+
+    influence: np.ndarray
+    deviations: np.ndarray
+    covariance: np.ndarray
+
+
+def by_group(values: np.ndarray, group: np.ndarray, groups: int) -> sparse.csr_array:
+    """Each row's value in the column of its group."""
+    return sparse.csr_array((values, group, np.arange(len(group) + 1)), (len(group), groups))
+
+
+def _gram(mapping: sparse.sparray, influences: Sequence[Influence]) -> np.ndarray:
+    parts = [mapping @ influence for influence in influences]
+    products = [[left.T @ right for right in parts] for left in parts]
+    return np.block([[p.toarray() if sparse.issparse(p) else p for p in row] for row in products])
+
+
+def as_if_independent(
+    survey: Survey, influences: Sequence[Influence], among: np.ndarray | bool = True
+) -> np.ndarray:
+    """The covariance that the weights alone would give."""
+    return _gram(sparse.diags_array(survey.weight * survey.counts**0.5 * among), influences)
+
+
+def covariance(survey: Survey, influences: Sequence[Influence]) -> np.ndarray:
+    """For units drawn with replacement. A stratum's only unit is measured from the overall mean."""
+    if survey.is_simple:
+        return as_if_independent(survey, influences)
+    to_units, stratum, copies = sparse.diags_array(survey.weight), survey.stratum, survey.counts
+    if survey.cluster is not None:
+        to_units = by_group(survey.weights, survey.cluster, survey.cluster.max() + 1).T.tocsr()
+        stratum, copies = np.full(to_units.shape[0], stratum[0]), np.ones(to_units.shape[0])
+        stratum[survey.cluster] = survey.stratum
+    units = survey.units[stratum]
+    factor = units / np.maximum(units - 1, 1)
+    centring = by_group((factor / units) ** 0.5 * copies * (units > 1), stratum, len(survey.units))
+    spread = sparse.diags_array((factor * copies) ** 0.5) @ to_units
+    return _gram(spread, influences) - _gram(centring.T @ to_units, influences)
+
+
+def positive_part(matrix: np.ndarray, power: float = 1.0) -> np.ndarray:
+    """A power of a symmetric matrix, with its negative eigenvalues taken as 0."""
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    return vectors * values.clip(0) ** power @ vectors.T
+
+
+def unseen_variance(expected: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """What to add to a covariance where the rows show far less than the model expects.
+
+    With no cases, or none among the heaviest weights, residuals hide the variance. The shortfall
+    is squared, so that it is made up in full where nothing is seen and hardly at all otherwise.
+    """
+    values, vectors = np.linalg.eigh((expected + expected.T) / 2)
+    root = np.sqrt(np.maximum(values, 1e-9 * abs(values).max()))
+    shortfall = np.eye(len(root)) - (vectors / root).T @ seen @ (vectors / root)
+    return (vectors * root) @ positive_part(shortfall, 2) @ (vectors * root).T
+
+
+def normal_draws(covariance: np.ndarray, generator: np.random.Generator, count: int) -> np.ndarray:
+    sd = np.sqrt(covariance.diagonal().clip(0))
+    scale = np.where(sd > 0, sd, 1)
+    root = positive_part(covariance / np.outer(scale, scale), 0.5)
+    return generator.standard_normal((count, len(sd))) @ root * sd
