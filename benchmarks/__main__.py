@@ -18,9 +18,10 @@ SECTIONS = {
         ["fit", "own_processes", "simulate", "studies", "audit", "scaling", "other_calls"], "warm"
     ),
     **dict.fromkeys(["findings", "awkward_tables"], "reliability"),
+    **dict.fromkeys(["design_coverage", "pooling", "pooling_speed", "verifying"], "designs"),
     **dict.fromkeys(["start_up", "commands"], "whole"),
 }
-LIBRARIES = "biaslab jax numpyro numpy pandas nutpie pymc bambi simuk"
+LIBRARIES = "biaslab jax numpyro numpy pandas nutpie pymc bambi simuk ppi-python"
 
 
 def print_section(name):

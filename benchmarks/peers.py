@@ -177,3 +177,12 @@ def numpy_table(process, n, seed, d=5, **p):
         Y ^= generator.random(n, f) < p["q0"] + (p["q1"] - p["q0"]) * a
     columns = {"A": A.astype(np.int32), **dict(zip(names, X, strict=True)), "Y": Y.astype(np.int32)}
     return pd.DataFrame(columns, copy=False)
+
+
+def ppi_gamma(X, true, recorded, verified):
+    """PPI++'s logistic coefficient of the second column, with its 95% interval."""
+    from ppi_py import ppi_logistic_ci
+
+    labelled = (X[verified], true[verified], recorded[verified])
+    lower, upper = ppi_logistic_ci(*labelled, X[~verified], recorded[~verified], 0.05, coord=1)
+    return (lower[1] + upper[1]) / 2, lower[1], upper[1]

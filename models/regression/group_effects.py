@@ -123,8 +123,9 @@ class PooledEffects:
         return {"spread": spread, "effect": numpyro.sample("effect", effects.to_event(1))}
 
     def by_group(self, theta: Values) -> Array:
-        shared, own = theta["effect"][..., : -self.groups], theta["effect"][..., -self.groups :]
-        return own + shared @ self.incidence[:, : -self.groups].T.astype(own.dtype)
+        effect, groups = theta["effect"], self.groups
+        places = np.nonzero(self.incidence[:, :-groups])[1].reshape(groups, -1).astype("int32")
+        return sum((effect[..., column] for column in places.T), effect[..., -groups:])
 
     def of_rows(self, theta: Values, group: Array) -> Array:
         return by_row(self.by_group(theta), group)

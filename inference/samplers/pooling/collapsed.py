@@ -5,9 +5,11 @@ one whose precision has a gamma-distributed `weight`. Each move is reversible fo
 approximation, so the sampler can correct for it by one Metropolis-Hastings step.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from biaslab.models.regression.group_effects import SPREAD_RATE, SPREAD_SHAPE
 from biaslab.models.regression.model import INTERCEPT_SD, PooledProcess
@@ -22,6 +24,19 @@ class Shared(NamedTuple):
     spreads: np.ndarray
 
 
+class LogSpread(NamedTuple):
+    """A Student-t on a spread's logarithm, from which it is proposed."""
+
+    centre: float
+    scale: float
+
+    def draw(self, generator: np.random.Generator, count: int) -> np.ndarray:
+        return np.exp((self.centre + self.scale * generator.standard_t(4, count)).clip(-40, 40))
+
+    def log_density(self, spread: np.ndarray) -> np.ndarray:
+        return -2.5 * np.log(4 + ((np.log(spread) - self.centre) / self.scale) ** 2)
+
+
 def log_spread_prior(spread: np.ndarray, process: PooledProcess) -> np.ndarray:
     """The density of a spread's logarithm."""
     return SPREAD_SHAPE * np.log(spread) - SPREAD_RATE / process.scale * spread
@@ -29,6 +44,15 @@ def log_spread_prior(spread: np.ndarray, process: PooledProcess) -> np.ndarray:
 
 def accepts(gain: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     return gain > -generator.standard_exponential(gain.shape)
+
+
+@functools.lru_cache(maxsize=8)
+def _pairs(process: PooledProcess) -> sparse.csr_array:
+    """For each pair of shared effects, the intercept among them, which groups have both."""
+    groups = process.effects.groups
+    shared = sparse.csr_array(np.vstack([np.ones(groups), process.effects.incidence.T[:-groups]]))
+    ones = np.ones((shared.shape[0], 1))
+    return sparse.csr_array(sparse.kron(shared, ones).multiply(sparse.kron(ones, shared)))
 
 
 class Collapsed:
@@ -40,7 +64,7 @@ class Collapsed:
         self.spread_of = process.effects.spread_of[:-groups]
         self.incidence = np.column_stack([np.ones(groups), process.effects.incidence[:, :-groups]])
         self.design = np.hstack([self.incidence, approximation.slopes])
-        self.width = self.incidence.shape[1]
+        self.width, self.pairs = self.incidence.shape[1], _pairs(process)
 
     def misses(self, shared: Shared) -> np.ndarray:
         """What each group seems to say of its own effect."""
@@ -64,7 +88,10 @@ class Collapsed:
         precisions = self._precisions_of_misses(shared, weights)
         prior = np.full((len(weights), width), (INTERCEPT_SD * self.process.scale) ** -2)
         prior[:, 1:] = weights[:, : width - 1] / shared.spreads[:, self.spread_of] ** 2
-        matrix = (self.design.T * precisions[:, None]) @ self.design
+        matrix = np.empty((len(weights), *self.design.shape[1:] * 2))
+        matrix[:, :width, :width] = (self.pairs @ precisions.T).T.reshape(-1, width, width)
+        matrix[:, width:] = (self.design.T[width:] * precisions[:, None]) @ self.design
+        matrix[:, :width, width:] = matrix[:, width:, :width].mT
         matrix[:, range(width), range(width)] += prior
         matrix[:, width:, width:] += root @ root.T
 
@@ -84,31 +111,27 @@ class Collapsed:
         kept = np.sqrt(1 - reach**2) * (shared.coefficients - mean)
         return shared._replace(coefficients=mean + kept + reach * deviation)
 
-    def move_own_spread(self, shared: Shared, weights: np.ndarray) -> Shared:
-        squares, walkers = self.misses(shared) ** 2, len(weights)
+    def move_own_spread(self, shared: Shared, weights: np.ndarray, guess: LogSpread) -> Shared:
+        squares = self.misses(shared) ** 2
 
-        def height(at: Shared) -> np.ndarray:
-            precisions = self._precisions_of_misses(at, weights)
+        def log_weight(at: Shared) -> np.ndarray:
+            precisions, spread = self._precisions_of_misses(at, weights), at.spreads[:, -1]
             fit = (np.log(precisions) - precisions * squares).sum(1) / 2
-            return fit + log_spread_prior(at.spreads[:, -1], self.process)
+            return fit + log_spread_prior(spread, self.process) - guess.log_density(spread)
 
-        current = height(shared)
+        current = log_weight(shared)
         for _ in range(2):
             spreads = shared.spreads.copy()
-            step = np.exp(self.generator.uniform(-1.8, 0.2, walkers))
-            spreads[:, -1] *= self.generator.lognormal(0, step)
-            proposed = height(shared._replace(spreads=spreads))
+            spreads[:, -1] = guess.draw(self.generator, len(spreads))
+            proposed = log_weight(shared._replace(spreads=spreads))
             moved = accepts(proposed - current, self.generator)
             shared = shared._replace(spreads=np.where(moved[:, None], spreads, shared.spreads))
             current = np.where(moved, proposed, current)
         return shared
 
-    def stretch_column(self, shared: Shared, weights: np.ndarray) -> Shared:
+    def stretch_column(self, shared: Shared, weights: np.ndarray, column: int) -> Shared:
         """Scale one column's spread and its effects together, which escapes a small spread."""
         walkers, columns = len(weights), shared.spreads.shape[1] - 1
-        if not columns:
-            return shared
-        column = self.generator.integers(columns, size=(walkers, 1))
         factor = self.generator.lognormal(0, 0.8, (walkers, 1))
         coefficients = shared.coefficients.copy()
         coefficients[:, 1 : self.width] *= np.where(self.spread_of == column, factor, 1)

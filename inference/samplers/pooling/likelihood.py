@@ -76,7 +76,7 @@ class GroupLikelihood:
     def __call__(self, levels: np.ndarray, rest: np.ndarray) -> Heights:
         points, fixed = self._points(levels, rest), self.posterior.fixed
         found = list(in_threads(lambda call: self.kernel(points, fixed, *call), self.calls))
-        by_group = np.nan_to_num(sum(part for part, _ in found), nan=-1e30, neginf=-1e30)
+        by_group = np.fmax(sum(part for part, _ in found), -1e30)  # and so for NaN
         return Heights(by_group, found[0][1].copy())
 
     def approximated(self, levels: np.ndarray, rest: np.ndarray) -> Approximation:

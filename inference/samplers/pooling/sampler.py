@@ -12,17 +12,19 @@ import numpy as np
 from biaslab.inference.samplers.base import CHAINS, Chains, Effort, Sampler, table_by_table
 from biaslab.inference.target.posterior import Posterior
 from biaslab.models.regression.group_effects import TAIL_FREEDOM
-from biaslab.models.regression.model import PooledProcess
+from biaslab.models.regression.model import INTERCEPT_SD, PooledProcess
 
-from .collapsed import Collapsed, Shared, accepts, log_spread_prior
+from .collapsed import Collapsed, LogSpread, Shared, accepts, log_spread_prior
 from .likelihood import GroupLikelihood
 
-WALKERS_A_CHAIN = 8
+WALKERS_A_CHAIN = 16
 WALKERS = CHAINS * WALKERS_A_CHAIN
-WARM_UP = (8, 10, 14)  # sweeps, after each run of which the approximation is renewed
+WARM_UP = (6, 8, 12)  # sweeps, after each run of which the approximation is renewed
 MOST_NEWTON_STEPS = 40
 TARGET_ACCEPT = 0.45
-LOOSE_SHARE, LOOSENING = 0.1, 0.05  # wide proposals, for a group that is bounded on one side only
+PROBE = 4.0  # standard deviations
+LOOSENING = 0.02  # of the precision in a wide proposal, for a group that is bounded on one side
+MANY_LEVELS = 10  # from which a column's spread is well known, and needs no move of its own
 
 
 class _Pooling:
@@ -36,6 +38,7 @@ class _Pooling:
         groups, self.spread_of = process.effects.groups, process.effects.spread_of
         spreads, effects = self.spread_of[-1] + 1, len(self.spread_of)
         self.membership = np.eye(spreads)[self.spread_of]
+        self.few_levels = np.flatnonzero(self.membership.sum(0)[:-1] < MANY_LEVELS).tolist()
         self.likelihood = GroupLikelihood(posterior, groups, spreads, effects - groups)
         self._start(rest=posterior.model.size - 1 - spreads - effects)
         for sweeps in WARM_UP:
@@ -46,6 +49,13 @@ class _Pooling:
     def _approximate(self, levels: np.ndarray, rest: np.ndarray) -> None:
         approximation = self.likelihood.approximated(levels, rest)
         self.collapsed = Collapsed(self.process, approximation, self.generator)
+
+    def _find_lopsided(self, levels: np.ndarray, rest: np.ndarray) -> None:
+        """Groups whose likelihood falls far more slowly on one side than its curvature says."""
+        steps = np.resize([0, PROBE, -PROBE], WALKERS)[:, None]
+        probes = levels + steps / np.sqrt(self.collapsed.approximation.precision).clip(0.1)
+        here, *around = self.likelihood(probes, np.tile(rest, (WALKERS, 1))).by_group[:3]
+        self.loose_share = np.where(here - np.max(around, axis=0) < PROBE**2 / 8, 0.5, 0.03)
 
     def _split(self, shared: Shared, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The groups' levels, and the rest."""
@@ -70,15 +80,22 @@ class _Pooling:
         self.shared = Shared(mean.repeat(WALKERS, 0), middling.spreads * scatter)
         self.own = own.repeat(WALKERS, 0)
         self.heights = self.likelihood(*self._split(self.shared, self.own))
+        self.own_spread = LogSpread(np.log(middling.spreads[0, 0] / 2), 0.7)
+        self._find_lopsided(point[:groups], point[groups:])
 
     def _warm_up(self, sweeps: int) -> None:
-        visited = []
+        visited, spreads = [], []
         for _ in range(sweeps):
             accepted = self._sweep()
             self.reach = min(self.reach * np.exp(accepted - TARGET_ACCEPT), 3.0)
             visited.append(np.hstack(self._split(self.shared, self.own)))
-        middle = np.median(np.vstack(visited[-4:]), axis=0)
-        self._approximate(*np.split(middle, [self.process.effects.groups]))
+            spreads.append(np.log(self.shared.spreads[:, -1]))
+        middle = np.split(np.median(np.vstack(visited[-4:]), axis=0), [self.process.effects.groups])
+        self._approximate(*middle)
+        self._find_lopsided(*middle)
+        self.own_spread = LogSpread(
+            float(np.mean(spreads[-4:])), float(np.std(spreads[-4:])) + 0.01
+        )
 
     def _sweep(self) -> float:
         """Gives the share of the walkers whose shared parameters moved."""
@@ -87,7 +104,23 @@ class _Pooling:
         if self.collapsed.width > 1:
             self._move_one_column()
         self._move_spreads_and_weights()
+        self._trade_with_intercept()
         return accepted
+
+    def _trade_with_intercept(self) -> None:
+        """What a column's effects lose the intercept gains, so no group's level changes."""
+        coefficients, spread_of = self.shared.coefficients, self.collapsed.spread_of
+        of_intercept = (INTERCEPT_SD * self.process.scale) ** -2
+        for column in range(self.membership.shape[1] - 1):
+            places = np.flatnonzero(spread_of == column)
+            precisions = self.weights[:, places] / self.shared.spreads[:, [column]] ** 2
+            total = precisions.sum(1) + of_intercept
+            pull = (precisions * coefficients[:, 1 + places]).sum(1) - of_intercept * coefficients[
+                :, 0
+            ]
+            shift = self.generator.normal(pull / total, total**-0.5)
+            coefficients[:, 0] += shift
+            coefficients[:, 1 + places] -= shift[:, None]
 
     def _move_one_column(self) -> None:
         """A level in which nobody has the outcome has a long tail, which no normal can follow."""
@@ -137,7 +170,7 @@ class _Pooling:
         """A weight jumps with its effect, so that a group can pass from ordinary to outlying."""
         generator, shape = self.generator, self.own.shape
         misses, variance = self.collapsed.misses(self.shared), self.shared.spreads[:, -1:] ** 2
-        loose = generator.random(shape) < LOOSE_SHARE
+        loose = generator.random(shape) < self.loose_share
         precision = self.collapsed.approximation.precision * np.where(loose, LOOSENING, 1)
 
         def height(weight: np.ndarray) -> np.ndarray:
@@ -169,9 +202,9 @@ class _Pooling:
         collapsed, generator, shared = self.collapsed, self.generator, self.shared
         reach = np.minimum(self.reach * generator.lognormal(0, 0.5, (WALKERS, 1)), 1)
         moves: list[Callable[[Shared, np.ndarray], Shared]] = [
-            collapsed.move_own_spread,
+            functools.partial(collapsed.move_own_spread, guess=self.own_spread),
             functools.partial(collapsed.move_coefficients, reach=reach),
-            collapsed.stretch_column,
+            *(functools.partial(collapsed.stretch_column, column=at) for at in self.few_levels),
         ]
         for move in moves[:: generator.choice([1, -1])]:  # either order, to stay reversible
             shared = move(shared, self.weights)
@@ -214,4 +247,4 @@ def _obstacle(posterior: Posterior) -> str:
     return ""
 
 
-POOLING = Sampler("pooling", _obstacle, table_by_table(_Pooling), least_thin=1, most_thin=24)
+POOLING = Sampler("pooling", _obstacle, table_by_table(_Pooling), least_thin=2, most_thin=24)

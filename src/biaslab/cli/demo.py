@@ -28,12 +28,16 @@ def run(seed: int, report: str) -> dict[str, Any]:
         | {"truth": DEFAULTS[name]}
         for name in PROCESSES
     }
-    people = biaslab.diabetes().query("race in [@BLACK, @WHITE]")
+    people = biaslab.diabetes()
     tested = np.random.default_rng(seed).random(len(people)) < VERIFIED_SHARE
     people["blood_test"] = people["diabetes_total"].where(tested)
     question: dict[str, Any] = {
         "group": "race",
         "reference": WHITE,
+        "where": f"race in {[BLACK, WHITE]}",
+        "weights": "weight",
+        "strata": "stratum",
+        "clusters": "psu",
         "covariates": "age + bmi + sex",
     }
     audit = biaslab.audit(people, outcome="diagnosed", verified="blood_test", seed=seed, **question)
@@ -64,6 +68,7 @@ def display(result: Result) -> None:
     (_, white), (_, black) = result["audit"]["groups"].items()
     say()
     say("2. Audit diabetes in Black and white adults (NHANES 2017-2018), given age, BMI and sex.")
+    say("   Estimates and intervals follow the survey's weights, strata and clusters.")
     say()
     verified = white["verified"] + black["verified"]
     table(

@@ -10,10 +10,9 @@ from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER
 from biaslab.estimands.comparisons import Unit
 
 from .count_test import RiskBins
-from .sampling.few_clusters import as_normal, critical_value, with_tails
+from .sampling.few_clusters import as_normal, critical_value, ends_and_median
 
 PLENTY = 100  # of each outcome, from which a posterior is as good as normal
-BEYOND_DOUBT = 5.0  # standard deviations
 FEWEST_TO_STAND_OUT = 5
 ALIKE = 0.01  # the least p-value of groups that agree with each other
 
@@ -47,10 +46,11 @@ class Evidence:
         weights = self.people[others] / self.people[others].sum()
         return self.levels[:, group] - self.levels[:, others] @ weights
 
-    def z(self, group: int, others: np.ndarray) -> float:
+    def z(self, group: int, others: np.ndarray, enough: float = np.inf) -> float:
+        """A pooled posterior that reaches `enough` needs no exact test."""
         draws = self.contrast(group, others)
         z = draws.mean() / (draws.std() or np.inf)
-        is_settled = self.is_pooled and abs(z) > BEYOND_DOUBT
+        is_settled = self.is_pooled and abs(as_normal(z, self.freedom[group])) > enough
         if (
             self.counts
             and not is_settled
@@ -69,8 +69,8 @@ class Evidence:
 
     def directions(self, error_rate: float) -> np.ndarray:
         """1 or -1 where the interval against the reference lies on that side of 0, and else 0."""
-        draws = with_tails((self.levels - self.levels[:, :1])[None], Unit.SCORE, self.freedom)[0]
-        lower, upper = np.quantile(draws, [error_rate / 2, 1 - error_rate / 2], axis=0)
+        draws = self.levels - self.levels[:, :1]
+        lower, _, upper = ends_and_median(draws, Unit.SCORE, self.freedom, 1 - error_rate)
         return (lower > 0) * 1 - (upper < 0)
 
     @property
@@ -121,7 +121,10 @@ def verdicts(evidence: Evidence, error_rate: float) -> list[Verdict]:
         if not (sign := directions[group]):
             continue
         rest = measured[measured != group]
-        z, conclusion = sign * evidence.z(group, reference), HIGHER if sign > 0 else LOWER
+        z, conclusion = (
+            sign * evidence.z(group, reference, together / evidence.deflation),
+            HIGHER if sign > 0 else LOWER,
+        )
         if z > together:
             found[group] = Verdict(conclusion, together)
         elif (

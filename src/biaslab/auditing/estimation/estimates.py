@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from biaslab.estimands.comparisons import Estimand, Unit
-from biaslab.estimands.summaries import estimate
 
 from .regression import Draws, Fitted
 from .sampling.domain import Domain
-from .sampling.few_clusters import FewClusters, with_tails
+from .sampling.few_clusters import FewClusters, ends_and_median, with_tails
 from .sampling.proportions import ByGroup, Proportion
 
 
@@ -54,12 +53,8 @@ class Estimates:
 
 def figures_of(draws: np.ndarray, unit: Unit, freedom: np.ndarray, prob: float) -> ByGroup:
     """`sd` is the standard error, and only the interval has the tails of Student's t."""
-    flat = draws.reshape(-1, draws.shape[-1])
-    found = estimate(flat, prob, 0)
+    lower, median, upper = ends_and_median(draws, unit, freedom, prob)
+    mean = draws.mean((0, 1))
     # A very long tail can drag a mean out of its own interval, and then the median says more.
-    if (outside := (found["mean"] < found["lower"]) | (found["mean"] > found["upper"])).any():
-        found["mean"] = np.where(outside, np.median(flat, axis=0), found["mean"])
-    if np.isfinite(freedom).any():
-        tailed = with_tails(draws, unit, freedom).reshape(flat.shape)
-        found["lower"], found["upper"] = np.quantile(tailed, [(1 - prob) / 2, (1 + prob) / 2], 0)
-    return found
+    mean = np.where((mean < lower) | (mean > upper), median, mean)
+    return {"mean": mean, "sd": draws.std((0, 1), ddof=1), "lower": lower, "upper": upper}

@@ -72,9 +72,10 @@ def _require_compatible(request: Request, given: Mapping[Rate, float | Prior]) -
                 f"noise={request.noise} estimates error rates from the recorded labels alone, "
                 "so leave out either it or the verified labels and given rates."
             )
-    if request.verified_by and (request.constant_rates or any(given.values())):
+    option = "verified_by" if request.verified_by else "score" if request.score else None
+    if option and request.verified and (request.constant_rates or any(given.values())):
         raise InputError(
-            "With verified_by, error rates vary from row to row, so leave out constant_rates and "
+            f"With {option}, error rates vary from row to row, so leave out constant_rates and "
             "any given rate but 0."
         )
 

@@ -141,9 +141,11 @@ def fitted(regression: Regression, columns: Columns, domain: Domain, method: Met
     if not domain.among.all():  # of nobody, one row of no weight is kept, which leaves the prior
         kept = domain.among if domain.among.any() else slice(1)
     if is_robust:
-        # How far a group is pooled must follow its own information, whatever its people weigh.
         survey = replace(survey, weight=survey.weight * domain.among, is_simple=False)
-        survey = survey.scaled(domain.group if is_pooled else None)
+        own = Domain(survey, domain.group, domain.groups, domain.among)
+        survey = (
+            sandwich.for_pooling(own, columns["Y"]) if is_pooled else sandwich.for_weak_priors(own)
+        )
     rows = merged_rows(
         {k: v[kept] for k, v in columns.items()}, (survey.weights * domain.among)[kept]
     )

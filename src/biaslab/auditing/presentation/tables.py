@@ -63,7 +63,7 @@ def overview(names: Names, technical: bool = True) -> Grid:
     def mean(estimand: Estimand) -> Callable[[Record], str]:
         def cell(group: Record) -> str:
             found = shown(names, group, estimand)
-            return figure(found, estimand.unit) if found else NOTHING
+            return figure(found, estimand.unit) if found else NOTHING * (estimand.name in group)
 
         return cell
 
@@ -79,11 +79,15 @@ def overview(names: Names, technical: bool = True) -> Grid:
         if summary.controlled_for:
             raw = comparisons.GAP_PERCENT if summary.is_logarithm else comparisons.RAW_GAP
             columns["raw gap"] = spanned(raw)
-        columns["unexplained gap" if summary.controlled_for else "gap"] = spanned(
-            comparisons.UNEXPLAINED
-        )
+        label = "unexplained gap" if summary.controlled_for else "gap"
+        if summary.is_logarithm:
+            columns[label] = spanned(comparisons.GAMMA_PERCENT)
+            columns |= {GAMMA.label: spanned(comparisons.UNEXPLAINED)} if technical else {}
+        else:
+            columns[label] = spanned(comparisons.UNEXPLAINED)
+        if in_percent and not summary.is_logarithm:
+            columns["in percent"] = (spanned if technical else mean)(comparisons.GAMMA_PERCENT)
         if in_percent:
-            columns["in percent"] = spanned(comparisons.GAMMA_PERCENT)
             columns[f"chance over {100 * summary.settings['limit']:g}%"] = lambda g: (
                 chance(g["p_over_limit"]) if "p_over_limit" in g else ""
             )
@@ -98,7 +102,8 @@ def overview(names: Names, technical: bool = True) -> Grid:
         if "weights" in summary.settings and not summary.is_pooled:
             columns["weighted rate"] = mean(comparisons.RATE)
         else:
-            columns["recorded rate"] = lambda group: percent(group["observed"]["rate"])
+            label = "unweighted rate" if "weights" in summary.settings else "recorded rate"
+            columns[label] = lambda group: percent(group["observed"]["rate"])
         if summary.is_pooled:
             columns["pooled rate"] = spanned(comparisons.RATE)
         if summary.correction:

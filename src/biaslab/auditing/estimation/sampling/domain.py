@@ -52,6 +52,17 @@ class Domain:
         """How many hold anybody of each group."""
         return self.survey.take(self.among).clusters_in(self.group[self.among], self.groups)
 
+    @property
+    def greatest_design_effect(self) -> np.ndarray:
+        """Each group's, if all the people of a cluster were alike."""
+        cluster, weights = self.survey.cluster, self.survey.weights * self.among
+        if cluster is None:
+            return np.ones(self.groups)
+        totals = linearisation.by_group(weights, cluster, cluster.max() + 1).T @ self.by_group(
+            self.among * 1.0
+        )
+        return np.maximum((totals**2).sum(0) / self.sum(self.survey.weight).clip(1e-300), 1)
+
     def covariance(self, *influences: Influence) -> np.ndarray:
         """A group in one cluster shows no error at all, so it gets that of independent people."""
         found = linearisation.covariance(self.survey, influences)

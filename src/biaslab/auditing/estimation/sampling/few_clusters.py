@@ -55,10 +55,25 @@ def with_tails(draws: np.ndarray, unit: Unit, freedom: np.ndarray) -> np.ndarray
     count = draws.shape[0] * draws.shape[1]
     ranks = stats.rankdata(draws.reshape(count, -1), "ordinal", axis=0, nan_policy="omit")
     distinct, place = np.unique(freedom, return_inverse=True)
-    tails = ((np.arange(count) + 0.5) / count).clip(0.5 / count, 1 - 0.5 / count)[:, None]
+    tails = (np.arange(count)[:, None] + 0.5) / count
     factors = special.stdtrit(distinct, tails) / special.ndtri(tails)
     chosen = factors[np.nan_to_num(ranks, nan=1).astype(int) - 1, place]
     return _stretched(draws, unit, chosen.reshape(draws.shape))
+
+
+def ends_and_median(
+    draws: np.ndarray, unit: Unit, freedom: np.ndarray, prob: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lower end, median and upper end that draws (..., groups) would have `with_tails`."""
+    # One sort along contiguous rows is several times as fast as `np.quantile`.
+    ordered = np.sort(np.ascontiguousarray(draws.reshape(-1, draws.shape[-1]).T))
+    places, parts = np.divmod((ordered.shape[1] - 1) * np.array([1 - prob, 1, 1 + prob]) / 2, 1)
+    below, above = (ordered[:, places.astype(int) + step] for step in (0, 1))
+    found = (below + parts * (above - below)).T
+    if np.isfinite(freedom).any():
+        factors = critical_value(1 - prob, freedom) / critical_value(1 - prob)
+        (found,) = _stretched(found[None], unit, factors)
+    return found[0], found[1], found[2]
 
 
 def _stretched(draws: np.ndarray, unit: Unit, factors: np.ndarray) -> np.ndarray:
@@ -74,7 +89,7 @@ def _stretched(draws: np.ndarray, unit: Unit, factors: np.ndarray) -> np.ndarray
         free = forward(draws)
         middle = np.median(free, axis=(0, 1))
         found = back(middle + factors * (free - middle))
-    return np.where(np.isfinite(free - 0 * factors) & np.isfinite(middle), found, draws)
+    return np.where(np.isfinite(free) & np.isfinite(middle), found, draws)
 
 
 def few_clusters(

@@ -71,7 +71,10 @@ class Proportion:
             return self.counted
         step = 1 / np.where(self.size > 0, self.size, np.nan)
         expected = _binomial(self.rate, self.size)
-        return self._share(_design_effect(self.covariance.diagonal(), expected, step**2))
+        effect = _design_effect(self.covariance.diagonal(), expected, step**2)
+        if (uniform := (expected == 0)).any():  # so nothing shows that a cluster's people differ
+            effect = np.where(uniform, self.domain.greatest_design_effect, effect)
+        return self._share(effect)
 
     def against(self, base: int = 0, relative: bool = False) -> Pairs:
         effect, few = np.ones(len(self.rate)), self.domain.for_contrasts(base)
@@ -82,6 +85,9 @@ class Proportion:
             expected = slope**2 * _binomial(self.rate, self.size)
             step = (slope / np.where(self.size > 0, self.size, np.nan)) ** 2
             effect = _design_effect(variance, expected + expected[base], step + step[base])
+            if (uniform := (expected + expected[base] == 0)).any():
+                greatest = self.domain.greatest_design_effect
+                effect = np.where(uniform, np.maximum(greatest, greatest[base]), effect)
             effect *= few.inflation
         return Pairs(self._share(effect), self._share(effect, base), effect, few.freedom)
 

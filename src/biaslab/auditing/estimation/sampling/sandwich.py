@@ -5,12 +5,14 @@ the prior knows, or the model of rows that show nothing (no false positive, say)
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from biaslab._core.types import Array, Values
+from biaslab.auditing.data.survey import Survey
 from biaslab.inference.samplers.modes.survey import landscapes
 from biaslab.inference.target import pointwise
 from biaslab.inference.target.density import row_log_likelihood
@@ -24,7 +26,8 @@ from .domain import Domain
 from .linearisation import Coupling, as_if_independent, positive_part, unseen_variance
 
 NUDGE = 1e-3  # standard deviations
-LEAST_PEOPLE = 4  # over the effective size, the least design effect, as when pairs always agree
+FEWEST_TO_SET_THE_SCALE, MOST_SCALING = 10, 8
+LEAST_PEOPLE = 8  # over the effective size, the least design effect, as when pairs always agree
 
 
 def _row_gradients(process: Process, values: Values, columns: Values, key: jax.Array) -> Values:
@@ -60,6 +63,18 @@ def rescaled(
     return Coupling(influence, deviations @ positive_part(covariance, 0.5), covariance)
 
 
+def for_weak_priors(domain: Domain) -> Survey:
+    """With weights so large that an oversampled group still counts as its own effective size.
+
+    Were it to count as less, its priors would pull as they do on a far smaller group.
+    """
+    survey = domain.survey.scaled()
+    groups = Domain(survey, domain.group, domain.groups, domain.among)
+    large = groups.size >= FEWEST_TO_SET_THE_SCALE
+    factor = (groups.size[large] / groups.total[large]).max(initial=1)
+    return replace(survey, weight=survey.weight * min(factor, MOST_SCALING))
+
+
 def with_design(
     posterior: Posterior, draws: np.ndarray, columns: Mapping[str, np.ndarray], domain: Domain
 ) -> tuple[np.ndarray, Coupling]:
@@ -83,6 +98,24 @@ def with_design(
     return moved.reshape(draws.shape), coupling
 
 
+def for_pooling(domain: Domain, outcome: np.ndarray) -> Survey:
+    """With weights that add up to each group's effective size, whatever its people weigh.
+
+    How far a group is pooled must follow what it really tells, so clusters lower that size too.
+    """
+    survey = domain.survey.scaled(domain.group)
+    scaled = Domain(survey, domain.group, domain.groups, domain.among)
+    if survey.cluster is None or not scaled.size.any():
+        return survey
+    influence, shares = scaled.influence(outcome), scaled.size / scaled.size.sum()
+    from_overall = np.eye(domain.groups) - shares
+    clustered, independent = (
+        shares @ (from_overall @ found * from_overall).sum(1)
+        for found in (scaled.covariance(influence), as_if_independent(survey, [influence]))
+    )
+    return replace(survey, weight=survey.weight / max(clustered / (independent or np.inf), 1))
+
+
 def pooled_with_design(
     posterior: Posterior, draws: np.ndarray, columns: Mapping[str, np.ndarray], domain: Domain
 ) -> tuple[np.ndarray, Coupling]:
@@ -99,6 +132,9 @@ def pooled_with_design(
     axes = np.linalg.cholesky(np.cov(points.T))
     influence = row_gradients(process, thetas.mean(0), columns)[:, first:] @ axes
     deviations = np.linalg.solve(axes, (points - points.mean(0)).T).T
-    coupling = rescaled(deviations, influence, np.eye(len(axes)), domain)
+    # Weights that were lowered for clusters leave this much less for independent people to show.
+    lowered = domain.total.sum() / domain.sum(domain.survey.weight).sum() - 1
+    expected = np.eye(len(axes)) - lowered * as_if_independent(domain.survey, [influence])
+    coupling = rescaled(deviations, influence, expected, domain)
     thetas[:, first:] += (coupling.deviations - deviations) @ axes.T
     return thetas.reshape(draws.shape), coupling
