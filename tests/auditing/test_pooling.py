@@ -45,6 +45,13 @@ def test_pooled_rates_match_quadrature():
     assert result.groups["1"]["observed"]["rate"] == 0 < result.groups["1"]["rate"]["lower"]
 
 
+def test_billions_of_people_keep_their_own_rates_and_errors():
+    people = np.array([10**9, 10**9, 50, 10**6])
+    groups = counted(people * [3, 4, 2, 1] // 10, people, pool=True).groups
+    assert groups["1"]["rate"]["mean"] == pytest.approx(0.4, abs=2e-6)
+    assert groups["1"]["rate"]["sd"] == pytest.approx((0.24 / 10**9) ** 0.5, rel=0.07)
+
+
 def crossed(seed=0, n=1500):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame({"a": rng.choice(4, n, p=[0.6, 0.3, 0.08, 0.02]), "b": rng.choice(3, n)})

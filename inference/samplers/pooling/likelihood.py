@@ -17,13 +17,14 @@ from biaslab._core.threads import in_threads
 from biaslab._core.types import Array
 from biaslab.inference.target.density import log_prior, row_log_likelihood
 from biaslab.inference.target.model import Model
-from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.target.posterior import Posterior, agree
 from biaslab.inference.target.rows import TILES_PER_STACK, TileStack
 
 FLAT = 10.0  # a log spread so large that the effects' prior adds only a constant
 NUDGE = 1e-5
 LEAST_PRECISION = 1e-6
 TILES_PER_CALL = 16
+CHECKS = 12
 
 
 class Approximation(NamedTuple):
@@ -62,7 +63,7 @@ class GroupLikelihood:
     def __init__(self, posterior: Posterior, groups: int, spreads: int, shared: int) -> None:
         self.posterior, self.groups = posterior, groups
         self.lead = np.r_[0.0, np.full(spreads, FLAT), np.zeros(shared)]
-        self.kernel, tiles = _kernel(posterior.model, groups), posterior.tiles()
+        self.kernel, tiles = _kernel(posterior.model, groups, single=True), posterior.tiles()
         stop = int(tiles.spans[0, 1])
         self.calls = [
             (tiles.stacks[stack], first, first + min(stop - start, TILES_PER_CALL))
@@ -78,6 +79,12 @@ class GroupLikelihood:
         found = list(in_threads(lambda call: self.kernel(points, fixed, *call), self.calls))
         by_group = np.fmax(sum(part for part, _ in found), -1e30)  # and so for NaN
         return Heights(by_group, found[0][1].copy())
+
+    def check_precision(self, levels: np.ndarray, rest: np.ndarray) -> None:
+        """Change to double precision, unless single agrees with it at these walkers."""
+        exact, _ = self.posterior.value_and_gradient(self._points(levels, rest)[:CHECKS])
+        if not agree(self(levels, rest).total[:CHECKS], exact, -np.inf):
+            self.kernel = _kernel(self.posterior.model, self.groups, single=False)
 
     def approximated(self, levels: np.ndarray, rest: np.ndarray) -> Approximation:
         """To second order. The groups are independent, so one nudge serves for all their levels."""
@@ -97,16 +104,20 @@ class GroupLikelihood:
 
 
 @functools.lru_cache(maxsize=32)
-def _kernel(model: Model, groups: int) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+def _kernel(
+    model: Model, groups: int, single: bool
+) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+    dtype = jnp.float32 if single else jnp.float64
+
     def run(
         points: Array, held: Array, stack: TileStack, first: Array, stop: Array
     ) -> tuple[Array, Array]:
         values, priors = jax.vmap(lambda point: log_prior(model, point, held))(points)
-        values = jax.tree.map(lambda value: value.astype(jnp.float32), values)
+        values = jax.tree.map(lambda value: value.astype(dtype), values)
 
         def add_tile(at: Array, totals: jax.Array) -> jax.Array:
-            columns, weights = stored(lambda at: stack.tile(at, jnp.float32), at)
-            with jax.enable_x64(False):
+            columns, weights = stored(lambda at: stack.tile(at, dtype), at)
+            with jax.enable_x64(not single):
                 terms = jax.vmap(lambda one: row_log_likelihood(model.process, one, columns))(
                     values
                 )

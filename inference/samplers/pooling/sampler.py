@@ -71,7 +71,7 @@ class _Pooling:
             self._approximate(point[:groups], point[groups:])
             mean, _ = self.collapsed.coefficients(middling, self.weights[:1])
             mode = middling._replace(coefficients=mean)
-            own, _ = self.collapsed.own_effects(mode, self.weights[:1])
+            own, sd = self.collapsed.own_effects(mode, self.weights[:1])
             step = np.hstack(self._split(mode, own))[0] - point
             point = point + step / max(abs(step).max(), 1)
             if abs(step).max() < 0.01:
@@ -79,7 +79,11 @@ class _Pooling:
         scatter = self.generator.lognormal(0, 0.6, (CHAINS, spreads)).repeat(WALKERS_A_CHAIN, 0)
         self.shared = Shared(mean.repeat(WALKERS, 0), middling.spreads * scatter)
         self.own = own.repeat(WALKERS, 0)
-        self.heights = self.likelihood(*self._split(self.shared, self.own))
+        levels, coefficients = self._split(self.shared, self.own)
+        self.likelihood.check_precision(
+            levels + sd * self.generator.normal(size=levels.shape), coefficients
+        )
+        self.heights = self.likelihood(levels, coefficients)
         self.own_spread = LogSpread(np.log(middling.spreads[0, 0] / 2), 0.7)
         self._find_lopsided(point[:groups], point[groups:])
 
