@@ -77,6 +77,12 @@ def test_the_raw_gap_has_welchs_interval():
     assert (gap["lower"], gap["upper"]) == pytest.approx(tuple(welch.confidence_interval()))
 
 
+def test_a_group_on_one_wage_leaves_a_lone_person_uncertain():
+    table = pd.concat([staff(), pd.DataFrame({"sex": ["intern"] * 80 + ["X"], "pay": 30_000.0})])
+    pooled_sd = smf.ols("np.log(pay) ~ sex", table).fit().scale ** 0.5
+    assert bl.audit(table, **ASK).groups["X"]["gamma"]["sd"] > 0.9 * pooled_sd
+
+
 def test_percent_does_not_depend_on_the_base_or_the_currency():
     def percent(outcome):
         return bl.audit(staff(), **ASK | {"outcome": outcome}).groups["F"]["gamma_percent"]["mean"]

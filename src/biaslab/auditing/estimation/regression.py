@@ -14,7 +14,7 @@ from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.model import checked_model
 from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.rows import Rows
-from biaslab.models.regression.families import Binary, Numeric
+from biaslab.models.regression.families import LEAST_SD, Binary, Numeric
 from biaslab.models.regression.group_effects import FreeEffects, PooledEffects
 from biaslab.models.regression.measurement import Verified
 from biaslab.models.regression.model import Regression
@@ -23,7 +23,7 @@ from .noise import Noise
 from .sampling import sandwich
 from .sampling.domain import Domain, contrasts
 from .sampling.few_clusters import FewClusters
-from .sampling.linearisation import Coupling
+from .sampling.linearisation import Coupling, by_group
 
 MOST_ROWS_TO_MERGE = 200_000
 # Each quantity's draws, as (chains, draws, groups), with the reference first.
@@ -127,9 +127,25 @@ def merged_rows(columns: Columns, weights: np.ndarray) -> Rows:
     return rows
 
 
+def _residual_sd(rows: Rows) -> float:
+    """Of least squares with an intercept for each group."""
+    group, weights = rows.columns["group"], rows.weights
+    values = np.column_stack([rows.columns["X"], rows.columns["Y"]])
+    members = by_group(weights, group, group.max() + 1)
+    values -= (members.T @ values / members.sum(0)[:, None])[group]
+    gram = (values.T * weights) @ values
+    slopes, *_ = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])
+    squares = max(gram[-1, -1] - slopes @ gram[:-1, -1], 0)
+    fitted_share = min((members.shape[1] + len(slopes)) / weights.sum(), 0.5)
+    return (squares / weights.sum() / (1 - fitted_share)) ** 0.5
+
+
 def posterior_of(regression: Regression, rows: Rows, noise: Noise) -> Posterior:
     priors = {rate.site: prior for rate, prior in noise.priors.items()}
     fixed = {rate.site: value for rate, value in noise.fixed.items()}
+    if isinstance(regression.family, Numeric) and regression.family.by_group:
+        # Were it learnt, a group on one fixed wage would drag it, and every tiny group's, to 0.
+        fixed["log_sd"] = np.log(max(_residual_sd(rows), LEAST_SD))
     return Posterior(*checked_model(regression.process, priors, fixed), rows)
 
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from biaslab.auditing.data.survey import Survey
 
 Influence: TypeAlias = np.ndarray | sparse.csr_array  # (rows, estimates)
+FEW_ROWS = 6
 
 
 class Coupling(NamedTuple):
@@ -62,16 +63,30 @@ def positive_part(matrix: np.ndarray, power: float = 1.0) -> np.ndarray:
     return vectors * values.clip(0) ** power @ vectors.T
 
 
-def unseen_variance(expected: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """What to add to a covariance where the rows show far less than the model expects.
+def unseen_share(survey: Survey, influence: Influence) -> np.ndarray:
+    """Of estimates that a model gives a variance of 1, how much to add to what the rows show.
 
-    With no cases, or none among the heaviest weights, residuals hide the variance. The shortfall
-    is squared, so that it is made up in full where nothing is seen and hardly at all otherwise.
+    Residuals hide the variance where there are no cases, or where it rests on a few rows. Then the
+    shortfall is made up. A moderate one that many rows agree on is real, and is left.
     """
+    squares = (sparse.diags_array(survey.weight) @ influence) ** 2
+    seen = squares.T @ survey.counts
+    shortfall, per_row = (
+        (1 - seen).clip(0),
+        (squares**2).T @ survey.counts / np.maximum(seen**2, 1e-300),
+    )
+    return shortfall * np.maximum(shortfall**3, np.minimum(FEW_ROWS * per_row, 1))
+
+
+def unseen_covariance(survey: Survey, influence: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The same, in the directions in which the rows and an `expected` covariance differ."""
     values, vectors = np.linalg.eigh((expected + expected.T) / 2)
     root = np.sqrt(np.maximum(values, 1e-9 * abs(values).max()))
-    shortfall = np.eye(len(root)) - (vectors / root).T @ seen @ (vectors / root)
-    return (vectors * root) @ positive_part(shortfall, 2) @ (vectors * root).T
+    _, turn = np.linalg.eigh(
+        (vectors / root).T @ as_if_independent(survey, [influence]) @ (vectors / root)
+    )
+    directions = vectors * root @ turn
+    return directions * unseen_share(survey, influence @ (vectors / root @ turn)) @ directions.T
 
 
 def normal_draws(covariance: np.ndarray, generator: np.random.Generator, count: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from biaslab.auditing.summary import Record
 
 from .counts import Interval, Share
 from .domain import Domain
-from .linearisation import Influence, as_if_independent, normal_draws
+from .linearisation import Influence, normal_draws, unseen_share
 
 ByGroup: TypeAlias = dict[str, np.ndarray]  # an estimate's fields
 
@@ -53,9 +53,8 @@ class Proportion:
             return cls(domain, counted, counted.rate, domain.size)
         rate, influence = domain.mean(hits).clip(0, 1), domain.influence(hits)
         expected = np.nan_to_num(_binomial(rate, domain.size))
-        seen = as_if_independent(domain.survey, [influence]).diagonal()
-        # As in `unseen_variance`, for groups that share no rows.
-        unseen = (expected - seen).clip(0) ** 2 / np.where(expected > 0, expected, 1)
+        standardised = influence * np.where(expected > 0, expected, 1) ** -0.5
+        unseen = expected * unseen_share(domain.survey, standardised.tocsr())
         covariance = domain.covariance(influence) + np.diag(unseen)
         return cls(domain, counted, rate, domain.size, influence, covariance)
 

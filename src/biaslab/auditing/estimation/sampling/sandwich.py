@@ -23,7 +23,7 @@ from biaslab.models.process import Process
 from biaslab.models.regression.model import PooledProcess
 
 from .domain import Domain
-from .linearisation import Coupling, as_if_independent, positive_part, unseen_variance
+from .linearisation import Coupling, as_if_independent, positive_part, unseen_covariance
 
 NUDGE = 1e-3  # standard deviations
 FEWEST_TO_SET_THE_SCALE, MOST_SCALING = 10, 8
@@ -56,7 +56,7 @@ def rescaled(
 
     `expected` is the covariance that the model and prior give for independent people.
     """
-    unseen = unseen_variance(expected, as_if_independent(domain.survey, [influence]))
+    unseen = unseen_covariance(domain.survey, influence, expected)
     least = np.eye(len(expected)) * LEAST_PEOPLE / max(domain.size.sum(), 10 * LEAST_PEOPLE)
     covariance = domain.covariance(influence) + unseen
     covariance += positive_part(least - covariance)
@@ -133,7 +133,7 @@ def pooled_with_design(
     influence = row_gradients(process, thetas.mean(0), columns)[:, first:] @ axes
     deviations = np.linalg.solve(axes, (points - points.mean(0)).T).T
     # Weights that were lowered for clusters leave this much less for independent people to show.
-    lowered = domain.total.sum() / domain.sum(domain.survey.weight).sum() - 1
+    lowered = domain.total.sum() / (domain.sum(domain.survey.weight).sum() or 1) - 1
     expected = np.eye(len(axes)) - lowered * as_if_independent(domain.survey, [influence])
     coupling = rescaled(deviations, influence, expected, domain)
     thetas[:, first:] += (coupling.deviations - deviations) @ axes.T
