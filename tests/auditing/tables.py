@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import biaslab as bl
-from biaslab.auditing.data.people import gather
+from biaslab.auditing.data.gathering import gather
 from biaslab.auditing.request import Request
 
 ASK = {"outcome": "hired", "positive": "yes", "group": "sex"}

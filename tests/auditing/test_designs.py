@@ -224,3 +224,28 @@ def test_intervals_cover_under_two_informative_stages():
 def test_corrected_intervals_cover_under_a_design(verified_by):
     options = DESIGN | {"verified": "truth", "verified_by": verified_by}
     assert_nominal(coverage(lambda seed: designs.two_stage(seed, 0.25), 30, **options), 30)
+
+
+def rural_errors(seed):
+    """No true gap. Records miss most of group 1's rural cases, where few rows are verified."""
+    rng = np.random.default_rng(seed)
+    A, rural, truth = rng.random((3, 20_000)) < [[0.5], [0.5], [0.3]]
+    recorded = truth & (rng.random(len(A)) > np.where(A & rural, 0.6, 0.05))
+    checked = rng.random(len(A)) < np.where(rural, 0.03, 0.4)
+    columns = {"A": 1 * A, "area": np.where(rural, "rural", "urban"), "Y": recorded}
+    return pd.DataFrame(columns).assign(truth=np.where(checked, truth, np.nan))
+
+
+@pytest.mark.parametrize("option", ["verified_by", "strata"])
+def test_errors_that_fall_on_one_group_in_one_stratum_are_corrected(option):
+    ask = ASK | {"covariates": None, "verified": "truth", option: "area"}
+    effects = [bl.audit(rural_errors(s), **ask, seed=s).groups["1"]["effect"] for s in range(6)]
+    z = np.array([effect["mean"] / effect["sd"] for effect in effects])
+    assert abs(z.mean()) < 3 / 6**0.5
+
+
+def test_verifying_by_an_unnamed_category_is_pointed_out():
+    (warning,) = read(
+        rural_errors(0), outcome="Y", positive=None, group="A", verified="truth"
+    ).warnings
+    assert "differ from the rest in 'area'" in warning

@@ -10,7 +10,7 @@ from scipy import stats
 
 import biaslab as bl
 from tests.auditing.scenarios import claims
-from tests.auditing.tables import refusal
+from tests.auditing.tables import read, refusal
 from tests.auditing.test_designs import assert_near
 
 ASK = {"outcome": "np.log(pay)", "family": "normal", "group": "sex", "reference": "M", "seed": 0}
@@ -83,6 +83,24 @@ def test_a_group_on_one_wage_leaves_a_lone_person_uncertain():
     assert bl.audit(table, **ASK).groups["X"]["gamma"]["sd"] > 0.9 * pooled_sd
 
 
+def test_placeholders_that_swamp_a_logarithm_are_named():
+    def warnings(table):
+        return read(table, **ASK, positive=None).warnings
+
+    assert (
+        "'pay', row 1, holds 55"
+        in warnings(staff().assign(pay=lambda t: t.pay.mask(t.index < 1, 55)))[0]
+    )
+    assert not any(warnings(staff(seed)) for seed in range(40))
+
+
+def test_two_people_who_are_paid_alike_leave_their_gap_uncertain():
+    table = pd.concat([staff(), pd.DataFrame({"sex": "X", "pay": [30_000.0, 30_100.0]})])
+    groups = bl.audit(table, **ASK).groups
+    assert groups["X"]["gap"]["sd"] > 3 * groups["F"]["gap"]["sd"]
+    assert groups["X"]["geometric_mean"]["mean"] == pytest.approx(30_050, abs=1)
+
+
 def test_percent_does_not_depend_on_the_base_or_the_currency():
     def percent(outcome):
         return bl.audit(staff(), **ASK | {"outcome": outcome}).groups["F"]["gamma_percent"]["mean"]
@@ -98,6 +116,10 @@ def test_a_column_that_is_a_logarithm_already_gets_no_percent():
     assert "gamma_percent" not in result.groups["F"]
     assert result.groups["F"]["p_over_limit"] is None
     assert "no gap in percent" in result.to_text()
+    with pytest.raises(bl.InputError, match="limit is a percentage"):
+        bl.audit(
+            staff().assign(lnpay=lambda t: np.log(t.pay)), **ASK | {"outcome": "lnpay"}, limit=0.02
+        )
 
 
 def test_a_gap_is_called_small_only_within_the_limit():

@@ -49,6 +49,21 @@ def test_gaps_within_levels_match_an_interaction():
     assert_near(numeric["S"]["1"]["gamma"], linear.params["branch[S]:A"], linear.bse["branch[S]:A"])
 
 
+def test_a_classifier_is_judged_within_each_level():
+    table = branches(gammas=(0, 0))
+    wrongly = np.random.default_rng(1).random(len(table)) < np.where(
+        (table.branch == "N") == table.A, 0.5, 0.1
+    )
+    table["flag"] = (table.Y == 1) | wrongly
+    result = bl.audit(table, **ASK, prediction="flag", score="z", by="branch")
+    rates = table.query("Y == 0").groupby(["branch", "A"]).flag.mean()
+    for branch, said in (("N", "higher"), ("S", "lower")):
+        cell = result.to_dict()["by"][branch]["1"]
+        assert cell["fpr_gap"]["mean"] == pytest.approx(rates[branch, 1] - rates[branch, 0])
+        assert (cell["conclusion"], cell["auc"]["mean"]) == (said, 1)
+    assert "Within the levels of branch, the false-positive rate gap is" in result.finding
+
+
 def test_a_level_without_both_groups_has_no_gap():
     table = branches().query("branch != 'E' or A == 1")
     cell = bl.audit(table, **ASK, by="branch").to_dict()["by"]["E"]["1"]

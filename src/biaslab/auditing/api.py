@@ -19,7 +19,7 @@ from biaslab.inference.engine import checked_effort
 from biaslab.models.regression.families import LINK_SCALE
 from biaslab.models.regression.model import FAMILIES
 
-from .data.people import gather
+from .data.gathering import gather
 from .estimation.analysis import analyse
 from .estimation.impact import DIRECTIONS
 from .estimation.sensitivity import sweep
@@ -119,6 +119,7 @@ def audit(
     require_known([link], LINK_SCALE, "link")
     require_known([family], FAMILIES, "family")
     seed, prob = seed_or_new(seed), open_probability("prob", prob)
+    has_limit = limit is not None
     if family == "normal":
         limit = _checked_limit(limit)
     arguments = dict(locals())
@@ -128,12 +129,17 @@ def audit(
 
     with activity("Reading the table", progress) as announce:
         people = gather(table, request)
+        if has_limit and people.amount and not people.amount.has_ratios:
+            raise InputError(
+                f"limit is a percentage, and {outcome!r} has none: it is negative in places, or "
+                "seems to be a logarithm already. Give the amount itself, or np.log of it."
+            )
         analysis = analyse(people, request, effort, announce)
         alternatives = {
             text: analyse(replace(people, controls=controls), request, effort, announce)
             for text, controls in people.alternatives.items()
         }
-        within = gaps_within(people, analysis.method) if people.by else None
+        within = gaps_within(people, analysis.estimates, analysis.method) if people.by else None
         file_name = Path(table).name if isinstance(table, str | os.PathLike) else None
         summary = summarise(request, file_name, people, analysis, within, alternatives)
 

@@ -17,8 +17,9 @@ from biaslab.io.tables.table import Table
 from biaslab.models.regression.families import LINK_SCALE
 
 from .data.amounts import computed
+from .data.gathering import answering
 from .data.missing import missing_tokens
-from .data.people import People, answering
+from .data.people import People
 from .data.question import Question
 from .data.sheet import Sheet
 from .estimation import cautions, verification

@@ -96,11 +96,11 @@ class Audit:
 
     def _gaps(self, groups_by_name: Mapping[str, Mapping[str, Record]], title: str) -> pd.DataFrame:
         rows = [
-            (name, level, quantity, *group[quantity].values(), group["n"], group["conclusion"])
+            (name, level, quantity, *group[quantity].values(), group["n"], group.get("conclusion"))
             for name, groups in groups_by_name.items()
             for level, group in groups.items()
             for quantity in self._summary.estimands
-            if group.get(quantity) and "conclusion" in group and isinstance(group[quantity], dict)
+            if isinstance(group.get(quantity), dict)
         ]
         table = pd.DataFrame(rows, columns=["name", "group", "quantity", *ENDS, "n", "conclusion"])
         return table.set_index(["name", "group", "quantity"]).rename_axis(index={"name": title})

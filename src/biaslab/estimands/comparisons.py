@@ -56,6 +56,7 @@ AUC = Estimand("auc", "AUC", Unit.AREA)
 AUC_GAP = Estimand("auc_gap", "AUC gap", Unit.SCORE, contrast=True)
 
 AVERAGE = Estimand("average", "average", Unit.AMOUNT)
+GEOMETRIC_MEAN = Estimand("geometric_mean", "geometric mean", Unit.AMOUNT)
 RAW_GAP = Estimand(GAP.name, "raw gap", Unit.DIFFERENCE, contrast=True)
 GAP_PERCENT = Estimand("gap_percent", "raw gap in percent", Unit.PERCENT, contrast=True)
 EXPLAINED = Estimand(FROM_COVARIATES.name, "explained gap", Unit.DIFFERENCE, contrast=True)
@@ -86,7 +87,8 @@ SAME_AS_UNEXPLAINED = tuple(UNEXPLAINED._replace(name=other.name) for other in (
 NUMERIC_ESTIMANDS = {
     estimand.name: estimand
     for estimand in (
-        *(AVERAGE, RAW_GAP, GAP_PERCENT, EXPLAINED, UNEXPLAINED, GAMMA_PERCENT, RESIDUAL_SD),
+        *(AVERAGE, GEOMETRIC_MEAN, RAW_GAP, GAP_PERCENT),
+        *(EXPLAINED, UNEXPLAINED, GAMMA_PERCENT, RESIDUAL_SD),
         *SAME_AS_UNEXPLAINED,
     )
 }

@@ -31,12 +31,14 @@ class Amount(NamedTuple):
 
     to_natural_log: float | None
     has_ratios: bool
+    offset: float = 0.0  # what log1p adds
 
     @classmethod
     def of(cls, outcome: Expression, values: np.ndarray) -> "Amount":
         call = outcome.tree.func if isinstance(outcome.tree, ast.Call) else None
-        if factor := LOGARITHMS.get(getattr(call, "attr", getattr(call, "id", ""))):
-            return cls(factor, True)
+        function = getattr(call, "attr", getattr(call, "id", ""))
+        if function in LOGARITHMS:
+            return cls(LOGARITHMS[function], True, float(function == "log1p"))
         return cls(
             None, bool(values.min() >= 0 and not NAMED_LIKE_A_LOGARITHM.search(outcome.title))
         )

@@ -12,6 +12,7 @@ from .missing import missing_option
 MOST_FAR_VALUES, FEWEST_USUAL_VALUES = 5, 4
 # The gap that sets a value apart, as a multiple of the range of all the others.
 FAR, FAR_FOR_A_CODE, FAR_FOR_THE_ONLY_NEGATIVE = 6, 1, 0.3
+DOMINANT = 0.25  # of the squared distances from the median
 LIKE_A_CODE = re.compile(r"-?(9+[5-8]|9{2,}|8{2,}|7{2,}|6{3,})|-[1-9]")
 
 
@@ -53,3 +54,19 @@ def _count_far_out(ordered: np.ndarray) -> int:
         if gap > limit * abs(usual[-1] - usual[0]):
             return count
     return 0
+
+
+def dominating_values(values: np.ndarray, column: Column, counts: np.ndarray) -> Iterator[str]:
+    """For a numeric outcome that is computed from a column, as a logarithm is."""
+    low, middle, high = np.quantile(
+        values, [0.25, 0.5, 0.75], weights=counts, method="inverted_cdf"
+    )
+    far, squares = abs(values - middle) > FAR * (high - low), counts * (values - middle) ** 2
+    share = squares[far].sum() / squares.sum()
+    if high > low and share > DOMINANT and counts[far].sum() < 0.05 * counts.sum():
+        yield (
+            f"{column.describe(int(abs(values - middle).argmax()))}. Such far-out values, in "
+            f"{far.sum():,} of {len(far):,} rows, make {share:.0%} of the outcome's spread, and "
+            "can hide or fake a gap. If they are slips, placeholders or in other "
+            "units, leave them out with --where."
+        )

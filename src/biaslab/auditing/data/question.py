@@ -90,6 +90,9 @@ class Question:
             Expression.column_or_number(request.score, table) if request.score else None,
             {str(text).strip() or "1": Covariates(str(text), table) for text in compared},
         )
+        for number in filter(None, [question.outcome, question.score]):
+            if not number.columns:
+                raise InputError(f"{number.text!r} names no column of the table.")
         question._require_no_interaction_with_the_group()
         question._require_distinct_roles("trials" if request.trials else "counts")
         return question

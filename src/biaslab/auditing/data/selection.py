@@ -1,6 +1,5 @@
 """The columns that decided which rows were verified: those named, and those that seem to have."""
 
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +15,7 @@ from .labels import Label
 from .question import Question
 from .sheet import Sheet, columns_besides
 
-FEW_STRATA, MOST_STRATA = 5, 50
+FEW_STRATA, MOST_STRATA, MOST_CELLS = 5, 50, 200
 BANDS = 6
 BEYOND_CHANCE = 1e-5
 FEWEST_FOR_BANDS = 30  # verified rows of one stratum
@@ -30,7 +29,13 @@ class Verifying(NamedTuple):
     strata: np.ndarray
     X: np.ndarray
 
-    def alike(self, counts: np.ndarray) -> np.ndarray:
+    def depends_on(self, bands: np.ndarray, counts: np.ndarray) -> bool:
+        """Whether being verified depends on a row's band, beyond what may decide it."""
+        return _depends_on(bands, self.checked, self.strata, counts) and _depends_on(
+            bands, self.checked, self._alike(counts), counts
+        )
+
+    def _alike(self, counts: np.ndarray) -> np.ndarray:
         """The strata, each split by how often its people were verified, as the covariates tell."""
         bands = np.zeros(len(self.strata), int)
         often = np.bincount(self.strata, counts * self.checked) >= FEWEST_FOR_BANDS
@@ -51,31 +56,72 @@ def selection_of(
     verifying: Verifying,
     prediction: Label | None,
 ) -> tuple[Selection, list[str]]:
-    """What decided which rows were verified, and a warning if more seems to have."""
+    """What decided which rows were verified, and a warning if more seems to have.
+
+    A prediction, strata or weights that did are taken into account without being named.
+    """
     named = {name: quantity_or_levels(sheet.columns[name]) for name in question.verified_by}
-    (checked, strata, _), suspects = verifying, []
-    if (
-        prediction
-        and not named
-        and depends_on(prediction.values * 1, checked, strata, sheet.counts)
-    ):
-        if request.constant_rates or request.false_positive or request.false_negative or request.by:
-            suspects.append(prediction.column)
-        else:
-            named[prediction.column] = pd.Categorical(prediction.values)
-    if question.is_searchable and not (question.verified_by or sheet.is_counted):
-        used = [column.name for column in sheet.columns.values()]
-        unused = columns_besides(question, used, sheet.row_numbers)
-        strata = 2 * strata + prediction.values if named and prediction else strata
-        if found := list(unnamed_selectors(unused, checked, strata)):
-            alike = verifying._replace(strata=strata).alike(sheet.counts)
-            suspects += unnamed_selectors((c for c in unused if c.name in found), checked, alike)
+    groups = verifying.strata.max() // 2 + 1
+    for name, values in named.items():
+        if _cells(values, groups) > MOST_CELLS:
+            raise InputError(
+                f"The levels of {name!r} and the groups make {_cells(values, groups)} cells; the "
+                f"limit for verified_by is {MOST_CELLS}. Merge some."
+            )
+    if named:
+        return named, []
+    known: Selection = {prediction.column: pd.Categorical(prediction.values)} if prediction else {}
+    weights, strata, _ = question.design
+    known |= {strata: sheet.columns[strata].levels.remove_unused_categories()} if strata else {}
+    known |= {weights: np.log(sheet.columns[weights].values)} if weights else {}
+    can_use = not (
+        request.constant_rates or request.false_positive or request.false_negative or request.by
+    )
+    suspects = []
+    for name, values in known.items():
+        bands = values.codes.astype(int) if isinstance(values, pd.Categorical) else _bands(values)
+        if verifying.depends_on(bands, sheet.counts):
+            if can_use and _cells(values, groups) <= MOST_CELLS:
+                named[name] = values
+            else:
+                suspects.append(name)
+            _, finer = np.unique(verifying.strata * (bands.max() + 1) + bands, return_inverse=True)
+            verifying = verifying._replace(strata=finer)
+    if question.is_searchable and not sheet.is_counted:
+        used = [sheet.columns[name].name for name in _allowed_for(question)]
+        for column in columns_besides(question, used, sheet.row_numbers):
+            found = _bands_of(column)
+            if found is not None and verifying.depends_on(found, sheet.counts):
+                suspects.append(column.name)
     warning = (
         f"The verified rows are no random sample: they differ from the rest in "
         f"{listing(suspects, 5)}. If that decided the choice, name it (--verified-by), or the "
         "correction is biased."
     )
     return named, [warning] * bool(suspects)
+
+
+def _allowed_for(question: Question) -> list[str]:
+    parts = [
+        question.outcome,
+        *question.group,
+        *filter(None, [question.prediction, question.score]),
+    ]
+    names = [name for part in parts for name in part.columns] + question.covariates.columns
+    return [*names, *question.design.given, str(question.verified)]
+
+
+def _cells(values: np.ndarray | pd.Categorical, groups: int) -> int:
+    return len(values.categories) * groups if isinstance(values, pd.Categorical) else 0
+
+
+def _bands_of(column: Column) -> np.ndarray | None:
+    """Unless it is often empty, as a column that was filled in while verifying would be."""
+    if column.missing.mean() > 0.05:
+        return None
+    if column.is_numeric:
+        return None if column.words.any() else _bands(column.values)
+    return column.levels.codes + 1 if len(column.levels.categories) <= MOST_STRATA else None
 
 
 def _bands(values: np.ndarray) -> np.ndarray:
@@ -98,7 +144,7 @@ def quantity_or_levels(column: Column) -> np.ndarray | pd.Categorical:
     return levels
 
 
-def depends_on(
+def _depends_on(
     bands: np.ndarray, checked: np.ndarray, strata: np.ndarray, counts: np.ndarray
 ) -> bool:
     """Whether being verified depends on a row's band, among people of one stratum."""
@@ -109,12 +155,3 @@ def depends_on(
     )
     statistic = (excess**2 / np.maximum(variance, 5)).sum()
     return bool(chdtrc(max(len(excess) - 1, 1), statistic) < BEYOND_CHANCE)
-
-
-def unnamed_selectors(
-    unused: Iterable[Column], checked: np.ndarray, strata: np.ndarray
-) -> Iterator[str]:
-    for column in unused:
-        is_usable = column.is_numeric and not column.words.any() and column.missing.mean() <= 0.05
-        if is_usable and depends_on(_bands(column.values), checked, strata, np.ones(len(checked))):
-            yield column.name

@@ -1,13 +1,13 @@
 """The sampling design: what each person weighs, and who was sampled together."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from biaslab._core.errors import InputError
+from biaslab._core.errors import InputError, listing
 from biaslab.io.tables.column import Column
 
 from .comparisons import numbers_of
@@ -103,6 +103,16 @@ class SamplingFrame(NamedTuple):
         if cluster is not None:
             _, cluster = np.unique(cluster, return_inverse=True)
         return Survey(counts, weight, stratum, cluster, self.units, not self.names.given)
+
+    def lonely_strata(self, survey: Survey, columns: Mapping[str, Column]) -> Iterator[str]:
+        strata = np.unique(survey.stratum) if self.names.strata else np.array([], int)
+        if len(lonely := strata[self.units[strata] == 1]):
+            names = columns[str(self.names.strata)].levels.categories[lonely]
+            subject = "A stratum has" if len(lonely) == 1 else f"{len(lonely):,} strata have"
+            yield (
+                f"{subject} only one sampled unit ({listing(names, 5)}), which is compared with "
+                "the overall mean instead. That errs towards wider intervals."
+            )
 
 
 def person_weights(column: Column) -> np.ndarray:

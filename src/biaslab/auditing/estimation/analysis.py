@@ -7,9 +7,9 @@ import numpy as np
 
 from biaslab.auditing.data.people import People
 from biaslab.auditing.request import Request
-from biaslab.auditing.summary import INCONCLUSIVE, Record
+from biaslab.auditing.summary import Record
 from biaslab.estimands import comparisons
-from biaslab.estimands.comparisons import AUC, FPR, GAMMA, RATE, SELECTION_RATE, TPR, Estimand
+from biaslab.estimands.comparisons import AUC, FPR, RATE, SELECTION_RATE, TPR, Estimand
 from biaslab.inference.samplers.base import Effort
 
 from . import judging, verification
@@ -63,7 +63,9 @@ def analyse(
             group |= {"verified": int(verified[at]), "rests_on_prior": resting[at]}
         if at:
             doubted = bool(objection or not found.converged or resting[[0, at]].any())
-            group |= _conclusions(group, {q: said[at] for q, said in verdicts.items()}, doubted)
+            group |= judging.conclusions_of(
+                group, {q: said[at] for q, said in verdicts.items()}, doubted
+            )
     return found
 
 
@@ -108,15 +110,3 @@ def _observed(people: People, estimates: Estimates) -> dict[str, np.ndarray]:
     }
     hits = {name: shares[m].hits.astype(int) for name, m in counted.items() if m in shares}
     return {"n": sizes.astype(int), **hits, **{m.name: share.rate for m, share in shares.items()}}
-
-
-def _conclusions(group: Record, judged: Mapping[Estimand, Verdict], doubted: bool) -> Record:
-    said = {
-        estimand.name: INCONCLUSIVE if doubted and estimand != GAMMA.naive else verdict.conclusion
-        for estimand, verdict in judged.items()
-    }
-    if FPR not in judged:
-        return {"conclusion": said[GAMMA.name], "conclusions": said}
-    clear = [measure for measure in judging.ERROR_RATES if said[measure.name] != INCONCLUSIVE]
-    largest = max(clear, key=lambda measure: abs(group[measure.gap.name]["mean"]), default=FPR)
-    return {"conclusion": said[largest.name], "conclusions": said}

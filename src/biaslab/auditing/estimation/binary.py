@@ -7,14 +7,14 @@ import numpy as np
 
 from biaslab.auditing.data.people import People
 from biaslab.estimands import comparisons
-from biaslab.estimands.comparisons import AUC, AUC_GAP, GAMMA, RATE, SELECTION_RATE
-from biaslab.inference.samplers.base import CHAINS
+from biaslab.estimands.comparisons import GAMMA, RATE
 from biaslab.models.distributions.label import Link
 
-from . import classifier, recorded
+from . import recorded
 from .averages import Shares, averages
 from .estimates import Estimates
-from .imputation import Imputed, impute
+from .imputation import impute
+from .measures import add_areas, add_rates, with_contrasts
 from .noise import AS_RECORDED, Noise
 from .regression import (
     Coefficients,
@@ -28,8 +28,6 @@ from .regression import (
     regression_for,
 )
 from .sampling.linearisation import Coupling
-from .sampling.proportions import joint_draws
-from .scores import area_under_curve
 
 
 def estimate_binary(people: People, method: Method, announce: Callable[[str], None]) -> Estimates:
@@ -75,50 +73,14 @@ def estimate_binary(people: People, method: Method, announce: Callable[[str], No
     found = Estimates(domain, fits, main, beta, adjusted)
     found.add(draws, adjusted, of_levels)
     found.proportions = recorded.recorded_proportions(people, domain)
-    generator = np.random.default_rng([method.seed, 2])
     if people.levels_by_group:
         announce("Pooling the rates")
         _add_pooled_rates(found, people, method)
     else:
-        _add_rates(found, people, method, imputed, generator)
+        add_rates(found, people, method, imputed)
     if people.score:
-        _add_areas(found, people, method, imputed, generator)
+        add_areas(found, people, method, imputed)
     return found
-
-
-def _with_contrasts(rate: np.ndarray) -> Draws:
-    ratio = rate / np.maximum(rate[..., :1], 1e-300)
-    return {RATE: rate, comparisons.GAP: against_reference(rate), comparisons.RATIO: ratio}
-
-
-def _add_rates(
-    found: Estimates,
-    people: People,
-    method: Method,
-    imputed: Imputed | None,
-    generator: np.random.Generator,
-) -> None:
-    shape, proportions = (CHAINS, method.effort.draws), found.proportions
-    is_corrected = method.noise is not AS_RECORDED
-    found.exact |= recorded.recorded_figures(proportions, method.prob, is_corrected)
-    (rate,) = joint_draws([proportions[RATE]], generator, shape)
-    found.add_unadjusted(_with_contrasts(rate), found.domain)
-    if not people.prediction:
-        return
-    cells = classifier.Cells.drawn(people, found.domain, generator, shape)
-    as_recorded = true = cells.as_recorded()
-    if imputed:
-        true = classifier.measures(imputed.cells.sum((1, 2)), imputed.cells.sum(1)[:, 1])
-    elif is_corrected:
-        errors = (found.draws[comparisons.FALSELY_RECORDED], found.draws[comparisons.UNRECORDED])
-        true = cells.corrected(*errors, bool(people.verified))
-    true[SELECTION_RATE] = as_recorded[SELECTION_RATE]  # which no label affects
-    for measure in comparisons.MEASURES:
-        draws = classifier.with_gaps({measure: true[measure]}, proportions)
-        if is_corrected:
-            naive = classifier.with_gaps({measure: as_recorded[measure]}, proportions)
-            draws |= {estimand.naive: values for estimand, values in naive.items()}
-        found.add_unadjusted(draws, proportions[measure].domain)
 
 
 def _add_pooled_rates(found: Estimates, people: People, method: Method) -> None:
@@ -136,26 +98,5 @@ def _add_pooled_rates(found: Estimates, people: People, method: Method) -> None:
         rate = Link(method.link).cdf(scores, np) if domain.people.any() else scores * np.nan
         draws = {measure: rate, measure.gap: against_reference(rate)}
         found.add(
-            _with_contrasts(rate) if measure is RATE else draws, found.adjusted, found.adjusted
+            with_contrasts(rate) if measure is RATE else draws, found.adjusted, found.adjusted
         )
-
-
-def _add_areas(
-    found: Estimates,
-    people: People,
-    method: Method,
-    imputed: Imputed | None,
-    generator: np.random.Generator,
-) -> None:
-    area = area_under_curve(people, found.domain)
-    found.proportions = {**found.proportions, AUC: area}
-    (draws,) = joint_draws([area], generator, (CHAINS, method.effort.draws))
-    draws, names = np.where(area.size > 0, draws, np.nan), (AUC, AUC_GAP)
-    if imputed and imputed.auc is not None:
-        true = {AUC: imputed.auc, AUC_GAP: against_reference(imputed.auc)}
-        found.add_unadjusted(true, found.domain)
-        names = (AUC.naive, AUC_GAP.naive)
-    found.add_unadjusted(
-        dict(zip(names, (draws, against_reference(draws)), strict=True)), found.domain
-    )
-    found.exact |= zip(names, (area.levels(method.prob), area.gaps(method.prob)), strict=True)

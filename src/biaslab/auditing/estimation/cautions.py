@@ -65,12 +65,6 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
 
 def _about_the_design(people: People) -> Iterator[str]:
     survey = people.survey
-    if lonely := int((survey.units[np.unique(survey.stratum)] == 1).sum()):
-        subject = "A stratum has" if lonely == 1 else f"{lonely:,} strata have"
-        yield (
-            f"{subject} only one sampled unit, which is compared with the overall mean instead. "
-            "That errs towards wider intervals."
-        )
     clusters = survey.clusters_in(people.group, len(people.levels))
     clusters = np.where(
         (clusters < people.count()) & (not people.levels_by_group), clusters, np.inf

@@ -31,6 +31,7 @@ from .sampling.linearisation import Coupling, by_group
 
 # A column's size sets its coefficient's prior, which is Normal(0, 3.4) at a size of 1.
 LABEL, MAIN, COVARIATE, LABEL_BY_GROUP, BEND, INTERACTION = 1.5, 1.0, 0.5, 0.5, 0.25, 0.15
+OWN_CELL = 0.35
 KNOTS = (0.15, 0.38, 0.62, 0.85)
 CELLS_AT_ONCE = 2**21
 MOST_STEPS = 40
@@ -123,8 +124,9 @@ def impute(people: People, target: Regression, domain: Domain, method: Method) -
 
 
 def _predictors(people: People) -> np.ndarray:
+    levels = sum(len(getattr(values, "categories", [0])) for values in people.selection.values())
     cells = len(people.group) * (
-        len(people.levels) * (4 + len(people.selection)) + 2 * len(people.design.names)
+        len(people.levels) * (4 + 2 * levels) + 2 * len(people.design.names)
     )
     require_memory(24 * cells, "An audit with verified_by", "Use a sample of the unverified rows.")
     members = np.eye(len(people.levels))[people.group]
@@ -139,11 +141,15 @@ def _predictors(people: People) -> np.ndarray:
         if isinstance(values, pd.Categorical):
             strata = np.eye(len(values.categories))[values.codes]
             parts += [COVARIATE * strata, BEND * strata * recorded]
+            # Errors may fall on one group in one stratum, which is just what an audit is to find.
+            _, cell = distinct_rows([people.group, values.codes, people.outcome.values])
+            parts.append(OWN_CELL * np.eye(cell.max() + 1)[cell])
             continue
         z = _standardised(values, people.counts)[:, None]
         knots = np.unique(np.quantile(z[:, 0], KNOTS, weights=people.counts, method="inverted_cdf"))
         bends = np.where(knots > 0, np.maximum(z - knots, 0), np.minimum(z - knots, 0))
         parts += [MAIN * z, BEND * bends, BEND * z * recorded, INTERACTION * z * members]
+        parts.append(BEND * z * members * recorded)
     return np.hstack(parts)
 
 

@@ -1,12 +1,13 @@
 """Applying the rule for conclusions to an audit's outcome, and to its classifier."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import logit
 
 from biaslab.auditing.data.people import People
-from biaslab.auditing.summary import INCONCLUSIVE
+from biaslab.auditing.summary import INCONCLUSIVE, Record
 from biaslab.estimands.comparisons import AUC, AUC_GAP, FPR, GAMMA, RATE, TPR, UNEXPLAINED, Estimand
 
 from .conclusions import Evidence, Verdict, verdicts
@@ -44,7 +45,17 @@ def judge(people: People, estimates: Estimates, method: Method) -> dict[Estimand
     )
     if not (beta.size or is_pooled):
         found[recorded] = _if_intervals_agree(found[recorded], rate, method.prob)
+    return found | judge_classifier(people, estimates, method, error_rate)
 
+
+def judge_classifier(
+    people: People, estimates: Estimates, method: Method, error_rate: float
+) -> dict[Estimand, list[Verdict]]:
+    found, is_corrected, is_pooled = (
+        {},
+        method.noise is not AS_RECORDED,
+        bool(people.levels_by_group),
+    )
     for measure in (*ERROR_RATES * bool(people.prediction), *[AUC] * bool(people.score)):
         proportion = estimates.proportions[measure]
         levels = logit(flat(estimates.draws[measure]).clip(1e-12, 1 - 1e-12))
@@ -97,3 +108,15 @@ def _if_intervals_agree(
         verdict._replace(conclusion=INCONCLUSIVE) if low <= 0 <= high else verdict
         for verdict, low, high in zip(judged, gaps["lower"], gaps["upper"], strict=True)
     ]
+
+
+def conclusions_of(group: Record, judged: Mapping[Estimand, Verdict], doubted: bool) -> Record:
+    said = {
+        estimand.name: INCONCLUSIVE if doubted and estimand != GAMMA.naive else verdict.conclusion
+        for estimand, verdict in judged.items()
+    }
+    if FPR not in judged:
+        return {"conclusion": said[GAMMA.name], "conclusions": said}
+    clear = [measure for measure in ERROR_RATES if said[measure.name] != INCONCLUSIVE]
+    largest = max(clear, key=lambda measure: abs(group[measure.gap.name]["mean"]), default=FPR)
+    return {"conclusion": said[largest.name], "conclusions": said}

@@ -7,6 +7,7 @@ import numpy as np
 from biaslab.auditing.data.people import People
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import AVERAGE, EXPLAINED, RAW_GAP, UNEXPLAINED, Unit
+from biaslab.inference.target.rows import Rows
 from biaslab.models.regression.families import LEAST_SD
 
 from .estimates import Estimates, figures_of
@@ -20,17 +21,24 @@ from .regression import (
     regression_for,
     standardisation,
 )
+from .residuals import residual_sd
 from .sampling.domain import Domain
-from .sampling.few_clusters import FewClusters, critical_value
+from .sampling.few_clusters import FewClusters, Transform, critical_value
 from .sampling.linearisation import normal_draws
 from .sampling.proportions import ByGroup
+
+FEWEST_FOR_A_SPREAD = 5
 
 
 def estimate_numeric(people: People, method: Method, announce: Callable[[str], None]) -> Estimates:
     announce("Fitting the outcome")
     domain, (_, unit) = domain_of(people), standardisation(people)
     regression = regression_for(people, method.link, method.noise)
-    fit = fitted(regression, columns_for(people, method.noise), domain, method)
+    columns, held = columns_for(people, method.noise), {}
+    if not people.levels_by_group:
+        # Were it learnt, a group on one fixed wage would drag it, and every tiny group's, to 0.
+        held["log_sd"] = np.log(residual_sd(Rows.of(columns, people.survey.weights), people.group))
+    fit = fitted(regression, columns, domain, method, held)
     values, (adjusted, of_levels) = fit.draws, allowance_for(people, domain)
     beta = unit * values["beta"] @ people.design.to_standardised
     found = Estimates(domain, {"naive": fit}, fit, beta, adjusted)
@@ -45,20 +53,33 @@ def estimate_numeric(people: People, method: Method, announce: Callable[[str], N
     generator = np.random.default_rng([method.seed, 2])
     _add_raw_gaps(found, people.outcome.values, method.prob, generator)
     _add_explained(found, people, method.prob, generator)
-    for gap, in_percent in (
-        (RAW_GAP, comparisons.GAP_PERCENT),
-        (UNEXPLAINED, comparisons.GAMMA_PERCENT),
-    ):
-        if percent := percent_of(people, domain.mean(people.outcome.values)[0]):
-            found.add({in_percent: percent(found.final_draws(gap))}, plenty, plenty)
-            found.exact[in_percent] = transformed(found.figures(gap, method.prob), percent)
+    _add_other_scales(found, people, method.prob)
     return found
 
 
-Percent = Callable[[np.ndarray], np.ndarray]
+def _add_other_scales(found: Estimates, people: People, prob: float) -> None:
+    assert people.amount
+    scales, (factor, _, offset) = [], people.amount
+    if percent := percent_of(people, found.exact[AVERAGE]["mean"][0]):
+        scales += [
+            (RAW_GAP, comparisons.GAP_PERCENT, percent),
+            (UNEXPLAINED, comparisons.GAMMA_PERCENT, percent),
+        ]
+    if factor:
+        scales.append(
+            (
+                AVERAGE,
+                comparisons.GEOMETRIC_MEAN,
+                lambda log: np.exp(np.minimum(factor * log, 500)) - offset,
+            )
+        )
+    plenty = FewClusters.uniform(found.domain.groups)
+    for source, estimand, scale in scales:
+        found.add({estimand: scale(found.final_draws(source))}, plenty, plenty)
+        found.exact[estimand] = transformed(found.figures(source, prob), scale)
 
 
-def percent_of(people: People, reference_average: float) -> Percent | None:
+def percent_of(people: People, reference_average: float) -> Transform | None:
     """What turns a gap into percent, if that means anything."""
     assert people.amount
     if factor := people.amount.to_natural_log:
@@ -68,16 +89,20 @@ def percent_of(people: People, reference_average: float) -> Percent | None:
     return None
 
 
-def transformed(figures: ByGroup, percent: Percent) -> ByGroup:
+def transformed(figures: ByGroup, scale: Transform) -> ByGroup:
     mean, sd = figures["mean"], figures["sd"]
-    ends = {end: percent(figures[end]) for end in ("lower", "upper")}
-    return {"mean": percent(mean), "sd": (percent(mean + sd) - percent(mean - sd)) / 2, **ends}
+    ends = {end: scale(figures[end]) for end in ("lower", "upper")}
+    return {"mean": scale(mean), "sd": (scale(mean + sd) - scale(mean - sd)) / 2, **ends}
 
 
 def _welch(domain: Domain, variance: np.ndarray) -> tuple[FewClusters, FewClusters]:
     """Without clusters, a group's own people are the few units."""
     inflation, freedom = domain.size / np.maximum(domain.size - 1, 0.5), (domain.size - 1).clip(1)
-    inflation = np.where(domain.people > 1, inflation, 1)
+    borrowed = domain.people < FEWEST_FOR_A_SPREAD
+    inflation, freedom = (
+        np.where(borrowed, 1, inflation),
+        np.where(borrowed, max(freedom.sum() / 2, 1), freedom),
+    )
     unbiased = variance * inflation
     both = unbiased + unbiased[0]
     shared = both**2 / (unbiased**2 / freedom + unbiased[0] ** 2 / freedom[0])
@@ -89,9 +114,13 @@ def _add_raw_gaps(
 ) -> None:
     domain, shape = found.domain, found.draws[UNEXPLAINED].shape
     means, covariance = domain.mean(outcome), domain.covariance(domain.influence(outcome))
-    # One person shows no spread, so the others' is used.
+    # A few people may be alike by chance, so their spread is taken as at least the others'.
     squares = domain.sum((outcome - means[domain.group]) ** 2).sum() / domain.total.sum()
-    least = np.where(domain.people > 1, 1e-18 * outcome.var(), squares or outcome.var())
+    least = np.where(
+        domain.people < FEWEST_FOR_A_SPREAD,
+        (squares or outcome.var()) / domain.size,
+        1e-18 * outcome.var(),
+    )
     np.fill_diagonal(covariance, variance := np.maximum(covariance.diagonal(), least))
     of_gaps, of_levels = domain.for_contrasts(), domain.for_levels
     if domain.survey.cluster is None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biaslab._core.types import Values
 from biaslab.auditing.data.people import People
 from biaslab.estimands.comparisons import Estimand
 from biaslab.inference import engine
@@ -14,7 +15,7 @@ from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.model import checked_model
 from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.rows import Rows
-from biaslab.models.regression.families import LEAST_SD, Binary, Numeric
+from biaslab.models.regression.families import Binary, Numeric
 from biaslab.models.regression.group_effects import FreeEffects, PooledEffects
 from biaslab.models.regression.measurement import Verified
 from biaslab.models.regression.model import Regression
@@ -23,7 +24,7 @@ from .noise import Noise
 from .sampling import sandwich
 from .sampling.domain import Domain, contrasts
 from .sampling.few_clusters import FewClusters
-from .sampling.linearisation import Coupling, by_group
+from .sampling.linearisation import Coupling
 
 MOST_ROWS_TO_MERGE = 200_000
 # Each quantity's draws, as (chains, draws, groups), with the reference first.
@@ -127,29 +128,21 @@ def merged_rows(columns: Columns, weights: np.ndarray) -> Rows:
     return rows
 
 
-def _residual_sd(rows: Rows) -> float:
-    """Of least squares with an intercept for each group."""
-    group, weights = rows.columns["group"], rows.weights
-    values = np.column_stack([rows.columns["X"], rows.columns["Y"]])
-    members = by_group(weights, group, group.max() + 1)
-    values -= (members.T @ values / members.sum(0)[:, None])[group]
-    gram = (values.T * weights) @ values
-    slopes, *_ = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])
-    squares = max(gram[-1, -1] - slopes @ gram[:-1, -1], 0)
-    fitted_share = min((members.shape[1] + len(slopes)) / weights.sum(), 0.5)
-    return (squares / weights.sum() / (1 - fitted_share)) ** 0.5
-
-
-def posterior_of(regression: Regression, rows: Rows, noise: Noise) -> Posterior:
+def posterior_of(
+    regression: Regression, rows: Rows, noise: Noise, held: Values | None = None
+) -> Posterior:
     priors = {rate.site: prior for rate, prior in noise.priors.items()}
-    fixed = {rate.site: value for rate, value in noise.fixed.items()}
-    if isinstance(regression.family, Numeric) and regression.family.by_group:
-        # Were it learnt, a group on one fixed wage would drag it, and every tiny group's, to 0.
-        fixed["log_sd"] = np.log(max(_residual_sd(rows), LEAST_SD))
+    fixed = {rate.site: value for rate, value in noise.fixed.items()} | dict(held or {})
     return Posterior(*checked_model(regression.process, priors, fixed), rows)
 
 
-def fitted(regression: Regression, columns: Columns, domain: Domain, method: Method) -> Fitted:
+def fitted(
+    regression: Regression,
+    columns: Columns,
+    domain: Domain,
+    method: Method,
+    held: Values | None = None,
+) -> Fitted:
     """To the domain's people. A numeric outcome is seldom normal, so it gets the sandwich too."""
     survey, is_pooled = domain.survey, isinstance(regression.effects, PooledEffects)
     is_robust = not survey.is_simple or isinstance(regression.family, Numeric)
@@ -165,7 +158,7 @@ def fitted(regression: Regression, columns: Columns, domain: Domain, method: Met
     rows = merged_rows(
         {k: v[kept] for k, v in columns.items()}, (survey.weights * domain.among)[kept]
     )
-    posterior = posterior_of(regression, rows, method.noise)
+    posterior = posterior_of(regression, rows, method.noise, held)
     (sample,) = engine.sample(posterior, [np.random.default_rng(method.seed)], method.effort)
     if not is_robust or sample.impossible:
         return Fitted(regression, posterior, sample)

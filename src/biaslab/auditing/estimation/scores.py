@@ -22,12 +22,12 @@ def area_under_curve(people: People, domain: Domain) -> Proportion:
     """An area is a proportion of pairs, so it takes the same intervals, at its effective size."""
     assert people.score
     ranking = Ranking(people.group, people.score.values, domain.groups)
-    weights, cases = domain.survey.weights, people.outcome.values * 1.0
+    weights, cases = domain.survey.weights * domain.among, people.outcome.values * 1.0
     area = ranking.auc(weights * cases, weights * (1 - cases))
     some, others = domain.within(cases == 1).size, domain.within(cases == 0).size
     overlap = ((some + others) / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))
     size = np.nan_to_num(some * others / (1 + overlap))
-    influence = domain.by_group(ranking.influence(weights, cases))
+    influence = domain.by_group(ranking.influence(weights, cases) * domain.among)
     covariance = domain.covariance(influence)
     least = LEAST_VARIANCE * area * (1 - area) / np.where(size > 0, size, np.nan)
     np.fill_diagonal(covariance, np.fmax(covariance.diagonal(), least))

@@ -52,6 +52,8 @@ def summarise(
         for at, record in enumerate(tables.values()):
             if "conclusion" in record and (withheld or resting[[0, at]].any()):
                 record["conclusion"] = INCONCLUSIVE
+                said = record.get("conclusions", {})
+                said |= dict.fromkeys(said.keys() - {GAMMA.naive.name}, INCONCLUSIVE)
 
     check = (
         pd.DataFrame() if people.amount else predictive_check(people, estimates.main, request.prob)

@@ -140,11 +140,12 @@ def _about_the_amount(names: Names) -> str:
             lead += f" The gap is {figure(gap, unit)} ({names.level} interval {span(gap, unit)})."
     if None in chances:
         return lead
-    likeliest = (differing or [summary.others[int(np.argmax(chances))]])[0]
-    whose = f" for {names.group(likeliest)}" * (len(summary.others) > 1)
+    # A tiny group's chance is high only because little is known, and would read as a finding.
+    shown = (differing or [max(summary.others, key=lambda level: groups[level]["n"])])[0]
+    whose = f" for {names.group(shown)}" * (len(summary.others) > 1)
     return (
         f"{lead} The chance that the {'unexplained ' * bool(summary.controlled_for)}gap{whose} "
-        f"exceeds {limit} is {chance(groups[likeliest]['p_over_limit'])}."
+        f"exceeds {limit} is {chance(groups[shown]['p_over_limit'])}."
     )
 
 

@@ -1,7 +1,7 @@
 """The HTML page of an audit. The template escapes all text, and draws its plots in CSS."""
 
+import statistics
 from collections.abc import Iterable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from biaslab.estimands.comparisons import EFFECT, GAP, Estimand, Unit
 from . import findings, notes, scores, sections, tables, wording
 from .grid import Grid
 from .wording import Names
+
+WIDEST = 4  # times the median interval
 
 
 class Mark(NamedTuple):
@@ -37,16 +39,19 @@ class Plot(NamedTuple):
     @classmethod
     def of(cls, marks: Iterable[Mark], unit: Unit) -> "Plot":
         marks = list(marks)
-        ends = [
-            0.0,
-            *(m.estimate[end] for m in marks if m.estimate for end in ("lower", "upper", "mean")),
-        ]
+        estimates = [mark.estimate for mark in marks if mark.estimate]
+        widths = [found["upper"] - found["lower"] for found in estimates]
+        # A tiny group's interval runs off the edge, so that it does not squash all the others.
+        widest = WIDEST * statistics.median(widths or [0])
+        usual = [found for found, width in zip(estimates, widths, strict=True) if width <= widest]
+        ends = [0.0, *(found["mean"] for found in estimates)]
+        ends += [found[end] for found in usual for end in ("lower", "upper")]
         margin = 0.04 * (max(ends) - min(ends)) or 0.01
         zero = "0%" if unit is Unit.SHARE else "no difference"
         return cls(marks, zero, min(ends) - margin, max(ends) + margin)
 
     def at(self, value: float) -> str:
-        return f"{100 * (value - self.low) / (self.high - self.low):.2f}%"
+        return f"{100 * min(max((value - self.low) / (self.high - self.low), 0), 1):.2f}%"
 
 
 class Figures:
@@ -101,17 +106,15 @@ class Figures:
                 marks.append(Mark(label, part, text, "muted part" * is_detail))
         return Plot.of(marks, Unit.DIFFERENCE)
 
-    def within(self) -> Plot:
-        size, marks = sections.size_of_a_gap(self.summary), []
-        for level in filter(partial(sections.is_supported, self.summary), self.singled_out):
-            marks.append(Mark(self.names.group(level)))
-            for section, groups in self.summary.by.items():
-                found, said = groups[level][size.name], groups[level]["conclusion"]
-                label, text = (
-                    sections.section_name(self.names, section),
-                    wording.with_span(found, size.unit),
-                )
-                marks.append(Mark(label, found, text, "muted" * (said == INCONCLUSIVE)))
+    def within(self, judged: str, level: str) -> Plot:
+        size, marks = sections.judged_within(self.summary)[judged], []
+        for section, groups in self.summary.by.items():
+            found, said = groups[level][size.name], groups[level]["conclusions"][judged]
+            label, text = (
+                sections.section_name(self.names, section),
+                wording.with_span(found, size.unit),
+            )
+            marks.append(Mark(label, found, text, "muted" * (said == INCONCLUSIVE)))
         return Plot.of(marks, size.unit)
 
     def picture(self, name: str) -> str:

@@ -4,18 +4,21 @@ from collections.abc import Iterator
 
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Record, Summary
 from biaslab.estimands.comparisons import (
+    AUC_GAP,
     EFFECT,
     EXPLAINED,
+    FPR,
     GAMMA,
     GAMMA_PERCENT,
     RAW_GAP,
+    TPR,
     UNEXPLAINED,
     Estimand,
     Unit,
 )
 
 from .grid import Grid
-from .wording import NOTHING, Names, counted, figure, in_words, with_span
+from .wording import NOTHING, Names, figure, in_words, with_span
 
 MOST_NAMED = 3
 
@@ -46,7 +49,16 @@ def show_gaps(summary: Summary) -> bool:
 
 
 def section_name(names: Names, section: str) -> str:
-    return names.group(section, names.summary.settings["by"])
+    """A condition's two levels are told by the condition."""
+    by = names.summary.settings["by"]
+    return names.group(section, by) if {*names.summary.by} == {"False", "True"} else section
+
+
+def judged_within(summary: Summary) -> dict[str, Estimand]:
+    """What the findings within levels are about, and the gap that each is told by."""
+    if summary.prediction:
+        return {measure.name: measure.gap for measure in (FPR, TPR)}
+    return {GAMMA.name: size_of_a_gap(summary)}
 
 
 def sentences(names: Names) -> Iterator[str]:
@@ -70,25 +82,28 @@ def sentences(names: Names) -> Iterator[str]:
 
 
 def _within(names: Names) -> str:
-    summary, size = names.summary, size_of_a_gap(names.summary)
-    found = [cell for cell in cells(summary) if cell[2]["conclusion"] != INCONCLUSIVE]
-    lead = f"Within the levels of {summary.settings['by']}"
-    if not found:
-        return f"{lead}, no gap in {names.judged_outcome} is established."
-    found.sort(key=lambda cell: -abs(cell[2][size.name]["mean"]))
-    # The largest of each direction is always named, so that a reversal shows.
-    firsts = [
-        next((c for c in found if c[2]["conclusion"] == way), None) for way in (HIGHER, LOWER)
-    ]
-    named = sorted(found, key=lambda cell: cell not in firsts)[:MOST_NAMED]
-    claims = [
-        f"{figure(cell[size.name], size.unit)}{' points' * (size.unit is Unit.POINTS)} for "
-        f"{names.group(level)} in {section_name(names, section)}"
-        for section, level, cell in named
-    ]
-    more = len(found) - len(named)
-    rest = f"; {counted(more, 'more is', 'more are')} established too" * bool(more)
-    return f"{lead}, the gap in {names.judged_outcome} is {in_words(claims)}{rest}."
+    summary, claims = names.summary, []
+    for judged, size in judged_within(summary).items():
+        found = [cell for cell in cells(summary) if cell[2]["conclusions"][judged] != INCONCLUSIVE]
+        found.sort(key=lambda cell: -abs(cell[2][size.name]["mean"]))
+        # The largest of each direction is always named, so that a reversal shows.
+        firsts = [
+            next((c for c in found if c[2]["conclusions"][judged] == way), None)
+            for way in (HIGHER, LOWER)
+        ]
+        named = [
+            f"{figure(cell[size.name], size.unit)}{' points' * (size.unit is Unit.POINTS)} for "
+            f"{names.group(level)} in {section_name(names, section)}"
+            for section, level, cell in sorted(found, key=lambda cell: cell not in firsts)[
+                :MOST_NAMED
+            ]
+        ]
+        subject = size.label if summary.prediction else f"gap in {names.judged_outcome}"
+        more = f", with {len(found) - len(named)} more established" * (len(found) > len(named))
+        claims += [f"the {subject} is {in_words(named)}{more}"] * bool(named)
+    subject = "the error rates" if summary.prediction else names.judged_outcome
+    said = "; ".join(claims) or f"no gap in {subject} is established"
+    return f"Within the levels of {summary.settings['by']}, {said}."
 
 
 def _gap_columns(summary: Summary, technical: bool) -> dict[str, Estimand]:
@@ -110,12 +125,15 @@ def is_supported(summary: Summary, level: str) -> bool:
 
 def within(names: Names, technical: bool = True) -> Grid:
     summary, columns = names.summary, _gap_columns(names.summary, technical)
+    if summary.prediction:
+        columns = {f"{m.name.upper()} gap, points": m.gap for m in (FPR, TPR)}
+    columns |= {AUC_GAP.label: AUC_GAP} if summary.score else {}
     rows = []
     for section, level, cell in cells(summary):
         base = summary.by[section][summary.reference]
         figures = _figures(cell, columns, is_supported(summary, level))
-        if technical and (is_uniform(cell) or is_uniform(base)):
-            figures[-2] = NOTHING
+        if GAMMA.label in columns and (is_uniform(cell) or is_uniform(base)):
+            figures[list(columns).index(GAMMA.label)] = NOTHING
         counts = [f"{record['n']:,}" for record in (cell, base)]
         rows.append([section_name(names, section), names.group(level), *counts, *figures])
     return Grid(

@@ -75,7 +75,8 @@ def overview(names: Names, technical: bool = True) -> Grid:
     columns: dict[str, Callable[[Record], str]] = {"people": lambda group: f"{group['n']:,}"}
     if summary.is_numeric:
         in_percent = comparisons.GAMMA_PERCENT.name in summary.groups[summary.others[0]]
-        columns["average"] = mean(comparisons.AVERAGE)
+        level = comparisons.GEOMETRIC_MEAN if summary.is_logarithm else comparisons.AVERAGE
+        columns[level.label] = mean(level)
         if summary.controlled_for:
             raw = comparisons.GAP_PERCENT if summary.is_logarithm else comparisons.RAW_GAP
             columns["raw gap"] = spanned(raw)

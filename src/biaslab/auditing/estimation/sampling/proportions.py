@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from biaslab.auditing.summary import Record
 
@@ -53,8 +54,8 @@ class Proportion:
             return cls(domain, counted, counted.rate, domain.size)
         rate, influence = domain.mean(hits).clip(0, 1), domain.influence(hits)
         expected = np.nan_to_num(_binomial(rate, domain.size))
-        standardised = influence * np.where(expected > 0, expected, 1) ** -0.5
-        unseen = expected * unseen_share(domain.survey, standardised.tocsr())
+        standardised = influence @ sparse.diags_array(np.where(expected > 0, expected, 1) ** -0.5)
+        unseen = expected * unseen_share(domain.survey, standardised)
         covariance = domain.covariance(influence) + np.diag(unseen)
         return cls(domain, counted, rate, domain.size, influence, covariance)
 

@@ -1,0 +1,37 @@
+"""The spread that least squares leaves in a numeric outcome, with an intercept for each cell."""
+
+import numpy as np
+
+from biaslab.inference.target.rows import Rows
+from biaslab.models.regression.families import LEAST_SD
+
+from .sampling.linearisation import by_group
+
+PRIOR_FREEDOM = 2  # about what the model's prior on a group's sd is worth
+
+
+def _squares(rows: Rows, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's sum of squared residuals, and its degrees of freedom."""
+    group, weights = rows.columns["group"], rows.weights
+    values = np.column_stack([rows.columns["X"], rows.columns["Y"]])
+    members = by_group(weights, cell, cell.max() + 1)
+    sizes = members.sum(0).clip(1e-300)
+    values -= (members.T @ values / sizes[:, None])[cell]
+    gram = (values.T * weights) @ values
+    slopes, _, rank, _ = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-10)
+    squares = np.bincount(group, weights * (values[:, -1] - values[:, :-1] @ slopes) ** 2)
+    left = (1 - 1 / sizes[cell].clip(1)) * max(1 - rank / weights.sum(), 0.1)
+    return squares, np.bincount(group, weights * left)
+
+
+def residual_sd(rows: Rows, cell: np.ndarray) -> float:
+    """Where nothing is left to estimate it from, it is that of the standardised outcome."""
+    squares, freedom = (part.sum() for part in _squares(rows, cell))
+    return max((squares / freedom) ** 0.5, LEAST_SD) if freedom > 0.5 else 1.0
+
+
+def residual_sds(rows: Rows, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's, drawn a little towards the common one, and its degrees of freedom."""
+    squares, freedom = _squares(rows, cell)
+    squares += PRIOR_FREEDOM * residual_sd(rows, cell) ** 2
+    return np.sqrt(squares / (freedom + PRIOR_FREEDOM)), freedom + PRIOR_FREEDOM
