@@ -1,6 +1,9 @@
 from .block import Block as Block
 from .process import Process as Process
+from .processes.intersectional import intersectional_bias as intersectional_bias
 from .processes.linear import linear_bias as linear_bias
+from .processes.mismeasured import mismeasured_feature as mismeasured_feature
 from .processes.noisy import noisy_outcome as noisy_outcome
 from .processes.nonlinear import nonlinear_bias as nonlinear_bias
+from .processes.selected import selective_labels as selective_labels
 from .regression.model import regression_process as regression_process

@@ -13,8 +13,8 @@ class Group(NamedTuple):
     """One group, through T: the best score that X and A give for the clean label.
 
     T is a mixture of normals along the last axis, with one row for each parameter setting. The
-    clean label is 1 with probability link(T), and is flipped with probability `flip`. `direct`
-    is the part of T that is A's own term.
+    clean label is 1 with probability link(T), and is recorded wrongly at the last two rates.
+    `direct` is the part of T that is A's own term.
     """
 
     weight: Any
@@ -22,7 +22,16 @@ class Group(NamedTuple):
     sd: Any
     direct: Any
     link: Link
-    flip: Any = 0.0
+    false_positive: Any = 0.0
+    false_negative: Any = 0.0
+
+    def misrecorded(self, false_positive: Any, false_negative: Any) -> "Group":
+        """With errors at these rates, on top of those that it has."""
+        signal = 1 - false_positive - false_negative
+        return self._replace(
+            false_positive=false_positive + signal * self.false_positive,
+            false_negative=false_negative + signal * self.false_negative,
+        )
 
 
 Population = Callable[..., Group]

@@ -20,7 +20,7 @@ from biaslab._core.types import Array, ModelFunction, Setting, Values
 from . import independence, roles, structure
 from .block import Block
 from .population import Population
-from .processes.catalogue import DEFAULTS
+from .processes.catalogue import DEFAULTS, NAMES, SHARES, WITH_NOISE
 from .roles import OptionRoles, Roles
 from .structure import Graph, Site
 from .vectors import entry_names, split
@@ -48,6 +48,8 @@ class Process:
         hidden: Row sites that only `latent=True` shows. If the model integrates them out, it
             takes `latent` as an argument too.
         group: The column of the protected attribute; by default A.
+        attributes: Further protected columns. Like the group, they are no features by default, and
+            the predictive check takes them as they come.
         outcome: The column of the recorded outcome; by default Y.
         features: The columns that a classifier may see. By default they are all the others that
             do not depend on the outcome.
@@ -59,7 +61,7 @@ class Process:
         blocks: How the posterior factors. With blocks that hold, fits use the grid sampler.
         start: For a posterior with one mode, where the search for it starts on the unconstrained
             scale (0 for a parameter left out). With a start, fits look for no other mode.
-        population: Gives the population values that `truth` reports.
+        population: Lets `truth` use quadrature instead of simulation, and fits report rates.
         vetted: Marks biaslab's own processes. Tests have checked their declarations, their rows
             are independent, and neither a support nor the posterior depends on an option.
         first_feature_only: In a vetted process, whether X2..Xd are noise that fits can leave out.
@@ -73,6 +75,7 @@ class Process:
     _: KW_ONLY
     hidden: Sequence[str] = ()
     group: str | None = None
+    attributes: Sequence[str] = ()
     outcome: str | None = None
     features: Sequence[str] | None = None
     clean_outcome: str | None = None
@@ -90,7 +93,7 @@ class Process:
     def __post_init__(self) -> None:
         if not isinstance(self.parameters, Mapping):
             raise InputError("`parameters` must be a dictionary of default values by name.")
-        for name in ("columns", "hidden", "features", "positive"):
+        for name in ("columns", "hidden", "attributes", "features", "positive"):
             if isinstance(single := getattr(self, name), str):
                 object.__setattr__(self, name, (single,))
         for name in (*self.parameters, *self.options):
@@ -108,7 +111,7 @@ class Process:
 
     @property
     def built_in(self) -> bool:
-        return self.name in DEFAULTS and self is resolve(self.name)
+        return self.name in NAMES and self is resolve(self.name)
 
     # Running the model
 
@@ -156,8 +159,12 @@ class Process:
 
     def configured(self, setting: Setting) -> "Process":
         """The process with the setting's options as its own. They can change any site."""
+        return self if self.vetted else self.with_options(setting)
+
+    def with_options(self, setting: Setting) -> "Process":
+        """The same for a vetted process too, which seldom needs it."""
         options = {name: setting.get(name, default) for name, default in self.options.items()}
-        if self.vetted or all(options[name] is self.options[name] for name in options):
+        if all(options[name] is self.options[name] for name in options):
             return self
         if (key := fingerprint(options)) == fingerprint(dict(self.options)):
             return self
@@ -196,7 +203,7 @@ class Process:
             return tuple(self.features)
         outcome = self.roles.outcome
         known = roles.predictors_of(self, outcome) if outcome else self.columns
-        return tuple(name for name in known if name != self.roles.group)
+        return tuple(name for name in known if name not in (self.roles.group, *self.attributes))
 
     @property
     def ignores_later_features(self) -> bool:
@@ -259,6 +266,11 @@ class Process:
         """The number of leading features, in a process that has an option for it."""
         return setting.get(self.option_roles.width or "")
 
+    def narrowed(self, setting: Setting) -> Setting:
+        """Without the features that are only noise. X1 and Y are the same at any width."""
+        width = self.option_roles.width
+        return {**setting, width: 1} if width and self.ignores_later_features else setting
+
     def group_share(self, setting: Setting) -> float:
         """The probability of group 1, which population values need."""
         return setting.get(self.option_roles.group_share or "", 0.5)
@@ -292,8 +304,9 @@ class Process:
         width, share = self.option_roles if options else (None, None)
         if width:
             options[width] = whole_number(width, options[width], 1, MOST_FEATURES)
-        if share:
-            options[share] = real_number(share, options[share], 0, 1)
+        for name in options:
+            if name == share or (self.vetted and name in SHARES):
+                options[name] = real_number(name, options[name], 0, 1)
         return options
 
     def setting(self, given: Setting, drawn: Sequence[str] = ()) -> dict[str, Any]:
@@ -328,5 +341,9 @@ def resolve(process: str | Process) -> Process:
         return process
     if callable(process):
         raise InputError("Wrap a model in biaslab.Process, which names its parameters and columns.")
+    if isinstance(process, str) and process.endswith(WITH_NOISE):
+        from .processes.label_noise import with_label_noise
+
+        return with_label_noise(process.removesuffix(WITH_NOISE))
     require_known([process], DEFAULTS, "process")
     return importlib.import_module(f"{__package__}.processes.{process}").PROCESS

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from biaslab._core.checks import require_known
+from biaslab._core.errors import InputError
 
 if TYPE_CHECKING:
     from .process import Process
@@ -36,12 +37,22 @@ def _site(role: str, declared: str | None, usual: str, among: Sequence[str]) -> 
 
 def roles_of(process: "Process") -> Roles:
     require_known(process.features or (), process.columns, "column for `features`:")
+    require_known(process.attributes, process.columns, "column for `attributes`:")
     return Roles(
         group=_site("group", process.group, "A", process.columns),
         outcome=_site("outcome", process.outcome, "Y", process.columns),
         clean_outcome=_site("clean_outcome", process.clean_outcome, "Y_clean", process.hidden),
         leading_features=_site("features", None, "X", process.columns),
     )
+
+
+def required(process: "Process", role: str) -> str:
+    """The site that has a role, for a call that cannot do without it."""
+    if (site := getattr(process.roles, role)) is None:
+        raise InputError(
+            f"Say which column of the {process.name} process is its {role}, with `{role}=`."
+        )
+    return site
 
 
 def option_roles_of(process: "Process") -> OptionRoles:

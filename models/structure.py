@@ -66,6 +66,11 @@ class Site(NamedTuple):
     def binary(self) -> bool:
         return self.discrete and (self.low, self.high) == (0, 1)
 
+    @property
+    def may_be_label(self) -> bool:
+        """Tracing shows no range for a computed integer, so it gets the benefit of the doubt."""
+        return not self.shape and (self.binary or (self.discrete and self.kind == "deterministic"))
+
     def shape_with(self, n: int) -> tuple[int, ...]:
         axis = self.row_axis
         return self.shape if axis is None else (*self.shape[:axis], n, *self.shape[axis:])

@@ -79,3 +79,21 @@ def hierarchy(n, groups=5):
 HIERARCHY = bl.Process(
     "hierarchy", hierarchy, {"mu": 0.0, "tau": 1.0, "theta": np.zeros(5)}, ["site", "Y"]
 )
+
+
+def _three_groups(n):
+    effect = sample("effect", dist.Normal(0, 1))
+    with numpyro.plate("rows", n):
+        region = sample("region", dist.Categorical(jnp.array([0.5, 0.3, 0.2])))
+        X = sample("X", dist.Normal(0.4 * region, 1))
+        sample("hired", dist.Bernoulli(ndtr(X + effect * region)))
+
+
+THREE_GROUPS = bl.Process(
+    "regions",
+    _three_groups,
+    {"effect": -0.3},
+    ["region", "X", "hired"],
+    group="region",
+    outcome="hired",
+)

@@ -36,7 +36,46 @@ def nonlinear(rng, n, a_scale=1.0, sigma_proxy=0.5, U_in_X3=0.2, X3_in_Z=0.8):
     return pd.DataFrame(columns).assign(Y=rng.binomial(1, expit(Z)))
 
 
+def mismeasured(rng, n, shift=-0.5, error=0.5, **clean):
+    table = linear(rng, n, **clean)
+    return table.assign(
+        X1=table.X1 + shift * table.A + error * rng.normal(size=n), X1_true=table.X1
+    )
+
+
+def selected(rng, n, gamma=0.5, gate=-0.5, rho=0.5, **features):
+    table = linear(rng, n, **features).drop(columns="Y")
+    e, v = rng.multivariate_normal([0, 0], [[1, rho], [rho, 1]], n).T
+    D, clean = table.X1 + gate * table.A + v > 0, table.X1 + gamma * table.A + e > 0
+    return table.assign(D=1 * D, Y=1 * (D & clean), Y_clean=1 * clean)
+
+
+def intersectional(rng, n, gamma=0.5, gamma_b=0.3, gamma_ab=-0.6, share_b=0.5, **features):
+    table = linear(rng, n, **features)
+    table.insert(1, "B", B := rng.binomial(1, share_b, n))
+    score = table.X1 + gamma * table.A + gamma_b * B + gamma_ab * table.A * B
+    return table.assign(Y=1 * (score + rng.normal(size=n) > 0))
+
+
+def with_noise(make):
+    def table_of(rng, n, fp0=0.02, fn0=0.1, fp1=0.02, fn1=0.3, **setting):
+        table = make(rng, n, **setting)
+        wrong = rng.random(n) < np.array([[fp0, fn0], [fp1, fn1]])[table.A, table.Y]
+        before = "Y_before_noise" if "Y_clean" in table else "Y_clean"
+        return table.assign(Y=table.Y ^ wrong, **{before: table.Y})
+
+    return table_of
+
+
 TABLES = {"linear": linear, "nonlinear": nonlinear, "noisy": noisy}
+# These have their hidden columns too.
+LATENT_TABLES = {
+    "mismeasured": mismeasured,
+    "selected": selected,
+    "intersectional": intersectional,
+    "linear+noise": with_noise(linear),
+    "selected+noise": with_noise(selected),
+}
 
 
 class Marginal:

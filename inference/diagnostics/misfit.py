@@ -116,7 +116,8 @@ def _general_tests(
         if site == process.roles.group:
             continue
         values = columns[site].reshape(n, -1).astype(float)
-        residuals = expected[site][0].reshape(n, -1) if site in expected else None
+        checked = site in expected and site not in process.attributes
+        residuals = expected[site][0].reshape(n, -1) if checked else None
         if residuals is not None and process.sites[site].binary:
             uniform = generator.random(values.shape)
             level = np.where(values == 1, 1 - residuals * uniform, (1 - residuals) * uniform)

@@ -24,28 +24,34 @@ def _noise_columns(key: Any, count: int, shape: tuple[int, ...]) -> Any:
 
 
 class ShiftedNormal(Distribution):
-    """d independent unit normals, of which the first has mean `shift`."""
+    """d independent normals. The first has mean `shift` and any `sd`, and the rest are standard."""
 
     support = constraints.real_vector
-    pytree_data_fields = ("shift",)
+    pytree_data_fields = ("shift", "sd")
 
-    def __init__(self, shift: Any, d: int) -> None:
-        self.shift = shift
+    def __init__(self, shift: Any, d: int, sd: Any = None) -> None:
+        self.shift, self.sd = shift, sd
         super().__init__(jnp.shape(shift), (d,))
-
-    def _offset(self, d: int) -> Any:
-        return jnp.where(jnp.arange(d) == 0, jnp.expand_dims(self.shift, -1), 0.0)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
         (d,) = self.event_shape
-        noise = _noise_columns(key, d, sample_shape + self.batch_shape)
-        return jnp.moveaxis(noise, 0, -1) + self._offset(d)
+        noise = jnp.moveaxis(_noise_columns(key, d, sample_shape + self.batch_shape), 0, -1)
+        if self.sd is not None:
+            noise *= _first_of(d, self.sd, 1.0)
+        return noise + _first_of(d, self.shift, 0.0)
 
     def residuals(self, value: Any) -> Any:
-        return value - self._offset(value.shape[-1])
+        d = value.shape[-1]
+        centred = value - _first_of(d, self.shift, 0.0)
+        return centred if self.sd is None else centred * _first_of(d, 1 / self.sd, 1.0)
 
     def log_prob(self, value: Any) -> Any:
-        return (-0.5 * self.residuals(value) ** 2 - LOG_ROOT_TWO_PI).sum(-1)
+        standard = (-0.5 * self.residuals(value) ** 2 - LOG_ROOT_TWO_PI).sum(-1)
+        return standard if self.sd is None else standard - jnp.log(self.sd)
+
+
+def _first_of(d: int, first: Any, rest: float) -> Any:
+    return jnp.where(jnp.arange(d) == 0, jnp.expand_dims(first, -1), rest)
 
 
 class Belief(NamedTuple):

@@ -33,15 +33,15 @@ def linear_bias(
     """X1 ~ N(mu_gap A, 1) and P(Y = 1) = Phi(X1 + gamma A). Nothing is hidden."""
     mu_gap, gamma = parameters(PRIORS, priors)
     with rows(n, A, X, Y):
-        _, score = group_and_score(mu_gap, gamma, A, X, d, share)
-        numpyro.sample("Y", Label(score), obs=Y)
+        A, X1 = group_and_feature(mu_gap, A, X, d, share)
+        numpyro.sample("Y", Label(X1 + gamma * A), obs=Y)
 
 
-def group_and_score(mu_gap: Any, gamma: Any, A: Any, X: Any, d: int, share: float) -> Any:
-    """Everything up to the outcome, which the noisy process shares."""
+def group_and_feature(mu_gap: Any, A: Any, X: Any, d: int, share: float) -> tuple[Array, Array]:
+    """A and X1: everything up to the outcome, which other processes share."""
     A = numpyro.sample("A", Bernoulli(share), obs=A)
     X = numpyro.sample("X", ShiftedNormal(mu_gap * A, d), obs=X)
-    return A, X[..., 0] + gamma * A
+    return A, X[..., 0]
 
 
 def population(A: int, nodes: int, mu_gap: np.ndarray, gamma: np.ndarray) -> Group:

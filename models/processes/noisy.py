@@ -35,7 +35,8 @@ def noisy_outcome(
     """
     mu_gap, gamma, q0, q1 = parameters(PRIORS, priors)
     with rows(n, A, X, Y):
-        A, score = linear.group_and_score(mu_gap, gamma, A, X, d, share)
+        A, X1 = linear.group_and_feature(mu_gap, A, X, d, share)
+        score = X1 + gamma * A
         if latent:
             score = certain(numpyro.sample("Y_clean", Label(score)))
         q = jnp.where(A == 1, q1, q0)
@@ -43,7 +44,8 @@ def noisy_outcome(
 
 
 def population(A: int, nodes: int, q0: np.ndarray, q1: np.ndarray, **clean: np.ndarray) -> Group:
-    return linear.population(A, nodes, **clean)._replace(flip=q1 if A else q0)
+    q = q1 if A else q0
+    return linear.population(A, nodes, **clean).misrecorded(q, q)
 
 
 PROCESS = Process(

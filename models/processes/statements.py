@@ -23,14 +23,16 @@ def parameters(defaults: Priors, priors: Priors | None) -> list[Array]:
 
 
 @contextmanager
-def rows(n: int, A: Array | None, X: Array | None, Y: Array | None) -> Iterator[None]:
+def rows(
+    n: int, A: Array | None, X: Array | None, Y: Array | None, **others: Array | None
+) -> Iterator[None]:
     """The plate over rows: as many as the data have, or `n` without data."""
-    given = {"A": (A, 1), "X": (X, 2), "Y": (Y, 1)}
+    given = {"A": (A, 1), "X": (X, 2), "Y": (Y, 1)} | {k: (x, 1) for k, x in others.items()}
     shapes = {name: np.shape(data) for name, (data, _) in given.items() if data is not None}
     lengths = {shape[:1] for shape in shapes.values()}
     # NumPyro would broadcast a Y of shape (n, 1) into n * n observations without a word.
     if len(lengths) > 1 or any(len(shape) != given[name][1] for name, shape in shapes.items()):
-        raise InputError(f"A, X and Y must have shapes (n,), (n, d) and (n,), but have {shapes}.")
+        raise InputError(f"X must have shape (n, d) and the other columns (n,), but got {shapes}.")
     n = lengths.pop()[0] if lengths else n
     # The check is no subclass of plate, since NumPyro's enumeration breaks those for good.
     with numpyro.plate("rows", n), _check_lengths(n):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import expit, ndtr, ndtri
 
 import biaslab as bl
-from biaslab.estimands.population import COARSE, RATES_AND_GAPS
-from biaslab.estimands.truths import values_at
+from biaslab.estimands.fairness import RATES_AND_GAPS
+from biaslab.estimands.population import COARSE, values_at
 from biaslab.models.process import resolve
 
 SETTINGS = [

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 
 from biaslab.io import files
 
-from . import audit_commands, process_commands
+from . import audit_commands, process_commands, study_commands
 from .base import BAD_INPUT, cli
 
-__all__ = ["audit_commands", "cli", "main", "process_commands"]
+__all__ = ["audit_commands", "cli", "main", "process_commands", "study_commands"]
 
 SHOW_CURSOR = "\x1b[?25h\n"
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -1,7 +1,7 @@
 """Results in the terminal. Each view takes the object that --json would print."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich import box
@@ -10,6 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from biaslab._core.errors import printable
+
+if TYPE_CHECKING:
+    from biaslab.io.display import Tabulated
 
 Result = Mapping[str, Any]
 
@@ -43,13 +46,6 @@ def interval(estimate: Result | None) -> str:
     return "{mean:z.3f} ({lower:z.3f} to {upper:z.3f})".format(**estimate) if estimate else ""
 
 
-def _with_error(row: Result, name: str) -> str:
-    value, error = row[name], row[f"{name}_mcse"]
-    return (
-        "-" if value is None else f"{value:z.3f}" + (f" ({error:.3f})" if error is not None else "")
-    )
-
-
 def values(result: Result) -> None:
     table(["quantity", "value"], ((k, v if v is None else f"{v:z.6f}") for k, v in result.items()))
 
@@ -78,43 +74,13 @@ def fit(result: Result) -> None:
         )
 
 
-def study(result: Result) -> None:
-    rows, first = result["rows"], result["rows"][0]
-    settings = list(first)[1 : list(first).index("estimator")]
-    varying = [k for k in settings if k == "n" or any(row[k] != first[k] for row in rows)]
-    measures = ["bias", "rmse", "coverage", "excludes_zero"]
+def compact(result: "Tabulated") -> Callable[[Result], None]:
+    """The view that a result has of itself, as it does in Python."""
 
-    def cells(row: Result) -> list[Any]:
-        shown = {name: _with_error(row, name) for name in measures}
-        if row["boundary"] and row["upper_limit"] is not None:
-            at_top = row["truth"] > row["upper_limit"]
-            limit = "> {lower_limit:.3f}" if at_top else "< {upper_limit:.3f}"
-            shown["coverage"] = f"n/a; {limit.format(**row)}"
-        return [
-            *(f"{row[k]:g}" if isinstance(row[k], float) else str(row[k]) for k in varying),
-            row["parameter"],
-            "drawn" if row["drawn"] else row["truth"],
-            *shown.values(),
-            row["failed"],
-        ]
+    def view(_: Result) -> None:
+        cells = result.compact()
+        table(list(cells), cells.to_numpy())
+        for note in ["", *result.notes] if result.notes else ():
+            say(note)
 
-    table([*varying, "parameter", "truth", *measures, "failed"], map(cells, rows))
-    say()
-    say(f"{first['replicates']:,} replicates, seed {result['seed']}.")
-    say("Monte Carlo errors are in brackets.")
-    if any(row["boundary"] for row in rows):
-        say("No interval covers a truth on a boundary, so the mean limit is shown instead.")
-
-
-def calibration(result: Result) -> None:
-    fields = ["parameter", "p_value", "p_adjusted", "mean_rank", "extreme", "failed"]
-    table(fields, ([row[name] for name in fields] for row in result["rows"]))
-    say()
-    say(f"{result['verdict']} Seed {result['seed']}.")
-
-
-def plan(result: Result) -> None:
-    rows = ((row["n"], _with_error(row, "power"), row["replicates"]) for row in result["curve"])
-    table(["n", "power (Monte Carlo error)", "replicates"], rows)
-    say()
-    say(f"{result['message']} Seed {result['seed']}.")
+    return view

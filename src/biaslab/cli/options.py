@@ -8,9 +8,16 @@ from typing import Any
 
 import click
 
+import biaslab
 from biaslab._core.checks import require_known
 from biaslab._core.errors import InputError, fault
-from biaslab.models.processes.catalogue import DEFAULTS, OPTION_HELP
+from biaslab.models.processes.catalogue import (
+    DEFAULTS,
+    NAMES,
+    NOISE_DEFAULTS,
+    OPTION_HELP,
+    WITH_NOISE,
+)
 
 Decorator = Callable[[Any], Any]
 
@@ -38,6 +45,17 @@ def names(text: str) -> list[str]:
 def rate(text: str) -> Any:
     """A number, or else the text of a prior."""
     return text if "(" in text else number(text)
+
+
+def scenario(text: str) -> dict[str, int | float]:
+    pairs = [part.partition("=") for part in text.split(",")]
+    try:
+        found = {name.strip().replace("-", "_"): number(value) for name, _, value in pairs}
+    except ValueError:
+        found = {}
+    if len(found) < len(pairs):
+        raise ValueError(f"give each name once, as in gamma=0,q1=0.3, not {text!r}")
+    return found
 
 
 def assignments(
@@ -75,14 +93,16 @@ def together(*decorators: Decorator) -> Decorator:
 
 def process_name(text: str) -> str:
     if not text.rpartition(":")[0].endswith(".py"):
-        require_known([text], DEFAULTS, "process")
+        require_known([text.removesuffix(WITH_NOISE)], DEFAULTS, "process")
     return text
 
 
 def load_process(text: str) -> Any:
     """A built-in name as it is, or the `Process` that FILE.py:NAME names in the user's own code."""
-    if text in DEFAULTS:
+    if text in NAMES:
         return text
+    if text.endswith(WITH_NOISE):
+        return biaslab.with_label_noise(load_process(text.removesuffix(WITH_NOISE)))
     from biaslab.models.process import Process
 
     file, _, name = text.rpartition(":")
@@ -99,9 +119,10 @@ def load_process(text: str) -> Any:
 def setting(read: Callable[[str], Any], parameters: bool = True) -> Decorator:
     """An option for each built-in parameter, and --set for those of a user's process."""
     helps: dict[str, str] = {}
-    for defaults in DEFAULTS.values() if parameters else ():
+    catalogue = {**DEFAULTS, f"PROCESS{WITH_NOISE}": NOISE_DEFAULTS}
+    for defaults in catalogue.values() if parameters else ():
         for name, value in defaults.items():
-            users = ", ".join(process for process, known in DEFAULTS.items() if name in known)
+            users = ", ".join(process for process, known in catalogue.items() if name in known)
             helps[name] = f"For {users}.  [default: {value:g}]"
     helps |= OPTION_HELP
     return together(
@@ -163,16 +184,41 @@ effort = together(
 target_accept = click.option(
     "--target-accept", type=float, help="For hmc and nuts: nearer 1 diverges less."
 )
+fit_as = click.option("--fit-as", type=process_name, metavar="PROCESS", help="Fit another process.")
+fits = together(fit_as, beliefs, effort, target_accept)
 study = together(
-    click.option("--replicates", type=number, help="Tables to simulate and fit."),
-    click.option("--fit-as", type=process_name, metavar="PROCESS", help="Fit another process."),
-    beliefs,
-    effort,
-    target_accept,
+    click.option("--replicates", type=number, help="Tables to simulate."),
     click.option("--out", metavar="DIR", help="Keep results here; run again to resume or extend."),
-    click.option("--batch-size", type=number, help="Replicates fitted together."),
+    click.option("--batch-size", type=number, help="Replicates done together."),
     scheduler,
     plot,
     seed,
     as_json,
+)
+scenarios = together(
+    click.option("--n", type=numbers, help="Numbers of rows.  [default: 1000]"),
+    setting(numbers),
+    click.option(
+        "--scenario",
+        "scenarios",
+        type=scenario,
+        multiple=True,
+        callback=lambda _, __, listed: list(listed) or None,
+        metavar="NAME=VALUE,...",
+        help="One scenario, to cross with the lists; repeatable.",
+    ),
+    click.option(
+        "--common-random-numbers", is_flag=True, help="Give every scenario the same noise."
+    ),
+)
+layout = together(
+    click.option("--x", metavar="SETTING", help="What --plot has along its axis."),
+    click.option("--facets", type=names, help="The settings whose values get a panel each."),
+)
+group = click.option("--group", type=names, help="Columns to compare by.  [default: A]")
+population = together(
+    group,
+    click.option("--method", help="quadrature or simulation.  [default: the first that can]"),
+    click.option("--rows", type=number, help="People to simulate.  [default: 1000000]"),
+    click.option("--seed", type=int, help="Of the simulation.  [default: 0]"),
 )

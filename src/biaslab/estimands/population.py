@@ -6,76 +6,82 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from biaslab._core.errors import InputError
+from biaslab._core.types import Setting
 from biaslab.models.population import Group, Population, legendre
+from biaslab.models.process import Process
 
-GAPS = ("gap", "gap_features", "gap_direct", "gap_noise")
-RATES_AND_GAPS = ("rate_0", "rate_1", *GAPS)
+from .fairness import ClassifierRates, Outcomes, Quantities, classifier_values, rates_and_gaps
+
 FINE, COARSE = 256, 24  # quadrature nodes, for one setting and for thousands of posterior draws
 LINK_REACH = {"probit": 9.0, "logit": 18.0}  # past this, a link's tail is below 1e-7
+NORMAL_REACH = 6.0  # and past this many standard deviations, a normal's is
 TERMS_AT_A_TIME = 15_000
+GROUPS = ("0", "1")
+
+
+def _mistakes(group: Group, centre: np.ndarray, sd: np.ndarray, nodes: int) -> np.ndarray:
+    """P(T > 0 and the label is 0), for T normal with each centre and sd."""
+    reach = LINK_REACH[group.link.name]
+    if sd.min() < 1:  # so narrow a density could slip between nodes that all settings share
+        low, high = ((centre + side * NORMAL_REACH * sd).clip(0, reach) for side in (-1, 1))
+        distances, weights = legendre(low, high, nodes)
+    else:
+        distances, weights = legendre(0.0, reach, nodes)
+    mistaken = weights * group.link.tail(distances, np) / np.sqrt(2 * np.pi)
+    return np.vecdot(np.exp(-0.5 * ((distances - centre) / sd) ** 2), mistaken) / sd[:, 0]
 
 
 def _confusion(group: Group, nodes: int) -> np.ndarray:
     """P(T > 0 is predicted, clean label), indexed [predicted, label, setting]."""
-    distances, weights = legendre(0.0, LINK_REACH[group.link.name], nodes)
-    mistaken = weights * group.link.tail(distances, np) / np.sqrt(2 * np.pi)
 
     def side(mean: np.ndarray) -> list[np.ndarray]:
         centre, sd = (part.reshape(-1, 1) for part in np.broadcast_arrays(mean, group.sd))
         step = TERMS_AT_A_TIME // nodes
-        wrong = np.concatenate(
-            [
-                np.exp(-0.5 * ((distances - centre[part]) / sd[part]) ** 2) @ mistaken
-                for part in (slice(at, at + step) for at in range(0, len(centre), step))
-            ]
-        ).reshape(mean.shape)
-        parts = (ndtr(mean / group.sd) - wrong / group.sd, wrong / group.sd)
-        return [(group.weight * part).sum(-1) for part in parts]
+        parts = (slice(at, at + step) for at in range(0, len(centre), step))
+        wrong = np.concatenate([_mistakes(group, centre[at], sd[at], nodes) for at in parts])
+        wrong = wrong.reshape(mean.shape)
+        return [(group.weight * part).sum(-1) for part in (ndtr(mean / group.sd) - wrong, wrong)]
 
     return np.array([side(-group.mean), side(group.mean)[::-1]]).clip(0, 1)
 
 
-def _share(part: np.ndarray, whole: np.ndarray, limit: Any) -> np.ndarray:
-    return np.divide(part, whole, out=np.zeros_like(whole) + limit, where=whole > 0)
+def _as_recorded(clean: np.ndarray, group: Group) -> np.ndarray:
+    rates = np.stack(np.broadcast_arrays(group.false_positive, group.false_negative))
+    mistaken = rates.reshape(2, -1) * clean
+    return clean - mistaken + mistaken[:, ::-1]
 
 
-def population_values(
-    population: Population, values: Mapping[str, Any], group_share: float = 0.5, nodes: int = FINE
-) -> dict[str, np.ndarray]:
-    """Every population quantity, for each of the parameter settings in `values`."""
+def _rates(cells: np.ndarray) -> ClassifierRates:
+    """A label too rare for floating point arises only where every prediction is the same."""
+    rates = ClassifierRates.of(cells)
+    tpr, fpr = (np.where(np.isnan(x), rates.selection_rate, x) for x in (rates.tpr, rates.fpr))
+    return rates._replace(tpr=tpr, fpr=fpr)
+
+
+def _population_values(
+    population: Population, values: Mapping[str, Any], group_share: float, nodes: int
+) -> Quantities:
     arrays = np.broadcast_arrays(*(np.reshape(value, (-1, 1)) for value in values.values()))
     groups = [
         population(level, nodes, **dict(zip(values, arrays, strict=True))) for level in (0, 1)
     ]
-    found = {}
-    for level, group in enumerate(groups):
-        clean, flip = _confusion(group, nodes), np.ravel(group.flip)
-        selected = found[f"selection_rate_{level}"] = clean[1].sum(0)
-        observed = (1 - flip) * clean + flip * clean[:, ::-1]
-        found[f"rate_{level}"], found[f"rate_clean_{level}"] = (
-            observed[:, 1].sum(0),
-            clean[:, 1].sum(0),
-        )
-        for labels, cells in (("clean", clean), ("observed", observed)):
-            found[f"accuracy_{labels}_{level}"] = cells[0, 0] + cells[1, 1]
-            # A label too rare for floating point arises only where every prediction is the same.
-            found[f"tpr_{labels}_{level}"] = _share(cells[1, 1], cells[:, 1].sum(0), selected)
-            found[f"fpr_{labels}_{level}"] = _share(cells[1, 0], cells[:, 0].sum(0), selected)
-    for name in ("accuracy_clean", "accuracy_observed"):
-        found[name] = (1 - group_share) * found[f"{name}_0"] + group_share * found[f"{name}_1"]
-
+    clean = np.array([_confusion(group, nodes) for group in groups])
+    observed = np.array(list(map(_as_recorded, clean, groups)))
     without_direct = groups[1]._replace(mean=groups[1].mean - groups[1].direct)
-    gap = found["rate_1"] - found["rate_0"]
-    gap_clean = found["rate_clean_1"] - found["rate_clean_0"]
-    gap_direct = found["rate_clean_1"] - _confusion(without_direct, nodes)[:, 1].sum(0)
-    return {
-        "rate_0": found.pop("rate_0"),
-        "rate_1": (rate_1 := found.pop("rate_1")),
-        "gap": gap,
-        "ratio": _share(rate_1, rate_1 - gap, np.nan),
-        "gap_features": gap_clean - gap_direct,
-        "gap_direct": gap_direct,
-        "gap_noise": gap - gap_clean,
-        "gap_clean": gap_clean,
-        **dict(sorted(found.items())),
-    }
+    indirect = np.array([clean[0], _confusion(without_direct, nodes)])
+    outcomes = Outcomes(*(cells[:, :, 1].sum(1) for cells in (observed, clean, indirect)))
+    shares = np.array([[1 - group_share], [group_share]])
+    best = classifier_values(_rates(clean), _rates(observed), shares, GROUPS)
+    return rates_and_gaps(outcomes, GROUPS) | best
+
+
+def values_at(process: Process, setting: Setting, nodes: int = FINE) -> Quantities:
+    """Every population quantity, for parameters that may each be an array of values."""
+    if process.population is None:
+        raise InputError(
+            f"The {process.name} process has no quadrature, which the posterior of its rates and "
+            "gaps needs. `truth` gives them at any one setting, and `audit` estimates them."
+        )
+    parameters = {name: setting[name] for name in process.parameters}
+    return _population_values(process.population, parameters, process.group_share(setting), nodes)

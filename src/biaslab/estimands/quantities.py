@@ -11,8 +11,8 @@ from biaslab.inference.target.model import Model
 from biaslab.inference.target.prior import DRAWS_PER_CALL, derive, draw_parameters
 from biaslab.models.process import Process
 
-from .population import COARSE, GAPS
-from .truths import values_at
+from .fairness import SIGNED
+from .population import COARSE, values_at
 
 
 class Truth(NamedTuple):
@@ -21,6 +21,7 @@ class Truth(NamedTuple):
     truth: float = np.nan
     signed: bool = False
     boundary: bool = False
+    truth_mcse: float = 0.0
 
     @classmethod
     def within(cls, value: float, low: float, high: float) -> "Truth":
@@ -82,7 +83,7 @@ def _population_truths(
     return {
         name: Truth(
             float(value),
-            name in (*GAPS, "gap_clean"),
+            name in SIGNED,
             bool(abs(value) < 1e-9 < abs(nearby[name][0])),
         )
         for name, (value,) in values.items()

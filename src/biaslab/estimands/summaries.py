@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from biaslab._core.checks import open_probability
+from biaslab._core.errors import joined
 from biaslab._core.fingerprint import fingerprint
 from biaslab.inference.sample import Sample
 from biaslab.inference.samplers.base import CHAINS
@@ -27,7 +28,7 @@ def estimate_table(draws: Mapping[str, np.ndarray], prob: float, label: str) -> 
     return pd.DataFrame(rows, pd.Index(list(draws), name=label))
 
 
-def convergence_warnings(sample: Sample, names: Sequence[str]) -> list[str]:
+def _diagnostics(sample: Sample, names: Sequence[str]) -> str:
     slowest, loosest = int(sample.ess.argmin()), int(sample.r_hat.argmax())
     figures = (
         f"the smallest bulk ESS is {sample.ess[slowest]:,.0f} ({names[slowest]}) and the largest "
@@ -35,6 +36,28 @@ def convergence_warnings(sample: Sample, names: Sequence[str]) -> list[str]:
     )
     if sample.divergences:
         figures += f", with {sample.divergences} divergent draws of {CHAINS * sample.effort.draws}"
+    return figures
+
+
+def failure(sample: Sample, names: Sequence[str]) -> str:
+    """Why a study leaves a fit out, or nothing if it does not."""
+    if sample.converged:
+        return ""
+    if sample.impossible:
+        return "The model gives the table probability 0 at every value that was tried."
+    return f"The {sample.sampler} sampler did not converge: {_diagnostics(sample, names)}."
+
+
+def ridge_warning(names: Sequence[str]) -> str:
+    return (
+        f"{joined(names[:-1], 8)} and {names[-1]} are not identified together: the data fit "
+        "equally well along a ridge of their values, so the priors decide, at any n. If you know "
+        "one of them, give it in `fixed` or as a narrow prior."
+    )
+
+
+def convergence_warnings(sample: Sample, names: Sequence[str]) -> list[str]:
+    figures = _diagnostics(sample, names)
     found = []
     if not sample.converged:
         found.append(f"The sampler did not converge, so do not trust these results: {figures}.")

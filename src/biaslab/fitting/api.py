@@ -40,7 +40,7 @@ def fit(
     """Infer a process's parameters from a table, by MCMC on the model's own log density.
 
     Args:
-        process: "linear", "nonlinear", "noisy" or your own `Process`.
+        process: A built-in name, such as "noisy" or "selected+noise", or your own `Process`.
         table: A pandas or Polars frame, or the path of a CSV, TSV, Parquet or xlsx file.
         priors: Replacements by parameter: NumPyro distributions, or text such as "Beta(1, 9)".
         fixed: Values for parameters that are known.

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from biaslab.estimands.summaries import convergence_warnings
+from biaslab.estimands.summaries import convergence_warnings, ridge_warning
 from biaslab.inference.diagnostics import misfit, shape
+from biaslab.inference.diagnostics.ridges import on_a_ridge
 from biaslab.inference.samplers.grid.blocks import blocks_fail
 from biaslab.inference.target.posterior import Posterior
 
@@ -18,18 +19,20 @@ MOST_NAMED = 4
 
 def warnings(fit: "Fit") -> Iterator[str]:
     yield from convergence_warnings(fit.sample, fit.model.free_names)
-    yield from _ignored_blocks(fit)
+    posterior = Posterior(fit.model, fit.thetas[0], informative_rows(fit.model.process, fit.data))
+    yield from _ignored_blocks(fit, posterior)
     draws = fit.scalars
     found = {name: shape.two_modes(draws[name]) for name in fit.model.free_names}
     bimodal = {name: modes for name, modes in found.items() if modes}
     yield from _two_modes(bimodal)
-    yield from _not_identified(fit, bimodal)
+    if ridge := on_a_ridge(posterior, fit.sample.draws):
+        yield ridge_warning(ridge)
+    yield from _not_identified(fit, [*bimodal, *ridge])
     yield from _misfit(fit)
 
 
-def _ignored_blocks(fit: "Fit") -> Iterator[str]:
-    rows = informative_rows(fit.model.process, fit.data)
-    if fit.sampler != "grid" and blocks_fail(Posterior(fit.model, fit.thetas[0], rows)):
+def _ignored_blocks(fit: "Fit", posterior: Posterior) -> Iterator[str]:
+    if fit.sampler != "grid" and blocks_fail(posterior):
         yield (
             "The declared blocks do not add up to the model's log density, so they were ignored. "
             "The fit is unaffected; correct or remove them."
@@ -49,7 +52,7 @@ def _two_modes(bimodal: Mapping[str, shape.TwoModes]) -> Iterator[str]:
         )
 
 
-def _not_identified(fit: "Fit", bimodal: Collection[str]) -> Iterator[str]:
+def _not_identified(fit: "Fit", explained: Collection[str]) -> Iterator[str]:
     """Two sharp modes have a large variance too, which says nothing of the prior's part."""
     process = fit.model.process
     column = process.roles.group
@@ -69,7 +72,7 @@ def _not_identified(fit: "Fit", bimodal: Collection[str]) -> Iterator[str]:
     weak = {
         name: contraction
         for name, contraction in zip(fit.model.free_names, fit.contraction, strict=False)
-        if contraction < shape.UNINFORMED and name not in unseen and name not in bimodal
+        if contraction < shape.UNINFORMED and name not in unseen and name not in explained
     }
     if len(weak) > MOST_NAMED:
         yield (

@@ -1,34 +1,41 @@
 """The result of a fit."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from biaslab._core.errors import InputError
-from biaslab.estimands.population import COARSE, RATES_AND_GAPS
+from biaslab.estimands.fairness import RATES_AND_GAPS
+from biaslab.estimands.population import COARSE, values_at
 from biaslab.estimands.quantities import derived_draws
 from biaslab.estimands.summaries import PROB, estimate_table, plain
-from biaslab.estimands.truths import values_at
 from biaslab.inference.diagnostics import shape
 from biaslab.inference.diagnostics.convergence import ess_and_r_hat
 from biaslab.inference.sample import Sample
 from biaslab.inference.samplers.base import CHAINS
 from biaslab.inference.target import prior
 from biaslab.inference.target.model import Model, checked_model
+from biaslab.io.display import Tabulated, figure
 from biaslab.io.files import PathLike
 from biaslab.models.process import Process
 from biaslab.models.vectors import entry_names
 
 from . import cautions, export, storage
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from biaslab.io.figures import Place
+
 FEW_VALUES = 20  # a quantity with fewer, such as an indicator, has too many ties for ranks
 
 
 @dataclass(repr=False, eq=False)
-class Fit:
+class Fit(Tabulated):
     """A posterior, with what is needed to judge and to repeat it.
 
     `draws` holds an array (chains, draws) for each free parameter, and then for the `derived`
@@ -135,13 +142,38 @@ class Fit:
         """Write the draws, the fitted columns, the diagnostics and the settings as netCDF."""
         storage.write(self, path)
 
-    def __repr__(self) -> str:
+    def plot(
+        self,
+        parameters: str | Sequence[str] | None = None,
+        *,
+        truth: Mapping[str, Any] | None = None,
+        prob: float = PROB,
+        ax: "Place" = None,
+    ) -> "Figure":
+        """Each quantity's posterior, with its interval and its prior, as a Matplotlib figure.
+
+        Args:
+            parameters: Those to show; by default all. A vector's name stands for its entries.
+            truth: Values to mark, by name, such as a simulated table's `attrs["biaslab"]`.
+            prob: The probability of the shaded interval.
+            ax: Axes to draw in, one for each panel. A single one is divided among the panels.
+        """
+        from .plots import posteriors
+
+        return posteriors(self, parameters, truth, prob, ax)
+
+    @property
+    def heading(self) -> str:
         options = "".join(f"{name} = {value}, " for name, value in self.options.items())
-        title = (
+        return (
             f"Fit of the {self.process} process to {self.n:,} rows "
             f"({options}{self.sampler} sampler, seed {self.seed})"
         )
-        return "\n".join([title, self.summary().round(3).to_string(), *self.warnings])
+
+    def compact(self) -> pd.DataFrame:
+        summary = self.summary()
+        ess = summary["ess"].map("{:.0f}".format, na_action="ignore").fillna("-")
+        return summary.map(figure).assign(ess=ess).reset_index()
 
     # For the modules beside this one
 

@@ -9,7 +9,7 @@ from biaslab.estimands.summaries import plain
 from biaslab.io import netcdf
 from biaslab.io.files import PathLike
 from biaslab.io.integrity import Damage, damaged, require_keys, require_names
-from biaslab.models.processes.catalogue import DEFAULTS
+from biaslab.models.processes.catalogue import NAMES
 
 from .export import column_dimensions
 
@@ -74,7 +74,7 @@ def _whole(version: int, groups: netcdf.Groups, record: dict[str, Any]) -> Store
     if version == 1:
         record["sample"].setdefault("doubt", "")
     require_keys(record["sample"], SAMPLE_KEYS)
-    if record["built_in"] and record["process"] not in DEFAULTS:
+    if record["built_in"] and record["process"] not in NAMES:
         raise Damage(f"there is no built-in process {record['process']!r}")
 
     def arrays(group: str, names: Iterable[str]) -> dict[str, np.ndarray]:

@@ -23,7 +23,7 @@ from biaslab.inference.target import conditional
 from biaslab.models.process import Process
 from biaslab.models.roles import predictors_of
 
-from .validity import FLAGS, flagging, require_valid_arguments
+from .validity import FLAGS, flagged_sites, flagging, require_valid_arguments
 
 STREAM_VERSION = 1
 TWIN = "_twin"
@@ -41,24 +41,41 @@ class Extras(NamedTuple):
     twins: bool = False
 
 
+# From values to hold, by site, to all row sites of the same people: their noise stays as it is.
+Redraw = Callable[[Values], Values]
+# From the parameters, the row sites and a `Redraw`, to more columns. Equal ones share their code.
+Question = Callable[[Values, Values, Redraw], Values]
+
+
 def _draw_block(
-    process: Process, extras: Extras, key: jax.Array, values: Values, options: Setting
+    process: Process,
+    extras: Extras,
+    question: Question | None,
+    key: jax.Array,
+    values: Values,
+    options: Setting,
 ) -> dict[str, Array]:
     # The hidden variables are drawn whether shown or not, so that showing them changes no row.
     every, flags = [*process.columns, *process.hidden], list[Array]()
+    wanted = [*every, *flagged_sites(process), FLAGS]
 
-    def draw(given: Values) -> dict[str, Array]:
-        model = handlers.condition(flagging(process), {**values, **given})
-        sites = predict(model, key, [*every, FLAGS], values, n=BLOCK_ROWS, **options)
+    def redraw(held: Values) -> Values:
+        model = handlers.substitute(handlers.condition(flagging(process), values), held)
+        sites = predict(model, key, wanted, values, n=BLOCK_ROWS, **options)
         flags.extend([sites[FLAGS]] if FLAGS in sites else [])
-        sites = {name: x.astype(int) if x.dtype == bool else x for name, x in sites.items()}
-        block = {name: sites[name] for name in (every if extras.latent else process.columns)}
-        return block | (_probabilities(process, values, sites) if extras.probability else {})
+        return {name: x.astype(int) if x.dtype == bool else x for name, x in sites.items()}
 
-    block = draw({})
+    def columns(sites: Values) -> dict[str, Array]:
+        shown = {name: sites[name] for name in (every if extras.latent else process.columns)}
+        return shown | (_probabilities(process, values, sites) if extras.probability else {})
+
+    block = columns(sites := redraw({}))
     if extras.twins:
         group = str(process.roles.group)
-        block |= {name + TWIN: twin for name, twin in draw({group: 1 - block[group]}).items()}
+        twins = columns(redraw({group: 1 - block[group]}))
+        block |= {name + TWIN: twin for name, twin in twins.items()}
+    if question:
+        block |= question(values, sites, redraw)
     return block | ({FLAGS: jnp.array(flags).any(0)} if flags else {})
 
 
@@ -83,7 +100,7 @@ def _probabilities(process: Process, values: Values, sites: Values) -> dict[str,
 
 @functools.lru_cache(maxsize=64)
 def _kernel(
-    process: Process, extras: Extras, static: tuple[tuple[str, Any], ...]
+    process: Process, extras: Extras, question: Question | None, static: tuple[tuple[str, Any], ...]
 ) -> tuple[Callable[..., Any], int, list[str]]:
     width = sum(
         len(process.column_names(site, process.width(dict(static)))) for site in process.columns
@@ -96,8 +113,8 @@ def _kernel(
 
         def step(index: Array) -> Values:
             block_key = jax.random.fold_in(key, first + index.astype(jnp.uint32))
-            values = process.unpack(vector)
-            block = _draw_block(process, extras, block_key, values, {**options, **dict(static)})
+            values, every_option = process.unpack(vector), {**options, **dict(static)}
+            block = _draw_block(process, extras, question, block_key, values, every_option)
             order[:] = [name for name in block if name != FLAGS]
             return {name: jnp.moveaxis(column, 0, -1) for name, column in block.items()}
 
@@ -113,13 +130,14 @@ def draw_rows(
     start: int,
     stop: int,
     extras: Extras = Extras(),  # noqa: B008 (immutable)
+    question: Question | None = None,
 ) -> dict[str, np.ndarray]:
     """Rows start..stop of the table for a seed, by site, with rows along the last axis."""
     # Any other process is configured with its options, since they may change its sites.
     options = {name: setting[name] for name in process.options if process.vetted}
     traced = {name: np.float32(value) for name, value in options.items() if type(value) is float}
     static = tuple((name, value) for name, value in options.items() if name not in traced)
-    kernel, capacity, order = _kernel(process, extras, static)
+    kernel, capacity, order = _kernel(process, extras, question, static)
     vector = process.pack(setting).astype(np.float32)
     first, last = start // BLOCK_ROWS, -(-stop // BLOCK_ROWS)
     table: dict[str, np.ndarray] = {}

@@ -4,7 +4,7 @@ import functools
 import itertools
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,6 +22,7 @@ from biaslab.estimands.summaries import plain
 from biaslab.io.files import PathLike, replacing, require_writable
 from biaslab.models.keywords import unambiguous
 from biaslab.models.process import Process, resolve
+from biaslab.models.roles import required
 from biaslab.simulation.stream import BLOCK_ROWS, MOST_ROWS, STREAM_VERSION, TWIN, Extras, draw_rows
 
 from .parameters import children_of, completed, require_independent_rows
@@ -50,9 +51,7 @@ class Simulation:
         # A hyperparameter that is given would do nothing if its children kept their defaults.
         setting = process.setting(given, drawn=children_of(process, given))
         process = process.configured(setting)
-        require_independent_rows(process)
-        if any(extras):
-            _require_roles(process, extras)
+        require_drawable(process, extras)
         return cls(process, n, seed, extras, *completed(process, setting, [seed]))
 
     @property
@@ -85,16 +84,18 @@ class Simulation:
             "Stream it instead, with simulate_batches, simulate_to_file or `biaslab simulate -o`.",
         )
         drawn = draw_rows(self.process, self.setting, self.seed, start, stop, self.extras)
-        columns, places = _layout(self.process, tuple(drawn), self.process.width(self.setting))
-        blocks = list(zip(map(np.atleast_2d, drawn.values()), places, strict=True))
-        frame = create_dataframe_from_blocks(blocks, pd.RangeIndex(start, stop), columns.view())
+        frame = frame_of(
+            self.process, drawn, self.process.width(self.setting), pd.RangeIndex(start, stop)
+        )
         frame.attrs["biaslab"] = self.record
         return frame
 
+    @property
+    def batch_size(self) -> int:
+        return BLOCK_ROWS * max(VALUES_PER_BATCH // BLOCK_ROWS // self.width, 1)
+
     def batches(self, size: int | None = None) -> Iterator[pd.DataFrame]:
-        if size is None:
-            size = BLOCK_ROWS * max(VALUES_PER_BATCH // BLOCK_ROWS // self.width, 1)
-        size = whole_number("batch_size", size, 1, MOST_ROWS)
+        size = whole_number("batch_size", self.batch_size if size is None else size, 1, MOST_ROWS)
         return (self.frame(start, min(start + size, self.n)) for start in range(0, self.n, size))
 
     def write(self, sink: BinaryIO, suffix: str, progress: bool) -> None:
@@ -119,22 +120,28 @@ class Simulation:
                 advance(len(batch))
 
 
-def _require_roles(process: Process, extras: Extras) -> None:
+def require_drawable(process: Process, extras: Extras) -> None:
+    require_independent_rows(process)
     group, outcome = (process.sites.get(name or "") for name in process.roles[:2])
     if extras.twins and not (group and group.binary and group.kind == "sample"):
         raise InputError(
             f"Twins need a sampled 0/1 column A, which the {process.name} process lacks. If its "
             "group has another name, declare it with `group=`."
         )
-    if extras.probability and not (
-        outcome
-        and not outcome.shape
-        and (outcome.binary or (outcome.discrete and outcome.kind == "deterministic"))
-    ):
+    if extras.probability and not (outcome and outcome.may_be_label):
         raise InputError(
             f"Probabilities need a 0/1 column Y, which the {process.name} process lacks. If its "
             "outcome has another name, declare it with `outcome=`."
         )
+
+
+def frame_of(
+    process: Process, sites: Mapping[str, np.ndarray], width: int | None, index: pd.Index
+) -> pd.DataFrame:
+    """The columns of sites as `draw_rows` gives them, without a copy."""
+    columns, places = _layout(process, tuple(sites), width)
+    blocks = list(zip(map(np.atleast_2d, sites.values()), places, strict=True))
+    return create_dataframe_from_blocks(blocks, index, columns.view())
 
 
 @functools.lru_cache(maxsize=64)
@@ -161,7 +168,7 @@ def simulate(
     """Draw a table of `n` rows. One seed gives the same first rows and noise at any setting.
 
     Args:
-        process: "linear", "nonlinear", "noisy" or your own `Process`.
+        process: A built-in name, such as "noisy" or "selected+noise", or your own `Process`.
         n: The number of rows.
         seed: Drawn if not given. `table.attrs["biaslab"]` records it, with the whole setting.
         **setting: The process's parameters, of which one that is None is drawn from its prior;
@@ -220,13 +227,8 @@ def to_sklearn(
     `clean`, y is the true label, from a table that was simulated with `latent=True`.
     """
     process = resolve(process)
-    roles = process.roles
-    group, outcome = roles.group, roles.clean_outcome if clean else roles.outcome
-    if not (group and outcome):
-        role = "group" if not group else "clean_outcome" if clean else "outcome"
-        raise InputError(
-            f"Say which column of the {process.name} process is its {role}, with `{role}=`."
-        )
+    group = required(process, "group")
+    outcome = required(process, "clean_outcome" if clean else "outcome")
     width = feature_count(process, table.columns.__contains__)
 
     def names(*sites: str) -> list[str]:

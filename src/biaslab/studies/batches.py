@@ -13,14 +13,15 @@ from .manifest import Manifest, identity
 
 STUDY = b"biaslab_study"
 # Those that every release has written.
-SHARED_COLUMNS = ("scenario", "replicate", "seed", "parameter", "truth", "failed")
+SHARED_COLUMNS = ("scenario", "replicate", "seed", "failed")
 COLUMNS = {
     "recover": (
         *SHARED_COLUMNS,
-        *("estimator", "mean", "sd", "lower", "upper", "ess", "r_hat", "contraction"),
-        *("signed", "boundary", "sampler", "error"),
+        *("parameter", "truth", "estimator", "mean", "sd", "lower", "upper", "ess", "r_hat"),
+        *("contraction", "signed", "boundary", "sampler", "error"),
     ),
-    "sbc": (*SHARED_COLUMNS, "rank"),
+    "sbc": (*SHARED_COLUMNS, "parameter", "truth", "rank"),
+    "evaluate": (*SHARED_COLUMNS, "classifier", "measure", "true", "measured", "error"),
 }
 
 

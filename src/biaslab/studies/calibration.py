@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ from biaslab._core.checks import by_name, open_probability, real_number, require
 from biaslab._core.errors import InputError, listing
 from biaslab._core.fingerprint import fingerprint
 from biaslab._core.types import Setting
-from biaslab.estimands.summaries import plain
+from biaslab.estimands.summaries import failure, plain
 from biaslab.inference.engine import checked_effort
 from biaslab.inference.target.model import Model
 from biaslab.inference.target.prior import draw_parameters
+from biaslab.io.display import Tabulated, figure
 from biaslab.io.files import PathLike
 from biaslab.models.keywords import unambiguous
 from biaslab.models.priors import PriorSet, checked_priors
@@ -31,9 +32,15 @@ from .replicates import (
     checked_size,
     failure_warning,
     replicate_seeds,
+    simulation,
 )
 from .running import Execution, run
 from .uniformity import RANKS, uniformity_p_value
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from biaslab.io.figures import Place
 
 LOG_LIKELIHOOD = "log_likelihood"
 Sampler = Callable[[pd.DataFrame, int], Mapping[str, Any]]
@@ -67,6 +74,9 @@ class Ranking:
     def user_functions(self) -> list[Callable[..., object]]:
         return [self.posterior] if self.posterior else []
 
+    def batch_size(self, scenario: Scenario) -> int:
+        return self.fitter.batch_size(scenario)
+
     def run(self, batch: Batch) -> pa.Table:
         source, target = (
             self.fitter.source.configured(self.scenarios[0]),
@@ -83,13 +93,13 @@ class Ranking:
             draws = np.array(
                 [self._their_draws(model, *pair) for pair in zip(scenarios, seeds, strict=True)]
             )
-            failed = np.zeros(len(seeds), bool)
+            errors = [""] * len(seeds)
         else:
             samples = self.fitter.sample(posterior, seeds)
             draws = np.array(
                 [_spaced(sample.draws.reshape(-1, sample.ess.size)) for sample in samples]
             )
-            failed = np.array([not sample.converged for sample in samples])
+            errors = [failure(sample, model.free_names) for sample in samples]
 
         names = [name for name in model.free_names if name in source.scalar_names]
         truths = drawn[:, None, [source.scalar_names.index(name) for name in names]]
@@ -112,13 +122,15 @@ class Ranking:
                 "parameter": names * len(seeds),
                 "truth": values[:, 0].ravel(),
                 "rank": below.ravel(),
-                "failed": np.repeat(failed, len(names)),
+                "failed": np.repeat(list(map(bool, errors)), len(names)),
+                "error": np.repeat(errors, len(names)),
             }
         )
 
     def _their_draws(self, model: Model, scenario: Scenario, seed: int) -> np.ndarray:
         assert self.posterior
-        found = self.posterior(self.fitter.simulation(scenario, seed).frame(0, scenario["n"]), seed)
+        table = simulation(self.fitter.source, scenario, seed).frame(0, scenario["n"])
+        found = self.posterior(table, seed)
         sizes = {name: math.prod(model.process.sites[name].shape) for name in model.free}
         for name, size in sizes.items():
             if found is None or name not in found or np.size(found[name]) < size * (RANKS - 1):
@@ -192,7 +204,7 @@ def sbc(
 
 
 @dataclass(repr=False, eq=False)
-class Calibration:
+class Calibration(Tabulated):
     """`ranks` has a row for each replicate and test quantity, with ranks from 0 to 99."""
 
     ranks: pd.DataFrame
@@ -248,14 +260,16 @@ class Calibration:
 
     @property
     def warnings(self) -> list[str]:
-        failed = self.ranks.drop_duplicates("replicate")["failed"]
-        return failure_warning("biaslab", failed.sum(), len(failed), "it did not converge.")
+        fits = self.ranks.drop_duplicates("replicate")
+        errors = fits[fits["failed"]].reindex(columns=["error"])["error"]  # old folders have none
+        example = next(iter(errors.dropna()), "The sampler did not converge.")
+        return failure_warning("biaslab", len(errors), len(fits), example)
 
-    def plot(self) -> Any:
+    def plot(self, *, ax: "Place" = None) -> "Figure":
         """Each quantity's rank ECDF minus the uniform one, as a Matplotlib figure."""
         from . import plots
 
-        return plots.rank_ecdf(self)
+        return plots.rank_ecdf(self, ax)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `biaslab sbc --json` prints."""
@@ -263,5 +277,11 @@ class Calibration:
         rows = self.summary().reset_index().to_dict("records")
         return plain({name: getattr(self, name) for name in names} | {"rows": rows})
 
-    def __repr__(self) -> str:
-        return "\n".join([self.summary().round(4).to_string(), self.verdict, *self.warnings])
+    def compact(self) -> pd.DataFrame:
+        summary = self.summary()
+        figures = summary[["p_value", "p_adjusted", "mean_rank", "extreme"]].map(figure)
+        return figures.assign(failed=summary["failed"].astype(str)).reset_index()
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{self.verdict} Seed {self.seed}."]

@@ -12,17 +12,14 @@ from biaslab.simulation.stream import STREAM_VERSION
 
 Manifest = dict[str, Any]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 KEYS = {"stream_version": int, "settings": dict, "replicates": int, "versions": list}
-SETTINGS = {
-    **dict.fromkeys(("kind", "process", "fit_as", "sampler"), str),
-    **dict.fromkeys(("priors", "fixed"), dict),
-    **dict.fromkeys(("draws", "seed"), int),
-    "scenarios": list,
-}
+SETTINGS = {"kind": str, "process": str, "seed": int, "scenarios": list}
+SETTINGS_OF_FITS = {"fit_as": str, "sampler": str, "priors": dict, "fixed": dict, "draws": int}
 SETTINGS_BY_KIND: dict[str, dict[str, Any]] = {
     "recover": {"prob": float, "quantities": list, "estimators": dict},
     "sbc": {"posterior": object},
+    "evaluate": {"classifiers": dict, "measures": dict, "group": list, "population_rows": int},
 }
 
 
@@ -62,6 +59,8 @@ def read_manifest(file: Path) -> Manifest:
         if settings["kind"] not in SETTINGS_BY_KIND:
             raise integrity.Damage(f"there is no kind of study called {settings['kind']!r}")
         integrity.require_keys(settings, SETTINGS_BY_KIND[settings["kind"]])
+        if settings["kind"] != "evaluate" and settings.get("fit", True):
+            integrity.require_keys(settings, SETTINGS_OF_FITS)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
     except integrity.Damage as cause:

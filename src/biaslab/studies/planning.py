@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from scipy.special import ndtri
@@ -13,15 +13,18 @@ from biaslab._core.errors import InputError
 from biaslab._core.provenance import seed_or_new
 from biaslab._core.types import Setting
 from biaslab.estimands import quantities
-from biaslab.estimands.population import GAPS
+from biaslab.estimands.fairness import SIGNED
 from biaslab.estimands.summaries import PROB, estimate, plain
 from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.prior import prior_draws
+from biaslab.io.display import Tabulated, with_error
 from biaslab.models.keywords import unambiguous
 from biaslab.models.process import Process, resolve
 from biaslab.simulation.parameters import completed
 
+from .monte_carlo import proportion
 from .recovery import performance
+from .recovery.fits import OwnFits
 from .recovery.influence import idle_parameters
 from .recovery.job import Recovery
 from .replicates import (
@@ -34,6 +37,12 @@ from .replicates import (
     failure_warning,
 )
 from .running import Execution, run
+from .tables import Tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from biaslab.io.figures import Place
 
 SMALLEST_N = 10
 PILOT_REPLICATES = 100
@@ -41,10 +50,10 @@ BRACKET, PRECISION = 1.25, 1.03  # as ratios of n
 
 
 @dataclass(repr=False, eq=False)
-class Plan:
+class Plan(Tabulated):
     """`n` is None if no table within the limit will do, and `power` is then that at the limit.
 
-    `curve` holds the power at the sizes that were tried.
+    `curve` holds the power at the sizes that were tried, and `error` why the first fit to fail did.
     """
 
     detect: str
@@ -55,6 +64,7 @@ class Plan:
     power_mcse: float
     curve: pd.DataFrame
     seed: int
+    error: str = ""
 
     @property
     def message(self) -> str:
@@ -72,9 +82,7 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         failed, total = self.curve[["failed", "replicates"]].sum()
-        return failure_warning(
-            "biaslab", failed, total, "it did not converge, so counts as a miss."
-        )
+        return failure_warning("biaslab", failed, total, f"{self.error} Each counts as a miss.")
 
     @property
     def converged(self) -> bool:
@@ -82,19 +90,24 @@ class Plan:
             self.curve["failed"].sum() <= MOST_FAILED_SHARE * self.curve["replicates"].sum()
         )
 
-    def plot(self) -> Any:
+    def plot(self, *, ax: "Place" = None) -> "Figure":
         """The power curve, as a Matplotlib figure."""
         from . import plots
 
-        return plots.power_curve(self)
+        return plots.power_curve(self, ax)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `biaslab plan --json` prints."""
         extra = {"message": self.message, "warnings": self.warnings}
         return plain(vars(self) | extra | {"curve": self.curve.to_dict("records")})
 
-    def __repr__(self) -> str:
-        return "\n".join([self.message, *self.warnings])
+    def compact(self) -> pd.DataFrame:
+        power = {"power (Monte Carlo error)": with_error(self.curve, "power")}
+        return self.curve[["n", "replicates"]].astype(str).assign(**power)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{self.message} Seed {self.seed}."]
 
 
 @unambiguous
@@ -106,6 +119,7 @@ def plan(
     replicates: int = 1000,
     max_n: int = 100_000,
     seed: int | None = None,
+    fit_as: str | Process | None = None,
     priors: Setting | None = None,
     fixed: Setting | None = None,
     prob: float = PROB,
@@ -119,7 +133,7 @@ def plan(
     that, and `setting` gives the true parameters. The other arguments are as in `recover`.
     """
     source, seed, how = resolve(process), seed_or_new(seed), Execution(None, client, None, progress)
-    fitter = Fitter.of(source, None, priors, fixed, Effort(DRAWS), setting)
+    fitter = Fitter.of(source, fit_as, priors, fixed, Effort(DRAWS), setting)
     target, prob = open_probability("power", power), open_probability("prob", prob)
     replicates = whole_number("replicates", replicates, 20, MOST_REPLICATES)
     max_n = checked_size(whole_number("max_n", max_n, SMALLEST_N, 10**7))
@@ -137,20 +151,26 @@ def plan(
             "in the data at this setting."
         )
     population = [] if detect in quantities.reported(fitted.model, []) else [detect]
-    if population and detect not in (*GAPS, "gap_clean"):
+    if population and not (detect in SIGNED and fitted.model.process.population):
+        if fit_as is not None:
+            raise InputError(
+                f"A fit of the {fitter.fitted.name} process does not estimate {detect}."
+            )
         raise InputError(f"Every term of {detect} is fixed, so there is nothing to detect.")
     _require_open_sign(detect, fitted, setting, prob)
     truth, tried = truths[detect].truth, dict[int, dict[str, Any]]()
+    fits, errors = OwnFits(fitter, prob, population), list[str]()
 
     def power_at(n: int, count: int) -> float:
         if tried.get(n, {}).get("replicates", 0) < count:
             # The same seeds at every n make the curve smooth, since tables share their first rows.
-            job = Recovery(fitter, [{"n": n, **setting}], seed, prob, population, {}, True)
-            rows, _ = run(job, count, how)
+            tables = Tables(fitter.source, [{"n": n, **setting}], seed, common_random_numbers=True)
+            rows, _ = run(Recovery(tables, fits, prob), count, how)
             rows = rows[rows["parameter"] == detect]
             counts = ~rows["failed"] & (rows["mean"] * truth >= 0)  # the wrong sign is a miss
-            share, mcse = performance.proportion((1 - performance.covers(rows, 0.0)) * counts)
+            share, mcse = proportion((1 - performance.covers(rows, 0.0)) * counts)
             failed = int(rows["failed"].sum())
+            errors.extend(rows.loc[rows["failed"], "error"][:1])
             tried[n] = {
                 "n": n,
                 "power": share,
@@ -169,7 +189,9 @@ def plan(
     curve = curve[curve["n"].isin(full) | ~curve["n"].between(full.min(), full.max())]
     curve = curve.reset_index(drop=True)
     n_mcse = n and _error_of_n(n, target, replicates, prob)
-    return Plan(detect, target, n, n_mcse, found["power"], found["power_mcse"], curve, seed)
+    return Plan(
+        detect, target, n, n_mcse, found["power"], found["power_mcse"], curve, seed, *errors[:1]
+    )
 
 
 def _require_open_sign(detect: str, target: Target, setting: Setting, prob: float) -> None:

@@ -47,6 +47,21 @@ def identity(process: Process) -> str:
     return process.name if process.built_in else f"{process.name} {fingerprint(process.model)}"
 
 
+def simulation(
+    source: Process,
+    scenario: Scenario,
+    seed: int,
+    extras: Extras = Extras(),  # noqa: B008 (immutable)
+) -> Simulation:
+    source = source.configured(scenario)
+    setting = dict.fromkeys(source.parameters) | {k: v for k, v in scenario.items() if k != "n"}
+    return Simulation(source, scenario["n"], seed, extras, *completed(source, setting, [seed]))
+
+
+def tables_per_batch(n: int, most: int) -> int:
+    return min(max(ROWS_PER_BATCH // n, 1), most)
+
+
 class Target(NamedTuple):
     """The model that is fitted in one scenario, and a parameter vector with its fixed values."""
 
@@ -93,21 +108,16 @@ class Fitter:
     def options(self, scenario: Scenario) -> dict[str, Any]:
         return {name: scenario[name] for name in self.shared}
 
-    def simulation(self, scenario: Scenario, seed: int) -> Simulation:
-        source = self.source.configured(scenario)
-        setting = dict.fromkeys(source.parameters) | {k: v for k, v in scenario.items() if k != "n"}
-        return Simulation(
-            source, scenario["n"], seed, Extras(), *completed(source, setting, [seed])
-        )
-
     @cached_property
     def _reads_sites(self) -> bool:
         """Whether fits can take the source's sites as they are drawn, with no table in between."""
         both_ours = self.source.built_in and self.fitted.built_in
-        return self.fitted is self.source or (both_ours and self.fitted.ignores_later_features)
+        all_there = {*self.fitted.columns} <= {*self.source.columns}
+        lean = both_ours and all_there and self.fitted.ignores_later_features
+        return self.fitted is self.source or lean
 
     def _observed(self, scenario: Scenario, seed: int, n: int) -> Observed:
-        table = self.simulation(scenario, seed).frame(0, n)
+        table = simulation(self.source, scenario, seed).frame(0, n)
         table.attrs = {}  # the fit's options are the study's to decide
         try:
             return observe(self.fitted, table, options=self.options(scenario))
@@ -157,19 +167,17 @@ class Fitter:
 
     def batch_size(self, scenario: Scenario) -> int:
         most = engine.tables_at_once(self.target(scenario).model, self.effort)
-        return min(max(ROWS_PER_BATCH // scenario["n"], 1), most)
+        return tables_per_batch(scenario["n"], most)
 
     def posterior(
         self, target: Target, scenarios: Sequence[Scenario], seeds: Sequence[int]
     ) -> Posterior:
         """For scenarios that share their options, and have a value for every parameter."""
         source, fitted, tables = self.source.configured(scenarios[0]), target.model.process, []
-        # X1 and Y are the same at any width, so features that no fit reads need not be drawn.
-        lean = source.ignores_later_features and fitted.ignores_later_features
-        narrow = {str(source.option_roles.width): 1} if lean else {}
         for scenario, seed in zip(scenarios, seeds, strict=True):
             if self._reads_sites:
-                drawn = draw_rows(source, {**scenario, **narrow}, seed, 0, scenario["n"])
+                setting = source.narrowed(scenario) if fitted.ignores_later_features else scenario
+                drawn = draw_rows(source, setting, seed, 0, scenario["n"])
                 data = {site: drawn[site].T for site in fitted.columns}
             else:
                 data = self._observed(scenario, seed, scenario["n"]).data

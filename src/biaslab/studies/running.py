@@ -20,20 +20,19 @@ from . import cluster
 from .batches import Batch
 from .folder import Folder, joined
 from .manifest import manifest_for
-from .replicates import MOST_REPLICATES, Fitter, Scenario
+from .replicates import MOST_REPLICATES, Scenario
 
 
 class Job(Protocol):
     """A study that can be done in any batches, in any order."""
 
     @property
-    def fitter(self) -> Fitter: ...
-    @property
     def scenarios(self) -> Sequence[Scenario]: ...
     @property
     def settings(self) -> dict[str, Any]: ...
     @property
     def user_functions(self) -> list[Callable[..., object]]: ...
+    def batch_size(self, scenario: Scenario) -> int: ...
     def run(self, batch: Batch) -> pa.Table: ...
 
 
@@ -81,7 +80,7 @@ def _remaining(job: Job, replicates: int, done: list[Batch], size: int | None) -
     for batch in done:
         wanted[batch.scenario, batch.start : batch.stop] = False
     for index, scenario in enumerate(job.scenarios):
-        step = size or job.fitter.batch_size(scenario)
+        step = size or job.batch_size(scenario)
         edges = np.flatnonzero(np.diff(wanted[index], prepend=False, append=False))
         for start, stop in edges.reshape(-1, 2).tolist():
             yield from (Batch(index, at, min(at + step, stop)) for at in range(start, stop, step))

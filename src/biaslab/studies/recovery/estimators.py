@@ -1,44 +1,75 @@
 """Running a user's estimator on a replicate, and reading what it returns."""
 
 import numbers
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from biaslab._core.checks import require_known
+from biaslab._core.checks import by_name
 from biaslab._core.errors import InputError, fault
+from biaslab.fitting.result import Fit
+
+from . import audits
+from .known import KnownValues
 
 Estimator = Callable[[pd.DataFrame], Any]
+OURS = "biaslab"
 FIELDS = ("mean", "lower", "upper", "sd")
 
 
+def checked_estimators(given: Mapping[str, Estimator] | None) -> dict[str, Estimator]:
+    estimators = by_name("estimators", given)
+    for name, estimator in estimators.items():
+        if hasattr(estimator, "predict"):
+            raise InputError(f"{name!r} is a classifier, so study it with `evaluate`.")
+        if not isinstance(name, str) or name == OURS or not callable(estimator):
+            raise InputError(
+                f"The estimator {name!r} must be a function, under a name other than {OURS}."
+            )
+    return estimators
+
+
 def estimator_rows(
-    label: str, estimator: Estimator, table: pd.DataFrame, known: Collection[str]
+    label: str, estimator: Estimator, table: pd.DataFrame, known: KnownValues
 ) -> list[dict[str, Any]]:
-    """A row for each quantity, or a single failed one if the estimator raises."""
+    """A row for each quantity, or a single failed one if the estimator gives no answer."""
     try:
         result = estimator(table)
     except Exception as error:
         return [{"parameter": "", "error": fault(error)}]
-    if result is None:
-        return [{"parameter": "", "error": "The estimator returned None."}]
+    if reason := _no_answer(result):
+        return [{"parameter": "", "error": reason}]
+    if audits.is_audit(result):
+        result = {name: x for name, x in audits.estimates(result).items() if name in known}
+    if isinstance(result, Fit):
+        result = result.summary()
     if isinstance(result, pd.DataFrame):
         result = result.to_dict("index")
     try:
-        estimates = {name: _fields(value) for name, value in result.items()}
+        estimates = {str(name): _fields(value) for name, value in result.items()}
     except (AttributeError, TypeError, ValueError, KeyError):
         estimates = {}
     if not estimates:
         raise InputError(
-            f"The estimator {label!r} must return {{name: (estimate, lower, upper)}}, "
-            f"but returned {result!r:.200}."
+            f"The estimator {label!r} must return {{name: (estimate, lower, upper)}}, a Fit or an "
+            f"Audit of the process's groups, but returned {result!r:.200}."
         )
-    require_known(estimates, known, f"quantity from the estimator {label!r}:")
+    known.refuse_misspelt(estimates, label)
     return [
         {"parameter": name, **fields, "error": _flaw(fields)} for name, fields in estimates.items()
     ]
+
+
+def _no_answer(result: Any) -> str:
+    if result is None:
+        return "The estimator returned None."
+    if isinstance(result, Fit) and not result.converged:
+        return result.warnings[0]
+    if audits.is_audit(result) and result.withheld:
+        return f"The audit withheld its finding: {result.withheld}"
+    return ""
 
 
 def _fields(value: Any) -> dict[str, float]:

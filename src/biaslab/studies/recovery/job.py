@@ -1,127 +1,91 @@
 """The work of a recovery study: for each replicate, every estimator's rows beside the truth."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from biaslab._core.fingerprint import fingerprint
-from biaslab.estimands import quantities
-from biaslab.estimands.quantities import Truth
-from biaslab.estimands.summaries import estimate, plain
-from biaslab.inference.diagnostics import shape
-from biaslab.inference.sample import Sample
 from biaslab.simulation.parameters import completed
 from biaslab.studies.batches import Batch
-from biaslab.studies.replicates import Fitter, Scenario, Target, replicate_seeds
+from biaslab.studies.replicates import Scenario, tables_per_batch
+from biaslab.studies.tables import Tables
 
-from .estimators import Estimator, estimator_rows
+from .estimators import OURS, Estimator, estimator_rows
+from .fits import OwnFits
 from .influence import idle_parameters
+from .known import KnownValues, OwnTruths
 
-OURS = "biaslab"
 SCHEMA = pa.schema(
     [
         *((name, pa.int64()) for name in ("scenario", "replicate", "seed")),
         *((name, pa.string()) for name in ("estimator", "parameter")),
         *((name, pa.float64()) for name in ("truth", "mean", "sd", "lower", "upper")),
-        *((name, pa.float64()) for name in ("ess", "r_hat", "contraction")),
-        *((name, pa.bool_()) for name in ("signed", "boundary", "failed", "two_modes")),
+        *((name, pa.float64()) for name in ("ess", "r_hat", "contraction", "truth_mcse")),
+        *((name, pa.bool_()) for name in ("signed", "boundary", "failed", "two_modes", "ridge")),
         *((name, pa.string()) for name in ("sampler", "error", "doubt")),
     ]
 )
-UNKNOWN = Truth()._asdict()
+MOST_IN_A_BATCH = 64  # of tables that only users' estimators see
 
 
 @dataclass(frozen=True)
 class Recovery:
-    """The job of a recovery study. With `common_noise`, all scenarios share their seeds."""
+    """The job of a recovery study. Without `fits`, only the estimators see the tables."""
 
-    fitter: Fitter
-    scenarios: Sequence[Scenario]
-    seed: int
+    tables: Tables
+    fits: OwnFits | None
     prob: float
-    population: Sequence[str]
-    estimators: Mapping[str, Estimator]
-    common_noise: bool = False
+    estimators: Mapping[str, Estimator] = field(default_factory=dict)
+    truths: OwnTruths = field(default_factory=dict)
+
+    @property
+    def scenarios(self) -> Sequence[Scenario]:
+        return self.tables.scenarios
 
     @property
     def settings(self) -> dict[str, Any]:
+        truths = {name: fingerprint(truth) for name, truth in self.truths.items()}
         return {
             "kind": "recover",
-            **self.fitter.settings(self.scenarios),
-            "scenarios": plain(self.scenarios),
+            **(self.fits.fitter.settings(self.scenarios) if self.fits else {"fit": False}),
+            **self.tables.settings,
             "prob": self.prob,
-            "quantities": list(self.population),
+            "quantities": list(self.fits.population if self.fits else ()),
             "estimators": {
                 name: fingerprint(function) for name, function in self.estimators.items()
             },
-            "seed": self.seed,
-        }
+            "seed": self.tables.seed,
+        } | ({"truths": truths} if truths else {})
 
     @property
     def user_functions(self) -> list[Callable[..., object]]:
-        return list(self.estimators.values())
+        return [*self.estimators.values(), *filter(callable, self.truths.values())]
 
-    def seeds(self, batch: Batch) -> list[int]:
-        stream = None if self.common_noise else self.scenarios[batch.scenario]
-        return replicate_seeds(self.seed, stream, range(batch.start, batch.stop))
+    def batch_size(self, scenario: Scenario) -> int:
+        if self.fits:
+            return self.fits.fitter.batch_size(scenario)
+        return tables_per_batch(scenario["n"], MOST_IN_A_BATCH)
 
     def run(self, batch: Batch) -> pa.Table:
-        scenario, seeds, fitter = self.scenarios[batch.scenario], self.seeds(batch), self.fitter
-        source, target = fitter.source.configured(scenario), fitter.target(scenario)
+        scenario, seeds = self.scenarios[batch.scenario], self.tables.seeds(batch)
+        source = self.tables.source.configured(scenario)
         settings, idle = completed(source, scenario, seeds), idle_parameters(source, scenario)
-        samples = fitter.sample(fitter.posterior(target, settings, seeds), seeds)
+        ours = self.fits and self.fits.rows(scenario, settings, seeds, first=batch.start == 0)
         rows = []
-        for offset, ours in enumerate(self._our_rows(samples, target, scenario)):
-            seed, setting, found = seeds[offset], settings[offset], {OURS: ours}
+        for offset, (seed, setting) in enumerate(zip(seeds, settings, strict=True)):
             if not offset or setting is not settings[0]:
-                truths = quantities.truths(source, setting, idle)
-                fields = {name: truth._asdict() for name, truth in truths.items()}
+                known = KnownValues(source, setting, idle, self.truths)
+            found = {OURS: ours[offset]} if ours else {}
             for name, estimator in self.estimators.items():
-                table = fitter.simulation(setting, seed).frame(0, scenario["n"])
-                found[name] = estimator_rows(name, estimator, table, truths)
+                table = self.tables.table(setting, seed)  # its own, as it may edit it
+                found[name] = estimator_rows(name, estimator, table, known)
             place = {"scenario": batch.scenario, "replicate": batch.start + offset, "seed": seed}
             rows += [
-                {**place, **row, **fields.get(row["parameter"], UNKNOWN)}
+                {**place, **row, **known[row["parameter"]]._asdict()}
                 | {"estimator": name, "failed": bool(row["error"])}
                 for name, theirs in found.items()
                 for row in theirs
             ]
         return pa.Table.from_pylist(rows, SCHEMA)
-
-    def _our_rows(
-        self, samples: list[Sample], target: Target, scenario: Scenario
-    ) -> list[list[dict[str, Any]]]:
-        names = quantities.reported(target.model, self.population)
-        draws = np.stack([sample.draws.reshape(-1, sample.ess.size) for sample in samples])
-        with np.errstate(all="ignore"):  # a failed fit may hold NaN
-            found = estimate(quantities.draws_of(names, *target, draws, scenario), self.prob, -1)
-            found["contraction"] = shape.contraction(draws, shape.prior_variance(*target))
-        found["ess"] = np.array([sample.ess for sample in samples])
-        found["r_hat"] = np.array([sample.r_hat for sample in samples])
-        columns = {field: values.tolist() for field, values in found.items()}
-        return [
-            [
-                {field: column[at][i] for field, column in columns.items() if i < len(column[at])}
-                | {
-                    "parameter": name,
-                    "sampler": sample.sampler,
-                    "error": error,
-                    "doubt": sample.doubt,
-                    "two_modes": bimodal,
-                }
-                for i, name in enumerate(names)
-            ]
-            for at, sample in enumerate(samples)
-            for error in ["" if sample.converged else "The sampler did not converge."]
-            for bimodal in [_bimodal(sample)]
-        ]
-
-
-def _bimodal(sample: Sample) -> bool | None:
-    """Not asked of the grid, where that would take a good part of the time."""
-    if sample.sampler == "grid":
-        return None
-    return any(shape.two_modes(draws) for draws in np.moveaxis(sample.draws, -1, 0))

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from biaslab.studies.monte_carlo import ABSENT, columns, mean, proportion, root_mean_square
+from biaslab.truths.monte_carlo import Estimate
+
 SLACK = 1e-6  # quadrature error, which must not decide whether a constant is covered
 
 
@@ -13,35 +16,25 @@ def covers(rows: pd.DataFrame, value: Any) -> pd.Series:
     return inside.astype(float).where(rows["lower"].notna() & rows["upper"].notna())
 
 
-def _average(values: pd.Series) -> tuple[float, float]:
-    return values.mean(), values.sem()
-
-
-def proportion(hits: pd.Series) -> tuple[float, float]:
-    share = hits.mean()
-    return share, np.sqrt(share * (1 - share) / max(hits.count(), 1))
-
-
 def measures(rows: pd.DataFrame, signed: bool, boundary: bool) -> dict[str, float]:
     """For the successful replicates of one estimator, quantity and scenario."""
-    absent, truth = (np.nan, np.nan), rows["truth"]
+    truth = rows["truth"]
     on_zero = boundary and (abs(truth) < SLACK).all()  # where every interval excludes zero
     error, spread = rows["mean"] - truth, rows["mean"].std()
-    mse, mse_error = _average(error**2)
+    bias = mean(error)
+    # A simulated truth is off by the same amount in every replicate, so that does not average out.
+    truth_mcse = rows["truth_mcse"].fillna(0).mean() if "truth_mcse" in rows else 0.0
     found = {
-        "bias": _average(error),
-        "empirical_se": (spread, spread / np.sqrt(2 * max(len(rows) - 1, 1))),
-        "rmse": (np.sqrt(mse), mse_error / (2 * np.sqrt(mse)) if mse else 0.0),
-        "posterior_sd": _average(rows["sd"]),
-        "width": _average(rows["upper"] - rows["lower"]),
-        "coverage": absent if boundary or truth.isna().any() else proportion(covers(rows, truth)),
-        "contraction": _average(rows["contraction"]),
-        "excludes_zero": proportion(1 - covers(rows, 0.0)) if signed and not on_zero else absent,
-        "lower_limit": _average(rows["lower"]),
-        "upper_limit": _average(rows["upper"]),
+        "estimate": mean(rows["mean"]),
+        "bias": Estimate(bias.value, np.hypot(bias.mcse, truth_mcse)),
+        "empirical_se": Estimate(spread, spread / np.sqrt(2 * max(len(rows) - 1, 1))),
+        "rmse": root_mean_square(error),
+        "posterior_sd": mean(rows["sd"]),
+        "width": mean(rows["upper"] - rows["lower"]),
+        "coverage": ABSENT if boundary or truth.isna().any() else proportion(covers(rows, truth)),
+        "contraction": mean(rows["contraction"]),
+        "excludes_zero": proportion(1 - covers(rows, 0.0)) if signed and not on_zero else ABSENT,
+        "lower_limit": mean(rows["lower"]),
+        "upper_limit": mean(rows["upper"]),
     }
-    return {
-        name + suffix: float(value)
-        for name, pair in found.items()
-        for suffix, value in zip(("", "_mcse"), pair, strict=True)
-    }
+    return columns(found)

@@ -1,53 +1,47 @@
 """The result of a recovery study."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError, listing
-from biaslab.estimands.summaries import plain
+from biaslab.estimands.fairness import of_a_classifier
+from biaslab.estimands.summaries import ridge_warning
 from biaslab.fitting.api import fit
 from biaslab.fitting.result import Fit
-from biaslab.studies.batches import Batch
-from biaslab.studies.replicates import MOST_FAILED_SHARE, failure_warning
+from biaslab.io.display import figure, with_error
+from biaslab.studies.replicates import MOST_FAILED_SHARE, Fitter
+from biaslab.studies.results import ScenarioStudy, failures
 
 from . import performance
-from .job import OURS, Recovery
+from .estimators import OURS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from biaslab.io.figures import Place
+    from biaslab.studies.layout import Names
 
 BIMODAL_SHARE = 0.1  # of the fits; more are worth a warning
 
 
 @dataclass(repr=False, eq=False)
-class Study:
-    """A recovery study. `manifest` holds its settings, seed and versions."""
+class Study(ScenarioStudy):
+    """A recovery study. `replicates` has a row for each replicate, estimator and quantity."""
 
-    _rows: pd.DataFrame
-    manifest: dict[str, Any]
-    _job: Recovery | None = None
+    _fitter: Fitter | None = None
 
-    @property
-    def seed(self) -> int:
-        return self.manifest["settings"]["seed"]
-
-    @property
-    def scenarios(self) -> pd.DataFrame:
-        return pd.DataFrame(self.manifest["settings"]["scenarios"]).rename_axis("scenario")
-
-    @cached_property
-    def replicates(self) -> pd.DataFrame:
-        """A row for each replicate, estimator and quantity, with its seed and diagnostics."""
-        return self._with_scenarios(self._rows)
+    method_column = "estimator"
 
     def summary(self) -> pd.DataFrame:
         """A row for each scenario, estimator and quantity, each measure with its Monte Carlo error.
 
-        `failed` counts the replicates left out of the measures. For a truth on a `boundary`, which
-        no equal-tailed interval covers, coverage is NaN: read `upper_limit` instead. Where the
-        truth is `drawn` for each table, each is scored against its own, and `truth` is their mean.
+        `failed` counts the replicates left out of the measures, and `caution` says when they are
+        enough to matter. For a truth on a `boundary`, which no equal-tailed interval covers,
+        coverage is NaN: read `upper_limit` instead. Where the truth is `drawn` for each table,
+        each is scored against its own, and `truth` is their mean.
         """
         found = []
         for (scenario, estimator), fits in self._rows.groupby(
@@ -55,125 +49,146 @@ class Study:
         ):
             total, named = fits["replicate"].nunique(), fits[fits["parameter"] != ""]
             for parameter, rows in (named if len(named) else fits).groupby("parameter", sort=False):
-                good, first, drawn = (
-                    rows[~rows["failed"]],
-                    rows.iloc[0],
-                    rows["truth"].nunique() > 1,
-                )
+                good, first = rows[~rows["failed"]], rows.iloc[0]
+                drawn = rows["truth"].nunique() > 1
                 found.append(
                     {"scenario": scenario, "estimator": estimator, "parameter": parameter}
                     | {"truth": rows["truth"].mean() if drawn else first["truth"]}
                     | {"boundary": first["boundary"], "drawn": drawn}
-                    | {"replicates": total, "failed": total - len(good)}
+                    | failures(total, len(good))
                     | performance.measures(good, first["signed"], first["boundary"])
                 )
         return self._with_scenarios(pd.DataFrame(found))
 
-    @cached_property
-    def _fits(self) -> pd.DataFrame:
-        """One row a fit, a failed one where there is any."""
-        failed_first = self._rows.sort_values("failed", ascending=False, kind="stable")
-        return failed_first.drop_duplicates(["scenario", "replicate", "estimator"])
+    def compact(self) -> pd.DataFrame:
+        summary = self.summary()
+        cells = {
+            "estimator": summary["estimator"],
+            "parameter": summary["parameter"],
+            "truth": summary["truth"].map(figure).mask(summary["drawn"], "drawn"),
+        }
+        if (summary["estimator"] == OURS).all():
+            del cells["estimator"]
+        unscored = (summary["truth"].isna() & summary["estimate"].notna()).any()
+        for name in (*["estimate"] * bool(unscored), "bias", "rmse", "coverage", "excludes_zero"):
+            cells[name] = with_error(summary, name)
+        cells["coverage"] = list(map(_coverage_or_limit, summary.itertuples(), cells["coverage"]))
+        return self._compact(summary, cells)
+
+    @property
+    def notes(self) -> list[str]:
+        boundary = "No interval covers a truth on a boundary, so the mean limit is shown instead."
+        return super().notes + [boundary] * bool(self._rows["boundary"].any())
 
     @property
     def warnings(self) -> list[str]:
-        return [*self._failures, *self._doubts, *self._modes, *self._idle]
+        return [*super().warnings, *self._about_posteriors(), *self._about_truths()]
 
     @property
-    def _doubts(self) -> list[str]:
-        doubts = self._fits.loc[self._fits["estimator"] == OURS].get("doubt", pd.Series())
-        unsure = doubts[doubts.notna() & (doubts != "")]
-        return [
-            f"{len(unsure):,} of {len(doubts):,} fits by {OURS} could not be sure of the "
-            f"posterior's modes. The first: {doubt}."
-            for doubt in unsure[:1]
-        ]
+    def _own_fits(self) -> pd.DataFrame:
+        return self._fits[self._fits["estimator"] == OURS]
 
-    @property
-    def _modes(self) -> list[str]:
-        bimodal = self._fits.loc[self._fits["estimator"] == OURS].get("two_modes", pd.Series())
-        count = bimodal.eq(True).sum()
-        return [
-            f"{count:,} of {len(bimodal):,} posteriors have two modes, so their means and "
-            "intervals describe them poorly. Look at one with `fit`, or rule a mirror image out by "
-            "the priors."
-        ] * bool(count > BIMODAL_SHARE * len(bimodal))
-
-    @property
-    def _idle(self) -> list[str]:
-        unscored = self._rows.loc[self._rows["truth"].isna(), "parameter"].unique()
-        names = [name for name in unscored if name.partition("[")[0] in self.scenarios]
-        return [
-            f"Where the truth is empty, {listing(names)} had no part in the data, and so no score. "
-            "To study a hyperparameter, leave its children out or give them as None, so that they "
-            "are drawn."
-        ] * bool(names)
-
-    @property
-    def _failures(self) -> list[str]:
-        return [
-            sentence
-            for name, fits in self._fits.groupby("estimator")
-            for sentence in failure_warning(
-                name, fits["failed"].sum(), len(fits), fits["error"].iloc[0]
+    def _about_posteriors(self) -> Iterator[str]:
+        fits = self._own_fits.reindex(columns=["doubt", "two_modes"])  # which old folders lack
+        unsure = fits["doubt"][fits["doubt"].notna() & (fits["doubt"] != "")]
+        for doubt in unsure[:1]:
+            yield (
+                f"{len(unsure):,} of {len(fits):,} fits by {OURS} could not be sure of the "
+                f"posterior's modes. The first: {doubt}."
             )
-        ]
+        if (count := fits["two_modes"].eq(True).sum()) > BIMODAL_SHARE * len(fits):
+            yield (
+                f"{count:,} of {len(fits):,} posteriors have two modes, so their means and "
+                "intervals describe them poorly. Look at one with `fit`, or rule a mirror image "
+                "out by the priors."
+            )
+        if "ridge" in self._rows and (on_ridge := self._rows["ridge"].eq(True)).any():
+            yield ridge_warning(self._rows.loc[on_ridge, "parameter"].unique())
+
+    def _about_truths(self) -> Iterator[str]:
+        theirs = self._rows[(self._rows["estimator"] != OURS) & (self._rows["parameter"] != "")]
+        unscored = self._rows.loc[self._rows["truth"].isna(), "parameter"].unique()
+        if idle := [name for name in unscored if name.partition("[")[0] in self.scenarios]:
+            yield (
+                f"Where the truth is empty, {listing(idle)} had no part in the data, and so no "
+                "score. To study a hyperparameter, leave its children out or give them as None, "
+                "so that they are drawn."
+            )
+        declared = self.manifest["settings"].get("truths", {})
+        names = [name for name in theirs["parameter"].unique() if name not in declared]
+        if unknown := [name for name in names if name in unscored and name not in idle]:
+            yield (
+                f"No truth is known for {listing(unknown)}, so there is no bias or coverage. Give "
+                "one in `truths`, or None to go without."
+            )
+        if best := [name for name in names if name not in unscored and of_a_classifier(name)]:
+            yield (
+                f"The truth of {listing(best)} is that of the best possible classifier. To score "
+                "one that you train, use `evaluate`, which compares it with its own true value."
+            )
 
     @property
     def converged(self) -> bool:
         """Whether at most 1% of biaslab's own fits failed."""
-        ours = self._fits[self._fits["estimator"] == OURS]
-        return bool(ours["failed"].mean() <= MOST_FAILED_SHARE)
-
-    def table(self, scenario: int, replicate: int) -> pd.DataFrame:
-        """One replicate's table, made again."""
-        if self._job is None:
-            raise InputError("A loaded study holds no models: call `recover` with its folder.")
-        scenario = whole_number("scenario", scenario, 0, len(self._job.scenarios) - 1)
-        replicate = whole_number("replicate", replicate, 0, self.manifest["replicates"] - 1)
-        (seed,) = self._job.seeds(Batch(scenario, replicate, replicate + 1))
-        simulation = self._job.fitter.simulation(self._job.scenarios[scenario], seed)
-        return simulation.frame(0, simulation.n)
+        return bool(self._own_fits["failed"].sum() <= MOST_FAILED_SHARE * len(self._own_fits))
 
     def fit(self, scenario: int, replicate: int) -> Fit:
         """One replicate's fit, made again with all its draws."""
-        table = self.table(scenario, replicate)
-        assert self._job
-        fitter = self._job.fitter
+        table, fitter = self.table(scenario, replicate), self._fitter
+        if not (fitter and self._tables):
+            raise InputError("This study ran with fit=False. Pass its `table` to `biaslab.fit`.")
         seed, table.attrs = table.attrs["biaslab"]["seed"], {}
         effort = {
             name: getattr(fitter.effort, name) for name in ("draws", "sampler", "target_accept")
         }
         beliefs = {"priors": fitter.priors, "fixed": fitter.fixed, **effort}
-        options = fitter.options(self._job.scenarios[scenario])
+        options = fitter.options(self._tables.scenarios[scenario])
         return fit(fitter.fitted.configured(options), table, seed=seed, **beliefs)
 
-    def plot_estimates(self, parameters: Sequence[str] | None = None) -> Any:
-        """Estimates against the truth. Like the other plots, it returns a Matplotlib figure."""
-        from biaslab.studies import plots
+    def plot_estimates(
+        self,
+        parameters: "Names" = None,
+        *,
+        x: str | None = None,
+        facets: "Names" = None,
+        ax: "Place" = None,
+    ) -> "Figure":
+        """Every estimate beside its truth. Like the other plots, it returns a Matplotlib figure.
 
-        return plots.estimates(self, parameters)
+        Args:
+            parameters: The quantities to show; by default all that have a truth.
+            x: The setting along the horizontal axis; by default the first that varies.
+            facets: Settings, or "estimator", whose values get a panel each. Whatever else varies
+                gets a colour.
+            ax: Axes to draw in, one for each panel. A single one is divided among the panels.
+        """
+        from . import plots
 
-    def plot_performance(self, parameters: Sequence[str] | None = None) -> Any:
-        """Bias and coverage against n, with 95% Monte Carlo error bars."""
-        from biaslab.studies import plots
+        return plots.estimates(self, parameters, x, facets, ax)
 
-        return plots.performance(self, parameters)
+    def plot_performance(
+        self,
+        parameters: "Names" = None,
+        *,
+        measures: Sequence[str] = ("bias", "coverage"),
+        x: str | None = None,
+        facets: "Names" = None,
+        ax: "Place" = None,
+    ) -> "Figure":
+        """Measures of the summary, with 95% Monte Carlo error bars. See `plot_estimates`."""
+        from . import plots
 
-    def plot_zip(self, parameter: str) -> Any:
+        return plots.performance(self, parameters, measures, x, facets, ax)
+
+    def plot_zip(self, parameter: str, *, ax: "Place" = None) -> "Figure":
         """Every interval, ranked by how far its estimate is from the truth."""
-        from biaslab.studies import plots
+        from . import plots
 
-        return plots.zipper(self, parameter)
+        return plots.zipper(self, parameter, ax)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The object that `biaslab recover --json` prints."""
-        rows = self.summary().to_dict("records")
-        return plain({"rows": rows, "seed": self.seed, "warnings": self.warnings})
 
-    def __repr__(self) -> str:
-        shown = ["n", "estimator", "parameter", "truth", "bias", "rmse", "coverage", "failed"]
-        return "\n".join([self.summary()[shown].round(3).to_string(), *self.warnings])
-
-    def _with_scenarios(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return self.scenarios.reset_index().merge(rows, on="scenario", suffixes=("_setting", ""))
+def _coverage_or_limit(row: Any, coverage: str) -> str:
+    if not row.boundary or pd.isna(row.upper_limit):
+        return coverage
+    at_top = row.truth > row.upper_limit
+    return f"n/a; > {row.lower_limit:.3f}" if at_top else f"n/a; < {row.upper_limit:.3f}"

@@ -1,0 +1,109 @@
+"""Label noise around any process: each group's labels are recorded wrongly at rates of its own."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpyro
+from numpyro.distributions import Beta
+from numpyro.primitives import Messenger
+
+from biaslab._core.errors import InputError, listing
+from biaslab._core.types import Array, Message
+from biaslab.models.distributions.label import Label, certain
+from biaslab.models.population import Group, Population
+from biaslab.models.process import Process, resolve
+from biaslab.models.roles import required
+
+from .catalogue import NOISE_DEFAULTS, WITH_NOISE
+
+MOST_GROUPS = 20
+
+
+class _hide_outcome(Messenger):
+    """Gives the outcome's site another name, and keeps every site's value."""
+
+    def __init__(self, outcome: str, hidden: str) -> None:
+        self.outcome, self.hidden, self.values = outcome, hidden, dict[str, Array]()
+        super().__init__()
+
+    def process_message(self, msg: Message) -> None:
+        if msg["type"] in ("sample", "deterministic") and msg["name"] == self.outcome:
+            msg["name"] = self.hidden
+
+    def postprocess_message(self, msg: Message) -> None:
+        if msg["type"] in ("sample", "deterministic"):
+            self.values[msg["name"]] = msg["value"]
+
+
+def _model(
+    inner: Process, levels: range, hidden: str, n: int = 1000, latent: bool = False, **options: Any
+) -> None:
+    """P(Y = 1) is fp for a negative label and 1 - fn for a positive one, by group."""
+    prior = Beta(1.0, 4.0)  # any rate is possible, but 15 in 16 are under a half
+    fp = [numpyro.sample(f"fp{level}", prior) for level in levels]
+    fn = [numpyro.sample(f"fn{level}", prior) for level in levels]
+    outcome = str(inner.roles.outcome)
+    with (sites := _hide_outcome(outcome, hidden)):
+        (inner.revealed if latent else inner).call(n, **options)
+    label, A = sites.values[hidden], sites.values[str(inner.roles.group)]
+
+    def of_own_group(rates: list[Array]) -> Any:
+        return sum(rate * (level == A) for level, rate in zip(levels, rates, strict=True))
+
+    with numpyro.plate("recorded rows", n):
+        numpyro.sample(outcome, Label(certain(label), of_own_group(fp), of_own_group(fn)))
+
+
+def _population(inner: Population, A: int, nodes: int, **values: Any) -> Group:
+    rates = {name: values.pop(name) for name in NOISE_DEFAULTS}
+    return inner(A, nodes, **values).misrecorded(rates[f"fp{A}"], rates[f"fn{A}"])
+
+
+def with_label_noise(process: str | Process) -> Process:
+    """The process with its label recorded wrongly, at rates fp0, fn0, fp1, fn1 and so on by group.
+
+    The label as it was becomes the hidden column Y_clean. If the process has a clean label already,
+    that stays the clean one, and the label as it was becomes Y_before_noise.
+    """
+    return _wrapped(resolve(process))
+
+
+@functools.cache  # one object for each process, so that compiled code is shared
+def _wrapped(inner: Process) -> Process:
+    group, outcome = required(inner, "group"), required(inner, "outcome")
+    levels = _levels(inner, group)
+    if not inner.sites[outcome].may_be_label:
+        raise InputError(f"Label noise needs a 0/1 outcome, which {outcome} is not.")
+    rates = {
+        f"{kind}{level}": NOISE_DEFAULTS[f"{kind}{min(at, 1)}"]
+        for at, level in enumerate(levels)
+        for kind in ("fp", "fn")
+    }
+    hidden = "Y_before_noise" if inner.roles.clean_outcome else "Y_clean"
+    if taken := sorted({*rates, hidden} & {*inner.revealed.sites, *inner.options}):
+        raise InputError(
+            f"Label noise needs the names {listing(taken)}, which the {inner.name} process has."
+        )
+    return replace(
+        inner,
+        name=inner.name + WITH_NOISE,
+        model=functools.partial(_model, inner, levels, hidden),
+        parameters={**inner.parameters, **rates},
+        hidden=(*inner.hidden, hidden),
+        features=inner.feature_sites,
+        clean_outcome=inner.roles.clean_outcome or hidden,
+        blocks=(),
+        start=None,
+        population=inner.population and functools.partial(_population, inner.population),
+    )
+
+
+def _levels(process: Process, group: str) -> range:
+    site = process.sites[group]
+    if site.shape or not site.discrete or not site.high - site.low < MOST_GROUPS:
+        raise InputError(
+            f"Label noise has rates for each group, so {group} must be drawn from a distribution "
+            f"with at most {MOST_GROUPS} levels, such as a Bernoulli or a Categorical."
+        )
+    return range(int(site.low), int(site.high) + 1)

@@ -1,0 +1,1 @@
+"""Evaluating classifiers: their fairness as measured on biased labels, and as it truly is."""

@@ -1,0 +1,79 @@
+"""The measures by which a classifier's predictions are judged: biaslab's, and a user's own."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from biaslab._core.checks import require_known
+from biaslab._core.errors import InputError, fault
+from biaslab.estimands.fairness import by_contrast, fairness_measures
+from biaslab.truths.classifiers import call_with_groups
+from biaslab.truths.people import Grouping, People, confusion
+
+Measure = Callable[..., float]
+Given = Sequence[str] | Mapping[str, Measure] | str | None
+DEFAULT_GAPS = ("selection_rate_gap", "tpr_gap", "fpr_gap")
+
+
+class Value(NamedTuple):
+    """`error` says why there is no number."""
+
+    number: float
+    error: str = ""
+
+
+class Measures(NamedTuple):
+    built_in: Sequence[str]
+    own: Mapping[str, Measure]
+
+    @classmethod
+    def checked(cls, given: Given, grouping: Grouping) -> "Measures":
+        """Names choose among biaslab's measures, and functions are added to the usual ones."""
+        groups = grouping.names
+        known = fairness_measures(np.ones((len(groups), 2, 2)), groups)
+        if given is not None and not isinstance(given, Mapping):
+            names: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+            if not (names and all(isinstance(name, str) for name in names)):
+                raise InputError("measures must be a list of names, or a dictionary of functions.")
+            require_known(names, known, "measure")
+            return cls(list(dict.fromkeys(names)), {})
+        for name, function in (given or {}).items():
+            if not (isinstance(name, str) and callable(function)):
+                raise InputError(f"The measure {name!r} must be a function of y_true and y_pred.")
+        contrasts = np.zeros(len(groups))
+        usual = [
+            "accuracy",
+            *(k for gap in DEFAULT_GAPS for k in by_contrast(gap, contrasts, groups)),
+        ]
+        return cls([name for name in usual if name not in (given or {})], dict(given or {}))
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.built_in, *self.own]
+
+    def of(
+        self, people: People, labels: np.ndarray, predicted: np.ndarray, groups: Sequence[str]
+    ) -> dict[str, Value]:
+        counts = confusion(people.groups, predicted, labels, len(groups))
+        every = fairness_measures(counts, groups)
+        found = {
+            name: _value(every[name], f"{name} is undefined, as it counts nobody in some group.")
+            for name in self.built_in
+        }
+        for name, function in self.own.items():
+            y_true, y_pred = (pd.Series(x, people.X.index, int) for x in (labels, predicted))
+            try:
+                number = call_with_groups(function, people, y_true, y_pred)
+            except Exception as error:
+                found[name] = Value(np.nan, f"The measure {name!r} raised {fault(error)}")
+                continue
+            if np.ndim(number) or np.asarray(number).dtype.kind not in "biuf":
+                raise InputError(f"The measure {name!r} must return a number, not {number!r:.200}.")
+            found[name] = _value(number, f"The measure {name!r} is not a finite number.")
+        return found
+
+
+def _value(number: float | np.ndarray, if_undefined: str) -> Value:
+    return Value(float(number)) if np.isfinite(number) else Value(np.nan, if_undefined)

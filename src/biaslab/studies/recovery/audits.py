@@ -1,0 +1,53 @@
+"""An audit's estimates, under the names that a process's truths have."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from biaslab.estimands import comparisons
+
+Estimate = Mapping[str, float]
+
+# What a group's quantity is called before the group's level, as in rate_1 or fn1
+OF_A_GROUP = {
+    comparisons.RATE.name: "rate_",
+    comparisons.TRUE_RATE.name: "rate_clean_",
+    comparisons.FALSELY_RECORDED.name: "fp",
+    comparisons.UNRECORDED.name: "fn",
+}
+REVERSIBLE = (comparisons.GAMMA.name, comparisons.GAP.name, comparisons.FROM_ERRORS.name)
+# These are averaged over one group's people, so against another reference they are other things.
+ONE_WAY = (comparisons.DIRECT.name, comparisons.FROM_COVARIATES.name, comparisons.RATIO.name)
+
+
+def is_audit(result: object) -> bool:
+    """Studies do not import audits, which would slow the start of every one."""
+    return all(hasattr(result, name) for name in ("groups", "reference", "withheld"))
+
+
+def estimates(audit: Any) -> dict[str, Estimate]:
+    """Contrasts are against group 0, as truths are.
+
+    An audit that is given no reference takes the largest group, which differs between tables.
+    """
+    groups = audit.groups
+    found = {
+        prefix + level: group[name]
+        for level, group in sorted(groups.items())
+        for name, prefix in OF_A_GROUP.items()
+        if group.get(name)
+    }
+    chosen = audit.reference == "0" and "reference" in audit.to_dict()["settings"]
+    for name in (*REVERSIBLE, *ONE_WAY) if chosen else REVERSIBLE:
+        if audit.reference == "0":
+            against_0 = {level: group[name] for level, group in groups.items() if group.get(name)}
+        else:
+            mirror = groups.get("0", {}).get(name)
+            against_0 = {audit.reference: _negated(mirror)} if mirror else {}
+        found |= {name: against_0["1"]} if "1" in against_0 else {}
+        found |= {f"{name}_{level}": x for level, x in against_0.items() if len(groups) > 2}
+    return found
+
+
+def _negated(estimate: Estimate) -> Estimate:
+    mean, sd, lower, upper = (estimate[field] for field in ("mean", "sd", "lower", "upper"))
+    return {"mean": -mean, "sd": sd, "lower": -upper, "upper": -lower}

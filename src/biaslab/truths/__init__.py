@@ -1,0 +1,1 @@
+"""Known answers: population values by quadrature or simulation, for any classifier."""

@@ -1,0 +1,62 @@
+"""What a simulated truth asks of each person, beyond the columns of a table."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+
+from biaslab._core.types import Array, Values
+from biaslab.inference.target import conditional
+from biaslab.models.process import Process
+from biaslab.simulation.stream import Redraw
+
+from .people import Grouping, clean_label
+
+ANSWER = "the answer"  # no column's name
+
+
+@dataclass(frozen=True)
+class WithoutDirectEffect:
+    """The clean label as a member of the reference group, with the same features and noise.
+
+    Whatever hidden variables lie behind the features stay as they are too.
+    """
+
+    process: Process
+    grouping: Grouping
+
+    def __call__(self, values: Values, sites: Values, redraw: Redraw) -> Values:
+        model, label = self.process.revealed, clean_label(self.process)
+        order = list(model.sites)
+        features = [k for k in self.process.feature_sites if order.index(k) < order.index(label)]
+        behind = model.graph.ancestors(features) - model.parameters.keys()
+        held = {name: sites[name] for name in order if name in features or name in behind}
+        for site, level in self.grouping.reference.items():
+            held[site] = jnp.full_like(sites[site], level)
+        return {ANSWER: redraw(held)[label]}
+
+
+@dataclass(frozen=True)
+class BestScore:
+    """A number above 0 where the clean label is likelier 1 than 0, given the features and group.
+
+    `process` has the setting's options as its own.
+    """
+
+    process: Process
+    grouping: Grouping
+
+    def __call__(self, values: Values, sites: Values, redraw: Redraw) -> Values:
+        process, label = self.process, clean_label(self.process)
+        # A model's own way to integrate its hidden variables out is the more exact.
+        model = process if label in process.sites else process.revealed
+        seen = (str(process.roles.group), *self.grouping.sites, *process.feature_sites)
+        known = {name: sites[name] for name in seen if name in sites}
+        consequences = sorted(model.graph.descendants(label) & known.keys())
+
+        def log_chance(value: int) -> Array:
+            columns = {**known, label: jnp.full_like(sites[label], value)}
+            return conditional.log_conditional(model, values, columns, [label, *consequences])
+
+        # Without evidence downstream the two chances add up to 1, and the sign needs only one.
+        return {ANSWER: log_chance(1) - (log_chance(0) if consequences else np.log(0.5))}
