@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpyro
-from numpyro.distributions import Beta
+from numpyro.distributions import Uniform
 from numpyro.primitives import Messenger
 
 from biaslab._core.errors import InputError, listing
@@ -17,6 +17,7 @@ from biaslab.models.roles import required
 
 from .catalogue import NOISE_DEFAULTS, WITH_NOISE
 
+PRIOR = Uniform(0.0, 1.0)
 MOST_GROUPS = 20
 
 
@@ -40,9 +41,8 @@ def _model(
     inner: Process, levels: range, hidden: str, n: int = 1000, latent: bool = False, **options: Any
 ) -> None:
     """P(Y = 1) is fp for a negative label and 1 - fn for a positive one, by group."""
-    prior = Beta(1.0, 4.0)  # any rate is possible, but 15 in 16 are under a half
-    fp = [numpyro.sample(f"fp{level}", prior) for level in levels]
-    fn = [numpyro.sample(f"fn{level}", prior) for level in levels]
+    fp = [numpyro.sample(f"fp{level}", PRIOR) for level in levels]
+    fn = [numpyro.sample(f"fn{level}", PRIOR) for level in levels]
     outcome = str(inner.roles.outcome)
     with (sites := _hide_outcome(outcome, hidden)):
         (inner.revealed if latent else inner).call(n, **options)

@@ -60,6 +60,18 @@ def test_estimators_that_use_numpyro_take_turns_on_a_threaded_worker():
     same(remote, bl.recover(NOISY, **settings))
 
 
+def test_an_evaluation_on_a_cluster_is_the_same_study():
+    classifiers = {"mitigated": "equalized_odds", "rule": lambda X: X.X1 > 0}
+    settings = {"classifiers": classifiers, "replicates": 4, "population_rows": 2000, "seed": 0}
+    process = bl.with_label_noise(NOISY)
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **LOCAL) as cluster,
+        Client(cluster) as client,
+    ):
+        remote = bl.evaluate(process, 300, **settings, client=client, batch_size=2)
+    same(remote, bl.evaluate(process, 300, **settings))
+
+
 def test_a_lost_scheduler_is_one_message_and_the_study_resumes(tmp_path):
     words = ["recover", "linear", "--n", 50, "--batch-size", 2, "--seed", 0, "--out", tmp_path]
     cluster = LocalCluster(n_workers=1, threads_per_worker=1, **LOCAL)

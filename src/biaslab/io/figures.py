@@ -94,8 +94,26 @@ def _given(place: Place, count: int, rows: int, columns: int) -> list[Axes]:
     return axes[:count]
 
 
+def characters_across(axis: Axes) -> int:
+    inches = axis.get_position().width * axis.figure.bbox.width / axis.figure.dpi
+    return int(inches / CHARACTER_WIDTH)
+
+
+def _wrapped(line: str, width: int) -> str:
+    """Broken only after commas, so that a setting stays beside its value."""
+    first, *rest = line.split(", ")
+    lines = [first]
+    for part in rest:
+        if len(lines[-1]) + 2 + len(part) <= width:
+            lines[-1] += f", {part}"
+        else:
+            lines.append(part)
+    return "\n".join(lines)
+
+
 def label(axis: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    axis.set_title(literal(title), fontsize=TEXT_SIZE + 1)
+    title = "\n".join(_wrapped(line, characters_across(axis)) for line in title.splitlines())
+    axis.set_title(literal(title), fontsize=TEXT_SIZE + (characters_across(axis) > 18))
     axis.set_xlabel(literal(x), fontsize=TEXT_SIZE)
     axis.set_ylabel(literal(y), fontsize=TEXT_SIZE)
 

@@ -22,7 +22,6 @@ Names: TypeAlias = str | Sequence[str] | None
 
 MARKERS = "osD^vP"
 MOST_SERIES = 40
-MOST_TICKS = 6
 
 
 def chosen(asked: Names, known: Sequence[str], what: str) -> list[str]:
@@ -138,7 +137,8 @@ class Layout:
         if self._logarithmic:
             axis.set_xscale("log")
             ticks = {n: f"{n:,.0f}" for n in ticks}
-        shown = list(ticks)[:: -(-len(ticks) // MOST_TICKS) if self._numeric else 1]
+        most = max(figures.characters_across(axis) // (1 + max(map(len, ticks.values()))), 2)
+        shown = list(ticks)[:: -(-len(ticks) // most) if self._numeric else 1]
         axis.set_xticks(shown, [figures.literal(ticks[at]) for at in shown])
         axis.set_xticks([], minor=True)
 

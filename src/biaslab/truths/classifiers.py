@@ -44,7 +44,7 @@ def call_with_groups(function: Callable[..., Any], people: People, *arguments: A
 
 def final_step(estimator: Any) -> tuple[str, Any]:
     """The prefix that sends a fit's keywords to the end of a pipeline, and what is there."""
-    if not getattr(estimator, "steps", None):
+    if not hasattr(estimator, "named_steps"):
         return "", estimator
     name, last = estimator.steps[-1]
     prefix, final = final_step(last)

@@ -50,7 +50,8 @@ def trained(classifier: Any, people: People, seed: int, who: str) -> Any:
     if hasattr(classifier, "predict") or len({*required_positional(classifier)} - {SENSITIVE}) < 2:
         return classifier
     predictor = call_with_groups(classifier, people, X, y)
-    require_predictor(predictor, f"{who} is a function of X and y, so what it returns")
+    role = f"{who} is taken as a function of X and y (to get the groups, ask for {SENSITIVE})"
+    require_predictor(predictor, f"{role}, so what it returns")
     return predictor
 
 

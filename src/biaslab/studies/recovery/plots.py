@@ -122,16 +122,10 @@ def zipper(study: "Study", parameter: str, place: Place) -> Figure:
             )
         _intervals(axis, fits)
         axis.axhline(100 * study.manifest["settings"]["prob"], **GUIDE)
-        heading = title(_wrapped(text), f"{covers(fits, fits['truth']).mean():.1%} cover")
+        heading = title(text, f"{covers(fits, fits['truth']).mean():.1%} cover")
         y = "percentile of the error" * (panels.axes.index(axis) % columns == 0)
         label(axis, heading, f"{parameter} minus its truth" if drawn else parameter, y)
     return panels.finished()
-
-
-def _wrapped(text: str) -> str:
-    """Two settings a line."""
-    parts = text.split(", ")
-    return "\n".join(", ".join(parts[at : at + 2]) for at in range(0, len(parts), 2))
 
 
 def _intervals(axis: Axes, fits: pd.DataFrame) -> None:
