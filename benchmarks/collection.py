@@ -33,7 +33,6 @@ COVERAGE = (
     ("selected", "defaults", 2000, {}),
     ("intersectional", "defaults", 2000, {}),
     ("linear+noise", "defaults", 2000, {}),
-    ("linear+noise", "defaults", 10_000, {}),
     ("linear+noise", "drawn from the priors", 500, None),
 )
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .distributions.label import Link
+from .distributions.label import Link, compounded
 
 
 class Group(NamedTuple):
@@ -27,11 +27,9 @@ class Group(NamedTuple):
 
     def misrecorded(self, false_positive: Any, false_negative: Any) -> "Group":
         """With errors at these rates, on top of those that it has."""
-        signal = 1 - false_positive - false_negative
-        return self._replace(
-            false_positive=false_positive + signal * self.false_positive,
-            false_negative=false_negative + signal * self.false_negative,
-        )
+        before = self.false_positive, self.false_negative
+        after = compounded(before, (false_positive, false_negative))
+        return self._replace(false_positive=after[0], false_negative=after[1])
 
 
 Population = Callable[..., Group]

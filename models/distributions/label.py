@@ -59,6 +59,12 @@ def certain(label: Any) -> Any:
     return 80.0 * label - 40.0
 
 
+def compounded(first: tuple[Any, Any], then: tuple[Any, Any]) -> tuple[Any, Any]:
+    """The rates of false positives and negatives after two rounds of errors."""
+    signal = 1 - then[0] - then[1]
+    return then[0] + signal * first[0], then[1] + signal * first[1]
+
+
 class Label(Distribution):
     """1 with probability F(score), then recorded wrongly at the two given rates.
 
@@ -77,6 +83,11 @@ class Label(Distribution):
         self.false_positive, self.false_negative = false_positive, false_negative
         shapes = map(jnp.shape, (score, false_positive, false_negative))
         super().__init__(jnp.broadcast_shapes(*shapes))
+
+    def misrecorded(self, false_positive: Any, false_negative: Any) -> "Label":
+        """With errors at these rates, on top of those that it has."""
+        before = self.false_positive, self.false_negative
+        return Label(self.score, *compounded(before, (false_positive, false_negative)), self.link)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
         shape = sample_shape + self.batch_shape

@@ -20,39 +20,54 @@ from .catalogue import NOISE_DEFAULTS, WITH_NOISE
 PRIOR = Uniform(0.0, 1.0)
 MOST_GROUPS = 20
 
+Rates = tuple[dict[int, Array], dict[int, Array]]  # of false positives and negatives, by group
 
-class _hide_outcome(Messenger):
-    """Gives the outcome's site another name, and keeps every site's value."""
 
-    def __init__(self, outcome: str, hidden: str) -> None:
-        self.outcome, self.hidden, self.values = outcome, hidden, dict[str, Array]()
+class _misrecord(Messenger):
+    """Hides the outcome's site under another name, and keeps what `record` needs.
+
+    Where `may_merge`, one of our own labels takes the errors into its distribution instead, which
+    leaves fits no hidden variable to sum over.
+    """
+
+    def __init__(self, inner: Process, rates: Rates, hidden: str, may_merge: bool) -> None:
+        self.group, self.outcome = str(inner.roles.group), str(inner.roles.outcome)
+        self.rates, self.hidden, self.may_merge = rates, hidden, may_merge
+        self.values: dict[str, Array] = {}
         super().__init__()
 
     def process_message(self, msg: Message) -> None:
         if msg["type"] in ("sample", "deterministic") and msg["name"] == self.outcome:
-            msg["name"] = self.hidden
+            if self.may_merge and isinstance(msg["fn"], Label):
+                msg["fn"] = msg["fn"].misrecorded(*self._rates_by_row())
+            else:
+                msg["name"] = self.hidden
 
     def postprocess_message(self, msg: Message) -> None:
         if msg["type"] in ("sample", "deterministic"):
             self.values[msg["name"]] = msg["value"]
+
+    def _rates_by_row(self) -> list[Any]:
+        A = self.values[self.group]
+        return [sum(rate * (level == A) for level, rate in kind.items()) for kind in self.rates]
+
+    def record(self, n: int) -> None:
+        if self.hidden in self.values:
+            label = Label(certain(self.values[self.hidden]), *self._rates_by_row())
+            with numpyro.plate("recorded rows", n):
+                numpyro.sample(self.outcome, label)
 
 
 def _model(
     inner: Process, levels: range, hidden: str, n: int = 1000, latent: bool = False, **options: Any
 ) -> None:
     """P(Y = 1) is fp for a negative label and 1 - fn for a positive one, by group."""
-    fp = [numpyro.sample(f"fp{level}", PRIOR) for level in levels]
-    fn = [numpyro.sample(f"fn{level}", PRIOR) for level in levels]
-    outcome = str(inner.roles.outcome)
-    with (sites := _hide_outcome(outcome, hidden)):
+    fp = {level: numpyro.sample(f"fp{level}", PRIOR) for level in levels}
+    fn = {level: numpyro.sample(f"fn{level}", PRIOR) for level in levels}
+    # In a vetted process, nothing depends on the outcome.
+    with (recorder := _misrecord(inner, (fp, fn), hidden, inner.vetted and not latent)):
         (inner.revealed if latent else inner).call(n, **options)
-    label, A = sites.values[hidden], sites.values[str(inner.roles.group)]
-
-    def of_own_group(rates: list[Array]) -> Any:
-        return sum(rate * (level == A) for level, rate in zip(levels, rates, strict=True))
-
-    with numpyro.plate("recorded rows", n):
-        numpyro.sample(outcome, Label(certain(label), of_own_group(fp), of_own_group(fn)))
+    recorder.record(n)
 
 
 def _population(inner: Population, A: int, nodes: int, **values: Any) -> Group:

@@ -17,6 +17,11 @@ from scipy import integrate, stats
 from scipy.special import ndtr
 
 import biaslab as bl
+from biaslab.fitting.columns import observe
+from biaslab.inference.target.factors import factors_of
+from biaslab.inference.target.model import checked_model
+from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.target.rows import Rows
 from biaslab.models import mismeasured_feature, selective_labels
 from biaslab.models.distributions.gated import GatedLabel
 from biaslab.models.process import resolve
@@ -154,6 +159,21 @@ def test_label_noise_leaves_the_rest_of_any_table_as_it_was():
     assert bl.with_label_noise("linear") is resolve("linear+noise")
 
 
+@pytest.mark.parametrize("name", ["noisy", "nonlinear"])
+def test_label_noise_has_one_likelihood_whether_merged_or_summed_out(name):
+    merged, summed = (
+        bl.with_label_noise(replace(resolve(name), vetted=vetted)) for vetted in (True, False)
+    )
+    assert (len(factors_of(merged).hidden.names), len(factors_of(summed).hidden.names)) == (0, 1)
+    rows = Rows.of(observe(merged, bl.simulate(merged, 200, seed=0)).data)
+    points = np.random.default_rng(0).uniform(size=(1, 20, len(merged.parameters)))
+    first, second = (
+        Posterior(*checked_model(process, None, None), rows).log_likelihood(points)
+        for process in (merged, summed)
+    )
+    np.testing.assert_allclose(first, second, rtol=1e-10)
+
+
 def _wages(n):
     gap = numpyro.sample("gap", dist.Normal())
     with numpyro.plate("rows", n):
@@ -180,6 +200,7 @@ def test_a_fit_says_what_the_mismeasured_table_cannot_identify():
         table = bl.simulate("mismeasured", n, seed=seed)
         assert said(bl.fit("mismeasured", table, draws=200, seed=0), ridge)
     assert said(bl.recover("mismeasured", 200, replicates=2, seed=0), ridge)
+    assert said(bl.plan("mismeasured", replicates=20, max_n=25, seed=0), ridge)
     known = bl.fit("mismeasured", table, fixed={"shift": -0.5}, seed=0)
     assert not said(known, "not identified")
     assert (abs(known.summary()["mean"] - 0.5) < 4 * known.summary()["sd"]).all()

@@ -134,6 +134,19 @@ def test_features_may_be_consequences_of_the_label():
     assert abs(z_scores(bl.truth(process), exact)).max() < LIMIT
 
 
+def _thresholded(n):
+    gamma = numpyro.sample("gamma", dist.Normal())
+    with numpyro.plate("rows", n):
+        A = numpyro.sample("A", dist.Bernoulli(0.5))
+        X = numpyro.sample("X", dist.Normal(0.5 * A))
+        numpyro.deterministic("Y", X + gamma * A + numpyro.sample("e", dist.Normal()) > 0)
+
+
+def test_a_label_may_be_computed_from_hidden_noise():
+    found = bl.truth(bl.Process("step", _thresholded, {"gamma": 0.5}, ["A", "X", "Y"]), rows=1e5)
+    assert abs(z_scores(found, bl.truth("linear"))).max() < LIMIT
+
+
 def _wages(n):
     penalty = numpyro.sample("penalty", dist.Normal())
     with numpyro.plate("rows", n):

@@ -1,7 +1,7 @@
 """Sample-size planning: the smallest table in which an effect's interval excludes zero."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from biaslab._core.provenance import seed_or_new
 from biaslab._core.types import Setting
 from biaslab.estimands import quantities
 from biaslab.estimands.fairness import SIGNED
-from biaslab.estimands.summaries import PROB, estimate, plain
+from biaslab.estimands.summaries import PROB, estimate, plain, ridge_warning
 from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.prior import prior_draws
 from biaslab.io.display import Tabulated, with_error
@@ -53,7 +53,8 @@ BRACKET, PRECISION = 1.25, 1.03  # as ratios of n
 class Plan(Tabulated):
     """`n` is None if no table within the limit will do, and `power` is then that at the limit.
 
-    `curve` holds the power at the sizes that were tried, and `error` why the first fit to fail did.
+    `curve` holds the power at the sizes that were tried. `error` is why the first fit to fail did,
+    and `ridge` lists the parameters that no table identifies together.
     """
 
     detect: str
@@ -65,6 +66,7 @@ class Plan(Tabulated):
     curve: pd.DataFrame
     seed: int
     error: str = ""
+    ridge: Sequence[str] = ()
 
     @property
     def message(self) -> str:
@@ -82,7 +84,8 @@ class Plan(Tabulated):
     @property
     def warnings(self) -> list[str]:
         failed, total = self.curve[["failed", "replicates"]].sum()
-        return failure_warning("biaslab", failed, total, f"{self.error} Each counts as a miss.")
+        found = failure_warning("biaslab", failed, total, f"{self.error} Each counts as a miss.")
+        return found + ([ridge_warning(self.ridge)] if self.detect in self.ridge else [])
 
     @property
     def converged(self) -> bool:
@@ -159,13 +162,14 @@ def plan(
         raise InputError(f"Every term of {detect} is fixed, so there is nothing to detect.")
     _require_open_sign(detect, fitted, setting, prob)
     truth, tried = truths[detect].truth, dict[int, dict[str, Any]]()
-    fits, errors = OwnFits(fitter, prob, population), list[str]()
+    fits, errors, ridges = OwnFits(fitter, prob, population), list[str](), dict[int, list[str]]()
 
     def power_at(n: int, count: int) -> float:
         if tried.get(n, {}).get("replicates", 0) < count:
             # The same seeds at every n make the curve smooth, since tables share their first rows.
             tables = Tables(fitter.source, [{"n": n, **setting}], seed, common_random_numbers=True)
             rows, _ = run(Recovery(tables, fits, prob), count, how)
+            ridges[n] = rows.loc[rows["ridge"].eq(True), "parameter"].tolist()
             rows = rows[rows["parameter"] == detect]
             counts = ~rows["failed"] & (rows["mean"] * truth >= 0)  # the wrong sign is a miss
             share, mcse = proportion((1 - performance.covers(rows, 0.0)) * counts)
@@ -189,8 +193,9 @@ def plan(
     curve = curve[curve["n"].isin(full) | ~curve["n"].between(full.min(), full.max())]
     curve = curve.reset_index(drop=True)
     n_mcse = n and _error_of_n(n, target, replicates, prob)
+    measured = found["power"], found["power_mcse"]
     return Plan(
-        detect, target, n, n_mcse, found["power"], found["power_mcse"], curve, seed, *errors[:1]
+        detect, target, n, n_mcse, *measured, curve, seed, "".join(errors[:1]), ridges[max(ridges)]
     )
 
 

@@ -53,10 +53,12 @@ class BestScore:
         seen = (str(process.roles.group), *self.grouping.sites, *process.feature_sites)
         known = {name: sites[name] for name in seen if name in sites}
         consequences = sorted(model.graph.descendants(label) & known.keys())
+        targets = [label, *consequences]
+        has_step = model.sites[label].kind == "deterministic"  # which few nodes would misplace
 
         def log_chance(value: int) -> Array:
             columns = {**known, label: jnp.full_like(sites[label], value)}
-            return conditional.log_conditional(model, values, columns, [label, *consequences])
+            return conditional.log_conditional(model, values, columns, targets, fine=has_step)
 
         # Without evidence downstream the two chances add up to 1, and the sign needs only one.
         return {ANSWER: log_chance(1) - (log_chance(0) if consequences else np.log(0.5))}
