@@ -10,6 +10,7 @@ import numpy as np
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
+from threadpoolctl import threadpool_limits
 
 import biaslab as bl
 
@@ -48,6 +49,7 @@ def by_numpy(label, predicted, A):
     return [np.trace(cells.sum(0)) / len(A), *np.diff([selected, tpr, fpr]).ravel()]
 
 
+@threadpool_limits.wrap(1, "blas")  # as `evaluate` does, which nearly halves the NumPy loop's time
 def loop(on_held_out, on_population, replicates, seed):
     generator, measured, true = np.random.default_rng(SEED + seed), [], []
     for _ in range(replicates):
@@ -80,7 +82,7 @@ def evaluate():
         "`evaluate`": (ours, REPLICATES, None),
         "fairlearn's `MetricFrame` throughout": (
             functools.partial(loop, by_fairlearn, by_fairlearn),
-            REPLICATES // 4,
+            REPLICATES // 10,
             2,
         ),
         "`MetricFrame` on the held-out table, NumPy on the population": (

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from biaslab._core.errors import InputError, fault
 from biaslab._core.fingerprint import fingerprint
@@ -29,6 +30,7 @@ SCHEMA = pa.schema(
     ]
 )
 MOST_IN_A_BATCH = 16
+SMALL_TABLE = 20_000  # rows, up to which BLAS's threads only spin, at the cost of everything else
 
 
 class Samples(NamedTuple):
@@ -81,6 +83,11 @@ class Evaluating:
         return tables_per_batch(scenario["n"], MOST_IN_A_BATCH)
 
     def run(self, batch: Batch) -> pa.Table:
+        small = self.scenarios[batch.scenario]["n"] <= SMALL_TABLE
+        with threadpool_limits(1 if small else None, "blas"):
+            return pa.Table.from_pylist(self._rows(batch), SCHEMA)
+
+    def _rows(self, batch: Batch) -> list[dict[str, Any]]:
         scenario, seeds = self.scenarios[batch.scenario], self.tables.seeds(batch)
         settings = completed(self.tables.source.configured(scenario), scenario, seeds)
         rows = []
@@ -97,7 +104,7 @@ class Evaluating:
                         | {"true": true[measure].number, "measured": measured[measure].number}
                         | {"failed": bool(error), "error": error}
                     )
-        return pa.Table.from_pylist(rows, SCHEMA)
+        return rows
 
     def _samples(self, setting: Scenario, seed: int) -> Samples:
         process = self.tables.source.configured(setting)
