@@ -206,6 +206,7 @@ def test_a_fit_says_what_the_mismeasured_table_cannot_identify():
     assert (abs(known.summary()["mean"] - 0.5) < 4 * known.summary()["sd"]).all()
 
 
+@pytest.mark.slow
 def test_correlated_but_identified_parameters_are_on_no_ridge():
     for seed in range(10):
         table = bl.simulate("intersectional", 400, share_b=0.9, seed=seed).sort_values(["A", "B"])

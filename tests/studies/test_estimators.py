@@ -28,6 +28,7 @@ def test_a_study_without_our_fit_samples_nothing(monkeypatch, tmp_path):
         study.fit(0, 0)
 
 
+@pytest.mark.slow
 def test_hidden_columns_come_on_request_and_reach_no_fit():
     def oracle(table):
         return {"gap_clean": table.groupby("A").Y_clean.mean().diff().iloc[1]}

@@ -87,12 +87,14 @@ def test_the_mismeasured_quadrature_holds_at_any_error(mu_gap, gamma, error):
     )
 
 
+@pytest.mark.slow
 def test_a_hand_written_process_has_the_built_in_ones_truths():
     declared = bl.truth(ENUMERATED, q1=0.3)
     assert abs(z_scores(declared, bl.truth("noisy", q1=0.3))).max() < LIMIT
     assert bl.truth(NOISY)["gap_noise"] == 0  # it has no clean label to compare with
 
 
+@pytest.mark.slow
 def test_selective_labels_against_their_closed_form():
     exact = {f"rate_{a}": both_positive(a / 2**0.5, 0, (1 + 0.5) / 2) for a in (0, 1)} | {
         k: x for k, x in bl.truth("linear").items() if "clean" in k or k == "gap_direct"
@@ -109,6 +111,7 @@ def test_three_groups():
     assert abs(z_scores(found, exact)).max() < LIMIT
 
 
+@pytest.mark.slow
 def test_intersections_and_the_best_classifier_that_cannot_see_them():
     setting = {"gamma_b": 2, "share_b": 0.1}
     crossed = bl.truth("intersectional", group=["A", "B"], **setting)
@@ -142,6 +145,7 @@ def _thresholded(n):
         numpyro.deterministic("Y", X + gamma * A + numpyro.sample("e", dist.Normal()) > 0)
 
 
+@pytest.mark.slow
 def test_a_label_may_be_computed_from_hidden_noise():
     found = bl.truth(bl.Process("step", _thresholded, {"gamma": 0.5}, ["A", "X", "Y"]), rows=1e5)
     assert abs(z_scores(found, bl.truth("linear"))).max() < LIMIT
@@ -219,6 +223,7 @@ def _linear_probability(n):
         numpyro.sample("Y", dist.Bernoulli(0.5 + lift * numpyro.sample("A", dist.Bernoulli(0.5))))
 
 
+@pytest.mark.slow
 def test_solving_steps_around_values_that_the_model_cannot_take():
     process = bl.Process("lifted", _linear_probability, {"lift": 0.1}, ["A", "Y"])
     lift = bl.solve(process, "lift", gap=0.2)
