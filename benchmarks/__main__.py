@@ -19,9 +19,12 @@ SECTIONS = {
     ),
     **dict.fromkeys(["findings", "awkward_tables"], "reliability"),
     **dict.fromkeys(["design_coverage", "pooling", "pooling_speed", "verifying"], "designs"),
+    "evaluate": "classifiers",
+    **dict.fromkeys(["calibration", "coverage"], "collection"),
     **dict.fromkeys(["start_up", "commands"], "whole"),
 }
-LIBRARIES = "biaslab jax numpyro numpy pandas nutpie pymc bambi simuk ppi-python"
+LIBRARIES = "biaslab jax numpyro numpy pandas nutpie pymc bambi simuk scikit-learn fairlearn"
+LIBRARIES += " ppi-python"
 
 
 def print_section(name):

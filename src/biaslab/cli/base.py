@@ -38,7 +38,8 @@ class Command(click.Command):
 def cli() -> None:
     """Simulate algorithmic bias with known answers, and estimate it by exact, fast MCMC.
 
-    PROCESS is linear, nonlinear, noisy, or FILE.py:NAME for a Process of your own.
+    PROCESS is linear, nonlinear, noisy, mismeasured, selected, intersectional, or FILE.py:NAME for
+    a Process of your own. Add +noise to any for label errors.
 
     Exit status: 0 done, 1 finished but not to be trusted, 2 bad input.
     """
