@@ -54,10 +54,8 @@ def answering(question: Question, request: Request, may_lack_verified: bool = Fa
     if request.pool:
         levels_by_group = groups.levels_by_group([part[rows] for part in parts.values()], group)
     outcome, counts, origin = _outcome(question, analysed, readers.get("outcome"), rows)
-    group, survey = (
-        group[origin],
-        frame.survey(analysed.columns, analysed.counts).take(origin, counts),
-    )
+    group = group[origin]
+    survey = frame.survey(analysed.columns, analysed.counts).take(origin, counts)
     require_replication(survey, frame.names, group)
 
     prediction = score = verified = decisions = None

@@ -48,13 +48,9 @@ class Survey:
             cluster=None if self.cluster is None else self.cluster[rows],
         )
 
-    def scaled(self, group: np.ndarray | None = None) -> "Survey":
-        """With weights that add up to Kish's effective size, over all rows or within each group."""
-        if self.is_simple:
-            return self
-        group = np.zeros(len(self.counts), int) if group is None else group
-        total, squares = (np.bincount(group, self.weights * x)[group] for x in (1, self.weight))
-        return replace(self, weight=self.weight * total / np.where(squares > 0, squares, 1))
+    def scaled(self) -> "Survey":
+        """With weights that add up to Kish's effective size."""
+        return replace(self, weight=self.weight * self.weights.sum() / (self.weights @ self.weight))
 
     def without_clusters(self) -> "Survey":
         return replace(self, cluster=None, units=np.bincount(self.stratum, self.counts))

@@ -22,7 +22,8 @@ from biaslab.models.process import Process
 from biaslab.models.regression.measurement import FALSE_NEGATIVE, FALSE_POSITIVE, Rate, Verified
 
 from .noise import Noise
-from .regression import merged_rows, regression_for
+from .recorded import domain_of
+from .regression import regression_for, rows_of
 from .sampling.sandwich import row_gradients
 
 # Until a group has a pilot: the share of its rarer outcome that is missed, and that is false.
@@ -98,7 +99,7 @@ def _likely_parameters(
             name: process.parameters[name] for name in process.parameters if name.endswith("_slope")
         }
     model, held = checked_model(process, None, fixed)
-    posterior = Posterior(model, held, merged_rows(columns, people.counts))
+    posterior = Posterior(model, held, rows_of(columns, domain_of(people)))
     return model.with_fixed(posterior.constrain(find_mode(posterior).point), held)[0]
 
 

@@ -17,7 +17,7 @@ from biaslab.models.process import Process
 from biaslab.models.regression.group_effects import by_row
 from biaslab.models.regression.model import Regression
 
-from .regression import Coefficients, Draws, against_reference, merged_rows
+from .regression import Coefficients, Draws, against_reference, rows_of
 from .sampling.domain import Domain, on_odds_scale
 from .sampling.linearisation import Coupling
 
@@ -54,8 +54,7 @@ def averages(
     (regression, thetas), groups, rows = coefficients, domain.groups, domain.among
     leading, flat = thetas.shape[:2], thetas.reshape(-1, thetas.shape[-1])
     columns = {"group": domain.group, "X": X}
-    chosen = columns if rows.all() else {name: values[rows] for name, values in columns.items()}
-    tiles = Tiles.of(merged_rows(chosen, domain.survey.weights[rows]), TILE_ROWS, ["group"])
+    tiles = Tiles.of(rows_of(columns, domain), TILE_ROWS, ["group"])
     (sums,) = scoring.score(_kernel(regression), tiles, ONLY_TABLE, flat[None], np.zeros(1))
     total = np.where(domain.total > 0, domain.total, np.nan)
     shares = (sums[:, : 4 * groups].reshape(-1, 4, groups) / total).clip(0, 1).swapaxes(0, 1)

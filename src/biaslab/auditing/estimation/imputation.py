@@ -17,13 +17,13 @@ from biaslab.auditing.data.groups import indicators
 from biaslab.auditing.data.people import People
 from biaslab.inference.samplers.base import CHAINS
 from biaslab.inference.target.rows import distinct_rows
-from biaslab.models.distributions.label import Link
 from biaslab.models.regression.families import Binary
 from biaslab.models.regression.measurement import FALSE_POSITIVE, Measurement
 from biaslab.models.regression.model import Regression
 
 from .averages import Shares
 from .noise import AS_RECORDED
+from .projection import Projection
 from .ranking import Ranking
 from .regression import Coefficients, Fitted, Method, fitted
 from .sampling.domain import Domain, on_odds_scale
@@ -34,7 +34,6 @@ LABEL, MAIN, COVARIATE, LABEL_BY_GROUP, BEND, INTERACTION = 1.5, 1.0, 0.5, 0.5, 
 OWN_CELL = 0.35
 KNOTS = (0.15, 0.38, 0.62, 0.85)
 CELLS_AT_ONCE = 2**21
-MOST_STEPS = 40
 
 
 class Imputed(NamedTuple):
@@ -67,59 +66,91 @@ def impute(people: People, target: Regression, domain: Domain, method: Method) -
         domain.within(people.checked & ~certain),
         method._replace(noise=AS_RECORDED),
     )
-    flagged = people.prediction.values if people.prediction else np.zeros_like(recorded)
-    cell, score = 2 * flagged + recorded, people.score.values if people.score else 0 * recorded
+    rows = _DistinctRows(people, target, domain, predictors, certain)
+    return _with_sampling_error(rows, rows.draw(chances.coefficients), chances, method.seed)
 
-    # Identical rows are done once, which leaves very few if no column is continuous.
-    columns = [people.group, cell, score, people.design.regressors, predictors]
-    first, place = distinct_rows(columns)
-    group, weights = people.group[first], np.bincount(place, domain.survey.weights)
-    members = indicators(group, people.levels)
-    design = np.column_stack([np.ones(len(first)), members, people.design.regressors[first]])
-    solver, ranking = (
-        _Projection(design, weights, target),
-        Ranking(group, score[first], domain.groups),
-    )
-    to_cells = by_group(
-        weights / domain.total[group], cell[first] * domain.groups + group, 4 * domain.groups
-    )
 
-    def draw_some(levels: np.ndarray, beta: np.ndarray) -> list[np.ndarray]:
-        chance = special.expit(levels[:, group] + beta @ predictors[first].T)
-        chance = np.where(certain[first], recorded[first], chance)
-        areas = ranking.auc(weights * chance, weights * (1 - chance)) if people.score else levels
-        return [solver.solve(chance), chance @ to_cells, areas, chance.sum(0, keepdims=True)]
+class _Draws(NamedTuple):
+    """With the people held fixed. `cases` are by cell and group; `chance` is each row's mean."""
 
-    fit, count = chances.coefficients, CHAINS * method.effort.draws
-    levels = (fit.values["intercept"][..., None] + fit.gamma).reshape(count, -1)
-    beta, step = fit.values["beta"].reshape(count, -1), max(CELLS_AT_ONCE // design.size, 1)
-    parts = [
-        draw_some(levels[at : at + step], beta[at : at + step]) for at in range(0, count, step)
-    ]
-    thetas, cases, areas, summed = map(np.vstack, zip(*parts, strict=True))
-    chance = summed.sum(0) / count
+    thetas: np.ndarray
+    cases: np.ndarray
+    auc: np.ndarray
+    chance: np.ndarray
 
-    # To those draws, which hold the people fixed, add the error of having sampled them.
-    in_cells = [
-        (cell == at) * true for at in range(4) for true in (1 - chance[place], chance[place])
-    ]
-    influence = solver.influence(thetas.mean(0), chance)[place]
-    of_area = domain.by_group(ranking.influence(weights, chance)[place])
-    influences = [influence, of_area, *map(domain.influence, in_cells)]
-    generator = np.random.default_rng([method.seed, 3])
-    moves, of_areas, *errors = domain.errors(influences, chances.coupling, generator, count)
-    cells = np.stack([to_cells.sum(0) - cases, cases], 1).reshape(count, 2, 4, -1).clip(0)
+
+class _DistinctRows:
+    """Identical rows are done once, which leaves very few if no column is continuous.
+
+    `place` is each person's row among them, and `cell` counts prediction and recorded label.
+    """
+
+    def __init__(
+        self,
+        people: People,
+        target: Regression,
+        domain: Domain,
+        predictors: np.ndarray,
+        certain: np.ndarray,
+    ) -> None:
+        recorded, X = people.outcome.values, people.design.regressors
+        self.target, self.domain, self.has_score = target, domain, bool(people.score)
+        self.cell = recorded + (2 * people.prediction.values if people.prediction else 0)
+        score = people.score.values if people.score else np.zeros(len(recorded))
+        first, self.place = distinct_rows([people.group, self.cell, score, X, predictors])
+        self.group, self.predictors = people.group[first], predictors[first]
+        self.certain, self.recorded = certain[first], recorded[first]
+        self.weights = np.bincount(self.place, domain.survey.weights)
+
+        members = indicators(self.group, people.levels)
+        design = np.column_stack([np.ones(len(first)), members, X[first]])
+        self.projection = Projection(design, self.weights, target)
+        self.ranking = Ranking(self.group, score[first], domain.groups)
+        shares, cells = self.weights / domain.total[self.group], self.cell[first] * domain.groups
+        self.to_cells = by_group(shares, cells + self.group, 4 * domain.groups)
+        self.draws_at_once = max(CELLS_AT_ONCE // design.size, 1)
+
+    def draw(self, fit: Coefficients) -> _Draws:
+        count = CHAINS * fit.thetas.shape[1]
+        levels = (fit.values["intercept"][..., None] + fit.gamma).reshape(count, -1)
+        beta, parts = fit.values["beta"].reshape(count, -1), []
+        for start in range(0, count, self.draws_at_once):
+            some = slice(start, start + self.draws_at_once)
+            chance = special.expit(levels[some, self.group] + beta[some] @ self.predictors.T)
+            chance = np.where(self.certain, self.recorded, chance)
+            auc = np.full_like(levels[some], 0.5)
+            if self.has_score:
+                auc = self.ranking.auc(self.weights * chance, self.weights * (1 - chance))
+            parts.append(
+                (self.projection.solve(chance), chance @ self.to_cells, auc, chance.sum(0))
+            )
+        thetas, cases, areas, sums = map(np.vstack, zip(*parts, strict=True))
+        return _Draws(thetas, cases, areas, sums.sum(0) / count)
+
+
+def _with_sampling_error(rows: _DistinctRows, fixed: _Draws, chances: Fitted, seed: int) -> Imputed:
+    domain, count, chance = rows.domain, len(fixed.thetas), fixed.chance[rows.place]
+    in_cells = [(rows.cell == at) * true for at in range(4) for true in (1 - chance, chance)]
+    on_thetas = rows.projection.influence(fixed.thetas.mean(0), fixed.chance)[rows.place]
+    on_areas = domain.by_group(rows.ranking.influence(rows.weights, fixed.chance)[rows.place])
+    influences = [on_thetas, on_areas, *map(domain.influence, in_cells)]
+    generator = np.random.default_rng([seed, 3])
+    of_thetas, of_areas, *of_cells = domain.errors(influences, chances.coupling, generator, count)
+
+    # Cells are scaled by their errors, and then to a sum of 1, so that they remain shares.
+    cells = np.stack([(rows.to_cells.sum(0) - fixed.cases).clip(0), fixed.cases])
+    cells = cells.reshape(2, count, 4, -1).transpose(2, 0, 1, 3).reshape(8, count, -1)
     usual = np.array([*map(domain.mean, in_cells)])[:, None]
-    cells = cells.transpose(2, 1, 0, 3).reshape(8, count, -1)
-    cells = cells * np.exp((np.array(errors) / np.maximum(usual, 1e-300)).clip(-30, 30))
-    shape = (CHAINS, method.effort.draws, -1)
-    deviations = thetas - thetas.mean(0) + moves
+    cells *= np.exp((np.array(of_cells) / np.maximum(usual, 1e-300)).clip(-30, 30))
+
+    thetas, shape = fixed.thetas + of_thetas, (CHAINS, count // CHAINS, -1)
+    auc = on_odds_scale(fixed.auc, of_areas, fixed.auc.mean(0))
     return Imputed(
         chances,
-        Coefficients(target, (thetas + moves).reshape(shape)),
-        Coupling(influence, deviations, np.cov(deviations.T)),
+        Coefficients(rows.target, thetas.reshape(shape)),
+        Coupling(on_thetas, thetas - thetas.mean(0), np.cov(thetas.T)),
         (cells / cells.sum(0)).reshape(2, 2, 2, *shape),
-        on_odds_scale(areas, of_areas, areas.mean(0)).reshape(shape) if people.score else None,
+        auc.reshape(shape) if rows.has_score else None,
     )
 
 
@@ -158,45 +189,3 @@ def _standardised(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
         values = special.logit(values.clip(1e-4, 1 - 1e-4))
     centred = values - np.average(values, weights=counts)
     return (centred / (np.average(centred**2, weights=counts) ** 0.5 or 1)).clip(-6, 6)
-
-
-class _Projection:
-    """The audit's regression on fractional outcomes, by Fisher scoring for many draws at once."""
-
-    def __init__(self, design: np.ndarray, weights: np.ndarray, target: Regression) -> None:
-        first, self.place = distinct_rows([design])
-        self.design, self.merge = design[first], by_group(weights, self.place, len(first))
-        self.people = self.merge.sum(0)
-        assert isinstance(target.family, Binary)
-        self.link, self.start = Link(target.family.link), np.zeros(design.shape[1])
-        self.precision = 1 / (3 * target.family.scale) ** 2  # keeps a separated level finite
-
-    def _at(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's chance, the weight of its residual, and the information."""
-        score = thetas @ self.design.T
-        distance = np.minimum(abs(score), 30)
-        tail, density = self.link.tail(distance, np), self.link.density(distance)
-        gain = density / (tail * (1 - tail))
-        information = (self.design.T * (self.people * gain * density)[:, None]) @ self.design
-        information += self.precision * np.eye(len(self.start))
-        return np.where(score < 0, tail, 1 - tail), gain, information
-
-    def solve(self, chances: np.ndarray) -> np.ndarray:
-        cases, thetas = chances @ self.merge, np.tile(self.start, (len(chances), 1))
-        pending = np.arange(len(chances))
-        for _ in range(MOST_STEPS):
-            expected, gain, information = self._at(thetas[pending])
-            residual = cases[pending] - self.people * expected
-            gradient = (residual * gain) @ self.design - self.precision * thetas[pending]
-            steps = np.linalg.solve(information, gradient[..., None])[..., 0]
-            thetas[pending] += steps / np.maximum(abs(steps).max(1, keepdims=True), 1)
-            pending = pending[(steps * gradient).sum(1) > 0.5]  # in squared standard errors
-            if not len(pending):
-                break
-        self.start = np.median(thetas, axis=0)
-        return thetas
-
-    def influence(self, theta: np.ndarray, chance: np.ndarray) -> np.ndarray:
-        (expected,), (gain,), (information,) = self._at(theta[None])
-        pulls = (self.design * gain[:, None]) @ np.linalg.inv(information)
-        return pulls[self.place] * (chance - expected[self.place])[:, None]

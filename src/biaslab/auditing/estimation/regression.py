@@ -120,10 +120,14 @@ def columns_for(people: People, noise: Noise) -> Columns:
     return columns
 
 
-def merged_rows(columns: Columns, weights: np.ndarray) -> Rows:
-    """Merging sorts the rows, which is not worth it for a large table with a continuous column."""
-    rows, head = Rows.of(columns, weights), columns["X"][:2000]
-    if len(weights) <= MOST_ROWS_TO_MERGE or len(np.unique(head, axis=0)) < len(head):
+def rows_of(columns: Columns, domain: Domain) -> Rows:
+    """The domain's rows, weighted. If it has none, one row of no weight leaves the prior."""
+    rows = Rows.of(columns, domain.survey.weights * domain.among)
+    if not domain.among.all():
+        rows = rows.where(domain.among if domain.among.any() else np.ones(1, bool))
+    # Merging sorts the rows, which is not worth it for a large table with a continuous column.
+    head = rows.columns["X"][:2000]
+    if len(rows.weights) <= MOST_ROWS_TO_MERGE or len(np.unique(head, axis=0)) < len(head):
         return rows.merged()
     return rows
 
@@ -144,32 +148,25 @@ def fitted(
     held: Values | None = None,
 ) -> Fitted:
     """To the domain's people. A numeric outcome is seldom normal, so it gets the sandwich too."""
-    survey, is_pooled = domain.survey, isinstance(regression.effects, PooledEffects)
-    is_robust = not survey.is_simple or isinstance(regression.family, Numeric)
-    kept: slice | np.ndarray = slice(None)
-    if not domain.among.all():  # of nobody, one row of no weight is kept, which leaves the prior
-        kept = domain.among if domain.among.any() else slice(1)
+    is_pooled = isinstance(regression.effects, PooledEffects)
+    is_robust = not domain.survey.is_simple or isinstance(regression.family, Numeric)
+    scaled = domain
     if is_robust:
-        survey = replace(survey, weight=survey.weight * domain.among, is_simple=False)
-        own = Domain(survey, domain.group, domain.groups, domain.among)
-        survey = (
-            sandwich.for_pooling(own, columns["Y"]) if is_pooled else sandwich.for_weak_priors(own)
+        scaled = (
+            sandwich.for_pooling(domain, columns["Y"])
+            if is_pooled
+            else sandwich.for_weak_priors(domain)
         )
-    rows = merged_rows(
-        {k: v[kept] for k, v in columns.items()}, (survey.weights * domain.among)[kept]
-    )
-    posterior = posterior_of(regression, rows, method.noise, held)
+    posterior = posterior_of(regression, rows_of(columns, scaled), method.noise, held)
     (sample,) = engine.sample(posterior, [np.random.default_rng(method.seed)], method.effort)
     if not is_robust or sample.impossible:
         return Fitted(regression, posterior, sample)
     rescale = sandwich.pooled_with_design if is_pooled else sandwich.with_design
-    scaled = Domain(survey, domain.group, domain.groups, domain.among)
     draws, coupling = rescale(posterior, sample.draws, columns, scaled)
-    # The influence must be that of the design's own weights.
-    influence = coupling.influence * (survey.weight / domain.survey.weight)[:, None]
-    return Fitted(
-        regression, posterior, sample._replace(draws=draws), coupling._replace(influence=influence)
-    )
+    # Other estimates will use the design's own weights.
+    influence = coupling.influence * (scaled.survey.weight / domain.survey.weight)[:, None]
+    coupling = coupling._replace(influence=influence)
+    return Fitted(regression, posterior, sample._replace(draws=draws), coupling)
 
 
 def allowance_for(people: People, domain: Domain) -> tuple[FewClusters, FewClusters]:

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import ndtri
 
-from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Estimate, Record, Summary
+from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Estimate, Record
 from biaslab.estimands.comparisons import (
     EFFECT,
     FPR,
     GAMMA,
-    GAMMA_PERCENT,
     GAP,
     RATE,
     TPR,
@@ -20,10 +19,10 @@ from biaslab.estimands.comparisons import (
 )
 
 from . import scores, sections
-from .wording import Names, chance, counted, figure, in_words, percent, points, span
+from .amounts import about_the_amount
+from .claims import MOST_NAMED, NO_DIFFERENCE, differing_groups, the_rest
+from .wording import Names, counted, in_words, percent, points, span
 
-MOST_NAMED = 3
-NO_DIFFERENCE = "No difference found"
 LIKELY = {HIGHER: "more likely", LOWER: "less likely"}
 # A bound is narrow under both of these: in points, and as a part of the rarer outcome's rate.
 NARROW, NARROW_PART = 0.025, 0.25
@@ -40,7 +39,7 @@ def finding(names: Names) -> str:
 
 def _lead(names: Names) -> str:
     if names.summary.is_numeric:
-        return _about_the_amount(names)
+        return about_the_amount(names)
     return _about_errors(names) if names.summary.prediction else about_the_outcome(names)
 
 
@@ -49,26 +48,8 @@ def is_narrow(names: Names) -> bool:
     return not names.summary.withheld and _lead(names).startswith(NO_DIFFERENCE)
 
 
-def _differing(summary: Summary, judged: Estimand, size: Estimand) -> list[str]:
-    """The groups that were found to differ, the largest difference first."""
-    groups = summary.groups
-    found = [g for g in summary.others if groups[g]["conclusions"][judged.name] != INCONCLUSIVE]
-    return sorted(found, key=lambda level: -abs(groups[level][size.name]["mean"]))
-
-
 def _interval(names: Names, gap: Estimate) -> str:
     return f"{names.level} interval {span(gap, Unit.POINTS)}"
-
-
-def _the_rest(summary: Summary, differing: int, named: int) -> str:
-    open_groups = len(summary.others) - differing
-    parts = [f"{counted(differing - named, 'more group differs', 'more groups differ')} too"] * (
-        differing > named
-    )
-    parts += [f"no difference is established for {counted(open_groups, 'other group')}"] * bool(
-        open_groups
-    )
-    return "".join(f"; {part}" for part in parts)
 
 
 def about_the_outcome(names: Names) -> str:
@@ -78,7 +59,7 @@ def about_the_outcome(names: Names) -> str:
         summary.correction
     )
     opening = f"allowing for {' and '.join(allowed)}" if allowed else "with nothing controlled for"
-    if not (differing := _differing(summary, GAMMA, size)):
+    if not (differing := differing_groups(summary, GAMMA, size)):
         rate = (TRUE_RATE if summary.correction else RATE).name
         return _undecided(
             names, f"{opening}, ", f"the rate of {names.judged_outcome}", {size: rate}
@@ -96,56 +77,7 @@ def about_the_outcome(names: Names) -> str:
     claims = list(map(claim, differing[:MOST_NAMED]))
     return (
         f"{opening.capitalize()}, {names.judged_outcome} is {in_words(claims)} than for "
-        f"{names.reference}{_the_rest(summary, len(differing), len(claims))}."
-    )
-
-
-def _about_the_amount(names: Names) -> str:
-    summary, groups = names.summary, names.summary.groups
-    opening = (
-        "allowing for the covariates" if summary.controlled_for else "with nothing controlled for"
-    )
-    size, unit = (GAMMA_PERCENT, Unit.PERCENT) if summary.is_logarithm else (GAMMA, Unit.DIFFERENCE)
-    limit = f"{100 * summary.settings['limit']:g}%"
-    chances = [groups[level]["p_over_limit"] for level in summary.others]
-
-    def claim(level: str) -> str:
-        group, part = groups[level], ""
-        if not summary.is_logarithm and GAMMA_PERCENT.name in group:
-            part = figure(group[GAMMA_PERCENT.name], Unit.PERCENT)[1:]
-            part += " of the reference's average; "
-        return (
-            f"{figure(group[size.name], unit)[1:]} {group['conclusion']} for {names.group(level)} "
-            f"({part}{names.level} interval {span(group[size.name], unit)})"
-        )
-
-    who = names.group(summary.others[0]) if len(summary.others) == 1 else "any other group"
-    between = f"{names.outcome} between {names.reference} and {who}"
-    if differing := _differing(summary, GAMMA, size):
-        claims = list(map(claim, differing[:MOST_NAMED]))
-        lead = (
-            f"{opening.capitalize()}, {names.outcome} is {in_words(claims)} than for "
-            f"{names.reference}{_the_rest(summary, len(differing), len(claims))}."
-        )
-    elif (
-        None not in chances
-        and sum(chances) < 1 - summary.settings["prob"]
-        and not sections.show_gaps(summary)
-    ):
-        return f"{NO_DIFFERENCE}: {opening}, any gap in {between} is under {limit}."
-    else:
-        lead = f"Inconclusive: {opening}, the data do not establish a difference in {between}."
-        if len(summary.others) == 1:
-            gap = groups[summary.others[0]][size.name]
-            lead += f" The gap is {figure(gap, unit)} ({names.level} interval {span(gap, unit)})."
-    if None in chances:
-        return lead
-    # A tiny group's chance is high only because little is known, and would read as a finding.
-    shown = (differing or [max(summary.others, key=lambda level: groups[level]["n"])])[0]
-    whose = f" for {names.group(shown)}" * (len(summary.others) > 1)
-    return (
-        f"{lead} The chance that the {'unexplained ' * bool(summary.controlled_for)}gap{whose} "
-        f"exceeds {limit} is {chance(groups[shown]['p_over_limit'])}."
+        f"{names.reference}{the_rest(summary, len(differing), len(claims))}."
     )
 
 
@@ -154,7 +86,7 @@ def _about_errors(names: Names) -> str:
     opening = "allowing for label errors, " * bool(summary.correction)
     sizes: dict[str, dict[Estimand, float]] = {}
     for measure in (FPR, TPR):
-        for level in _differing(summary, measure, measure.gap):
+        for level in differing_groups(summary, measure, measure.gap):
             sizes.setdefault(level, {})[measure] = abs(groups[level][measure.gap.name]["mean"])
     if not sizes:
         subject = f"the error rates of {names.prediction}"
@@ -180,7 +112,7 @@ def _about_errors(names: Names) -> str:
         for level in named
     ]
     lead = f"{opening}{names.prediction} has unequal error rates. Compared with {names.reference}, "
-    rest = _the_rest(summary, len(sizes), len(named))
+    rest = the_rest(summary, len(sizes), len(named))
     return f"{lead[0].upper()}{lead[1:]}{'; '.join(claims)}{rest}."
 
 
@@ -247,7 +179,7 @@ def _about_the_correction(names: Names) -> Iterator[str]:
         resting = [names.group(level) for level in groups if level not in informed]
         who = in_words(resting) if len(resting) <= MOST_NAMED else counted(len(resting), "group")
         yield f"For {who}, verified labels say too little, so the correction rests on its prior."
-    largest = _differing(summary, GAMMA, EFFECT)
+    largest = differing_groups(summary, GAMMA, EFFECT)
     largest += sorted(
         summary.others, key=lambda g: (groups[g]["conclusion"] == INCONCLUSIVE, -groups[g]["n"])
     )

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from biaslab.auditing.summary import INCONCLUSIVE
 from biaslab.estimands.comparisons import AUC, AUC_GAP, FPR, SELECTION_RATE, TPR, Unit
 
+from .claims import MOST_NAMED, differing_groups
 from .grid import Grid
 from .sections import is_supported
 from .wording import NOTHING, Names, counted, figure, in_words, with_span
 
-MOST_NAMED = 3
 SWEPT = (SELECTION_RATE, FPR, TPR)
 
 
@@ -20,12 +19,11 @@ def sentences(names: Names) -> Iterator[str]:
     if not (base := groups[summary.reference][AUC.name]):
         yield f"{names.reference} has only one outcome, so there is no AUC to compare with."
         return
-    differing = [g for g in summary.others if groups[g]["conclusions"][AUC.name] != INCONCLUSIVE]
+    differing = differing_groups(summary, AUC, AUC_GAP)
     lead = f"The AUC of {names.score} is {figure(base, AUC.unit)} for {names.reference}"
     if not differing:
         yield f"{lead}, and no group is established to differ in it."
         return
-    differing.sort(key=lambda level: -abs(groups[level][AUC_GAP.name]["mean"]))
     claims = [
         f"{groups[g]['conclusions'][AUC.name]} for {names.group(g)} "
         f"({figure(groups[g][AUC.name], AUC.unit)})"

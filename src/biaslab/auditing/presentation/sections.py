@@ -17,10 +17,9 @@ from biaslab.estimands.comparisons import (
     Unit,
 )
 
+from .claims import MOST_NAMED
 from .grid import Grid
 from .wording import NOTHING, Names, figure, in_words, with_span
-
-MOST_NAMED = 3
 
 
 def size_of_a_gap(summary: Summary) -> Estimand:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,6 +29,13 @@ class Domain:
 
     def within(self, rows: np.ndarray) -> "Domain":
         return Domain(self.survey, self.group, self.groups, self.among & rows)
+
+    def reweighted(self, factor: np.ndarray | float) -> "Domain":
+        """Those who are not among its people get no weight."""
+        survey = replace(
+            self.survey, weight=self.survey.weight * factor * self.among, is_simple=False
+        )
+        return Domain(survey, self.group, self.groups, self.among)
 
     def count(self, rows: np.ndarray | bool) -> np.ndarray:
         return np.bincount(self.group, self.survey.counts * (self.among & rows), self.groups)

@@ -5,14 +5,12 @@ the prior knows, or the model of rows that show nothing (no false positive, say)
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from biaslab._core.types import Array, Values
-from biaslab.auditing.data.survey import Survey
 from biaslab.inference.samplers.modes.survey import landscapes
 from biaslab.inference.target import pointwise
 from biaslab.inference.target.density import row_log_likelihood
@@ -63,16 +61,15 @@ def rescaled(
     return Coupling(influence, deviations @ positive_part(covariance, 0.5), covariance)
 
 
-def for_weak_priors(domain: Domain) -> Survey:
+def for_weak_priors(domain: Domain) -> Domain:
     """With weights so large that an oversampled group still counts as its own effective size.
 
     Were it to count as less, its priors would pull as they do on a far smaller group.
     """
-    survey = domain.survey.scaled()
-    groups = Domain(survey, domain.group, domain.groups, domain.among)
-    large = groups.size >= FEWEST_TO_SET_THE_SCALE
-    factor = (groups.size[large] / groups.total[large]).max(initial=1)
-    return replace(survey, weight=survey.weight * min(factor, MOST_SCALING))
+    overall = domain.total.sum() / (domain.sum(domain.survey.weight).sum() or 1)
+    large = domain.size >= FEWEST_TO_SET_THE_SCALE
+    factor = (domain.size[large] / domain.total[large]).max(initial=overall)
+    return domain.reweighted(min(factor, MOST_SCALING * overall))
 
 
 def with_design(
@@ -98,22 +95,22 @@ def with_design(
     return moved.reshape(draws.shape), coupling
 
 
-def for_pooling(domain: Domain, outcome: np.ndarray) -> Survey:
+def for_pooling(domain: Domain, outcome: np.ndarray) -> Domain:
     """With weights that add up to each group's effective size, whatever its people weigh.
 
     How far a group is pooled must follow what it really tells, so clusters lower that size too.
     """
-    survey = domain.survey.scaled(domain.group)
-    scaled = Domain(survey, domain.group, domain.groups, domain.among)
+    scaled = domain.reweighted((domain.size / domain.total.clip(1e-300))[domain.group])
+    survey = scaled.survey
     if survey.cluster is None or not scaled.size.any():
-        return survey
+        return scaled
     influence, shares = scaled.influence(outcome), scaled.size / scaled.size.sum()
     from_overall = np.eye(domain.groups) - shares
     clustered, independent = (
         shares @ (from_overall @ found * from_overall).sum(1)
         for found in (scaled.covariance(influence), as_if_independent(survey, [influence]))
     )
-    return replace(survey, weight=survey.weight / max(clustered / (independent or np.inf), 1))
+    return scaled.reweighted(1 / max(clustered / (independent or np.inf), 1))
 
 
 def pooled_with_design(
