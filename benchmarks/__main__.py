@@ -18,7 +18,8 @@ SECTIONS = {
         ["fit", "own_processes", "simulate", "studies", "audit", "scaling", "other_calls"], "warm"
     ),
     **dict.fromkeys(["findings", "awkward_tables"], "reliability"),
-    **dict.fromkeys(["design_coverage", "pooling", "pooling_speed", "verifying"], "designs"),
+    **dict.fromkeys(["audit_options", "design_coverage", "verifying"], "designs"),
+    **dict.fromkeys(["pooling", "pooling_speed"], "designs"),
     "evaluate": "classifiers",
     **dict.fromkeys(["calibration", "coverage"], "collection"),
     **dict.fromkeys(["start_up", "commands"], "whole"),

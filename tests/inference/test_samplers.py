@@ -82,7 +82,8 @@ def test_the_grid_keeps_a_sharp_mode_beside_a_broad_one():
     assert abs(np.average(points[0, :, 0] > 0, weights=weights) - 0.5) < 4 * 0.5 / effective**0.5
 
 
-@pytest.mark.parametrize("sampler", engine.SAMPLERS)
+# The pooling sampler takes only pooled regressions, and meets its own quadrature with the audits.
+@pytest.mark.parametrize("sampler", [name for name in engine.SAMPLERS if name != "pooling"])
 def test_every_sampler_can_be_named_and_is_exact_on_a_skewed_posterior(sampler):
     table = oracle.linear(np.random.default_rng(0), 60, mu_gap=1.5, gamma=3)
     fit = bl.fit("linear", table, sampler=sampler, seed=0)

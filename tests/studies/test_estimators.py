@@ -172,3 +172,25 @@ def test_every_study_says_why_a_fit_failed(monkeypatch):
 def test_bad_studies(arguments, message):
     with pytest.raises(bl.InputError, match=message):
         bl.recover(**{"process": "linear", "replicates": 2} | arguments)
+
+
+@pytest.mark.parametrize("change", [{"group": "B"}, {"outcome": "B"}, {"where": "X1 > 0"}])
+def test_an_audit_of_another_question_is_not_scored(change):
+    def audit(table):
+        return bl.audit(table, **{"outcome": "Y", "group": "A", "draws": 100, "seed": 0} | change)
+
+    with pytest.raises(bl.InputError, match=f"audit with {next(iter(change))}="):
+        bl.recover("intersectional", estimators={"audit": audit}, fit=False, replicates=1, seed=0)
+
+
+def test_a_plan_tells_false_alarms_and_wrong_signs_from_power():
+    options = {"fit_as": "linear", "replicates": 20, "max_n": 2000, "seed": 0}
+    assert (
+        "share of false alarms is 1.000"
+        in bl.plan("mismeasured", gamma=0, shift=-1, **options).message
+    )
+    assert (
+        "100% of intervals find the opposite sign"
+        in bl.plan("mismeasured", gamma=0.2, shift=2, **options).message
+    )
+    assert "opposite" not in bl.plan("linear", gamma=0.01, **options).message

@@ -219,7 +219,7 @@ def test_format_3_still_opens(tmp_path):
         ({"classifiers": {"a": lambda X: X.X1}}, "'a' must predict 0 or 1"),
         ({"classifiers": {"a": lambda X, y: y.to_numpy()}}, "function of X and y"),
         ({"measures": ["auc"]}, "Unknown measure 'auc'"),
-        ({"measures": [accuracy_score]}, "dictionary of functions"),
+        ({"measures": [lambda y_true, y_pred: 0.0]}, "dictionary of functions"),
         ({"measures": {"a": lambda y, p: y}}, "'a' must return a number"),
         ({"n_test": 0}, "n_test"),
         ({"fit_as": "linear"}, "'fit_as'"),
@@ -250,3 +250,24 @@ def test_the_command(tmp_path):
     assert "each name once" in invoke(*words, "--scenario", "q1").stderr
     failing = invoke("evaluate", "linear", "--n", 2, "--replicates", 5, "--seed", 0, "--json")
     assert (failing.exit_code, len(json.loads(failing.stdout)["warnings"])) == (1, 1)
+
+
+def test_a_measure_gets_its_arguments_by_their_names():
+    def recall(y_pred, y_true):
+        return y_pred[y_true == 1].mean()
+
+    small = {"replicates": 2, "population_rows": 1000, "seed": 0}
+    true = (
+        bl.evaluate("linear", measures=["tpr", recall], **small).summary().set_index("measure").true
+    )
+    assert true["recall"] == pytest.approx(true["tpr"])
+    with pytest.raises(bl.InputError, match="argument 'weights'"):
+        bl.evaluate("linear", measures={"mine": lambda y_true, y_pred, weights: 0.0}, **small)
+
+
+def test_each_contrast_is_measured_once():
+    study = bl.evaluate(
+        "intersectional", group=["A", "B"], replicates=2, population_rows=1000, seed=0
+    )
+    gaps = [name for name in study.summary().measure if name.startswith("tpr")]
+    assert gaps == ["tpr_gap_A0_B1", "tpr_gap_A1_B0", "tpr_gap_A1_B1"]

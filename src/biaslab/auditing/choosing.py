@@ -135,6 +135,7 @@ def plan_verification(
     )
     warnings = [
         *people.warnings,
+        *cautions.small_groups(people),
         *[cautions.about_the_loss(people, where)] * bool(people.loss.total),
     ]
     return VerificationPlan(

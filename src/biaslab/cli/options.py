@@ -177,7 +177,7 @@ effort = together(
     click.option(
         "--sampler",
         metavar="NAME",
-        help="auto, grid, tempered, laplace, mixture, walkers, hmc, or stock nuts.",
+        help="auto, grid, tempered, laplace, mixture, walkers, pooling, hmc, or stock nuts.",
     ),
     click.option("--draws", type=number, help="Draws to keep in each of four chains."),
 )

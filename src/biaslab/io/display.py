@@ -31,7 +31,10 @@ class Tabulated:
         return ()
 
     def to_latex(self, caption: str | None = None, label: str | None = None) -> str:
-        """The compact table for a paper, which needs booktabs. The caption is LaTeX of your own."""
+        """The compact table for a paper, which needs booktabs. The caption is LaTeX of your own.
+
+        With a caption or a label it is a whole float, with the notes and warnings beneath.
+        """
         table = self.compact()
         styled = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
         body = styled.to_latex(column_format="r" * table.shape[1], hrules=True)
@@ -40,6 +43,10 @@ class Tabulated:
         body = body.replace("\n[", "\n{[}").replace("\n*", "\n{*}")
         if caption is None and label is None:
             return body
+        if self._sentences:
+            text = pd.DataFrame([printable(" ".join(self._sentences))]).style.format(escape="latex")
+            notes = text.hide().hide(axis=1).to_string().strip().translate(str.maketrans(UNESCAPED))
+            body += f"\\par\\smallskip{{\\footnotesize {notes}}}\n"
         extras = {"caption": caption, "label": label}
         lines = "".join(f"\\{name}{{{text}}}\n" for name, text in extras.items() if text)
         return f"\\begin{{table}}\n\\centering\n{lines}{body}\\end{{table}}\n"

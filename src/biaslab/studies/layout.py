@@ -22,6 +22,7 @@ Names: TypeAlias = str | Sequence[str] | None
 
 MARKERS = "osD^vP"
 MOST_SERIES = 40
+SHARES = ("coverage", "power")
 
 
 def chosen(asked: Names, known: Sequence[str], what: str) -> list[str]:
@@ -146,6 +147,8 @@ class Layout:
 def error_bars(axis: Axes, layout: Layout, series: Series, column: str, **style: Any) -> None:
     """A line through a summary's column, with 95% Monte Carlo intervals."""
     values, errors = series.rows[column], 1.96 * series.rows[f"{column}_mcse"]
+    if column in SHARES:
+        errors = [np.minimum(errors, values), np.minimum(errors, 1 - values)]
     style = {"markersize": 3.5, "linewidth": 1.2, "capsize": 1.5} | series.style | style
     axis.errorbar(layout.dodged(series, 0.1), values, errors, **style)
 

@@ -44,7 +44,8 @@ if TYPE_CHECKING:
 
     from biaslab.io.figures import Place
 
-SMALLEST_N = 10
+SMALLEST_N, FIRST_N = 10, 25
+OFTEN_WRONG = 0.1
 PILOT_REPLICATES = 100
 BRACKET, PRECISION = 1.25, 1.03  # as ratios of n
 
@@ -53,8 +54,9 @@ BRACKET, PRECISION = 1.25, 1.03  # as ratios of n
 class Plan(Tabulated):
     """`n` is None if no table within the limit will do, and `power` is then that at the limit.
 
-    `curve` holds the power at the sizes that were tried. `error` is why the first fit to fail did,
-    and `ridge` lists the parameters that no table identifies together.
+    `curve` holds the power at the sizes that were tried. `error` is why the first fit to fail did.
+    `wrong_sign` is the share of intervals that lie wholly on the other side of zero from `truth`.
+    `ridge` lists the parameters that no table identifies together.
     """
 
     detect: str
@@ -65,16 +67,27 @@ class Plan(Tabulated):
     power_mcse: float
     curve: pd.DataFrame
     seed: int
+    truth: float
+    wrong_sign: float
     error: str = ""
     ridge: Sequence[str] = ()
 
     @property
     def message(self) -> str:
         measured = f"{self.power:.3f} (Monte Carlo error {self.power_mcse:.3f})"
-        if self.n is None:
+        largest = self.curve["n"].max()
+        if self.n is None and self.detect in self.ridge:
+            return f"No n detects {self.detect}, because the data do not identify it."
+        if abs(self.truth) <= performance.SLACK:
             return (
-                f"No n up to {self.curve['n'].max():,} detects {self.detect} with power "
-                f"{self.target:g}: at that size the power is {measured}."
+                f"No n up to {largest:,} detects {self.detect}, as its true value is 0. At that "
+                f"size the share of false alarms is {measured}."
+            )
+        if self.n is None:
+            wrong = f" There, {self.wrong_sign:.0%} of intervals find the opposite sign."
+            return (
+                f"No n up to {largest:,} detects {self.detect} with power {self.target:g}: at that "
+                f"size the power is {measured}." + wrong * (self.wrong_sign >= OFTEN_WRONG)
             )
         return (
             f"n = {self.n:,} (Monte Carlo error {self.n_mcse:,.0f}) detects {self.detect} "
@@ -162,7 +175,8 @@ def plan(
         raise InputError(f"Every term of {detect} is fixed, so there is nothing to detect.")
     _require_open_sign(detect, fitted, setting, prob)
     truth, tried = truths[detect].truth, dict[int, dict[str, Any]]()
-    fits, errors, ridges = OwnFits(fitter, prob, population), list[str](), dict[int, list[str]]()
+    fits, errors, wrong_sign = OwnFits(fitter, prob, population), list[str](), dict[int, float]()
+    ridges = dict[int, list[str]]()
 
     def power_at(n: int, count: int) -> float:
         if tried.get(n, {}).get("replicates", 0) < count:
@@ -173,6 +187,9 @@ def plan(
             rows = rows[rows["parameter"] == detect]
             counts = ~rows["failed"] & (rows["mean"] * truth >= 0)  # the wrong sign is a miss
             share, mcse = proportion((1 - performance.covers(rows, 0.0)) * counts)
+            wrong_sign[n] = float(
+                ((1 - performance.covers(rows, 0.0)) * (~counts & ~rows["failed"])).mean()
+            )
             failed = int(rows["failed"].sum())
             errors.extend(rows.loc[rows["failed"], "error"][:1])
             tried[n] = {
@@ -184,8 +201,14 @@ def plan(
             }
         return tried[n]["power"]
 
-    n = _search(power_at, target, replicates, max_n) if abs(truth) > performance.SLACK else None
-    power_at(n or max_n, min(PILOT_REPLICATES, replicates))
+    n, pilot = None, min(PILOT_REPLICATES, replicates)
+    if abs(truth) > performance.SLACK:
+        power_at(first := min(FIRST_N, max_n), pilot)
+        if detect in ridges[first]:  # larger tables would take minutes, and tell no more
+            max_n = first
+        else:
+            n = _search(power_at, target, replicates, max_n)
+    power_at(n or max_n, pilot)
     found = tried[n or max_n]
     curve = pd.DataFrame(tried.values()).sort_values("n")
     full = curve["n"][curve["replicates"] == replicates]
@@ -195,7 +218,17 @@ def plan(
     n_mcse = n and _error_of_n(n, target, replicates, prob)
     measured = found["power"], found["power_mcse"]
     return Plan(
-        detect, target, n, n_mcse, *measured, curve, seed, "".join(errors[:1]), ridges[max(ridges)]
+        detect,
+        target,
+        n,
+        n_mcse,
+        *measured,
+        curve,
+        seed,
+        truth,
+        wrong_sign[n or max_n],
+        "".join(errors[:1]),
+        ridges[max(ridges)],
     )
 
 
@@ -214,7 +247,7 @@ def _search(
     power_at: Callable[[int, int], float], target: float, replicates: int, max_n: int
 ) -> int | None:
     """Find the region with short runs, then bracket and bisect with full ones."""
-    pilot, n = min(PILOT_REPLICATES, replicates), min(25, max_n)
+    pilot, n = min(PILOT_REPLICATES, replicates), min(FIRST_N, max_n)
     while power_at(n, pilot) < target and n < max_n:
         n = min(2 * n, max_n)
     if power_at(n, pilot) < target - 4 * math.sqrt(target * (1 - target) / pilot):

@@ -39,7 +39,10 @@ def power_curve(plan: "Plan", place: Place) -> Figure:
     if plan.n:
         axis.axvline(plan.n, **GUIDE)
     found = f"n = {plan.n:,}" if plan.n else "out of reach"
-    label(axis, f"Power {plan.target:g} for {plan.detect}: {found}", "n", "power")
+    if plan.truth:
+        label(axis, f"Power {plan.target:g} for {plan.detect}: {found}", "n", "power")
+    else:
+        label(axis, f"The true {plan.detect} is 0", "n", "share of false alarms")
     ticks = np.unique(np.geomspace(curve["n"].min(), curve["n"].max(), 4).round())
     axis.set(xscale="log", xlim=(ticks[0] / 1.3, ticks[-1] * 1.3), ylim=(0, 1.02))
     axis.set_xticks(ticks, [f"{n:,.0f}" for n in ticks])

@@ -71,6 +71,8 @@ class ScenarioStudy(Tabulated):
     def notes(self) -> list[str]:
         counts = self._rows.groupby("scenario")["replicate"].nunique()
         count = f"{counts.min():,}" + f" to {counts.max():,}" * (counts.nunique() > 1)
+        if count == "1":
+            return [f"1 replicate, seed {self.seed}."]
         return [f"{count} replicates, seed {self.seed}. Monte Carlo errors are in brackets."]
 
     # For subclasses and plots

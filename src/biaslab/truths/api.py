@@ -24,6 +24,7 @@ class Truths(dict[str, float], Tabulated):
     """Population values by name. If any is simulated, each has its error, such as `gap_mcse`."""
 
     warnings: Sequence[str] = ()
+    __str__ = Tabulated.__repr__
 
     @classmethod
     def of(cls, estimates: Mapping[str, Estimate], with_errors: bool) -> "Truths":

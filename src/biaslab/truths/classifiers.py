@@ -11,6 +11,7 @@ from biaslab._core.errors import InputError
 from .people import People, is_label
 
 SENSITIVE = "sensitive_features"
+NAMES_FOR_GROUPS = ("a", "g", "s", "z", "group", "groups", "sensitive", "protected", "sf")
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -34,10 +35,15 @@ def required_positional(function: Callable[..., Any]) -> list[str]:
 
 
 def call_with_groups(function: Callable[..., Any], people: People, *arguments: Any) -> Any:
-    """The groups go to an argument called `sensitive_features`, or to one more that is required."""
+    """The groups go to `sensitive_features`, or to one more required argument of a like name."""
     if takes(function, SENSITIVE):
         return function(*arguments, sensitive_features=people.sensitive_features)
-    if len(required_positional(function)) > len(arguments):
+    if extra := required_positional(function)[len(arguments) :]:
+        if len(extra) > 1 or extra[0].lower() not in NAMES_FOR_GROUPS:
+            raise InputError(
+                f"Your function needs an argument {extra[-1]!r}, which cannot be given. For the "
+                f"groups, call it {SENSITIVE}."
+            )
         return function(*arguments, people.sensitive_features)
     return function(*arguments)
 

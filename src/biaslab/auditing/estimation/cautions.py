@@ -34,11 +34,10 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
     yield from people.warnings
     if people.loss.total:
         yield about_the_loss(people, where)
-    if not people.levels_by_group and (tiny := _fewer_than(TINY_GROUP, people.levels, sizes)):
-        can_pool = len(sizes) >= FEWEST_TO_POOL
-        yield (
-            f"These groups are small, so their estimates are rough: {joined(tiny, MOST_LISTED)}."
-            + " Pooling (--pool) would let them borrow strength from the other groups." * can_pool
+    if not people.levels_by_group:
+        pooling = " Pooling (--pool) would let them borrow strength from the other groups."
+        yield from (
+            text + pooling * (len(sizes) >= FEWEST_TO_POOL) for text in small_groups(people)
         )
     yield from _about_the_design(people)
     if sizes.sum() > SURVEY_WEIGHT * len(people.counts) > 100 * SURVEY_WEIGHT:
@@ -61,6 +60,11 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
         few := _fewer_than(FEW_VERIFIED, people.levels, people.count(people.checked))
     ):
         yield f"The correction is rough where few labels are verified: {joined(few, MOST_LISTED)}."
+
+
+def small_groups(people: People) -> Iterator[str]:
+    if tiny := _fewer_than(TINY_GROUP, people.levels, people.count()):
+        yield f"These groups are small, so their estimates are rough: {joined(tiny, MOST_LISTED)}."
 
 
 def _about_the_design(people: People) -> Iterator[str]:

@@ -8,12 +8,12 @@ import pandas as pd
 
 from biaslab._core.checks import require_known
 from biaslab._core.errors import InputError, fault
-from biaslab.estimands.fairness import by_contrast, fairness_measures
-from biaslab.truths.classifiers import call_with_groups
+from biaslab.estimands.fairness import fairness_measures
+from biaslab.truths.classifiers import call_with_groups, required_positional
 from biaslab.truths.people import Grouping, People, confusion
 
 Measure = Callable[..., float]
-Given = Sequence[str] | Mapping[str, Measure] | str | None
+Given = Sequence[str | Measure] | Mapping[str, Measure] | str | None
 DEFAULT_GAPS = ("selection_rate_gap", "tpr_gap", "fpr_gap")
 
 
@@ -30,24 +30,27 @@ class Measures(NamedTuple):
 
     @classmethod
     def checked(cls, given: Given, grouping: Grouping) -> "Measures":
-        """Names choose among biaslab's measures, and functions are added to the usual ones."""
+        """A list is all the measures, and a dictionary of functions adds to the usual ones."""
         groups = grouping.names
         known = fairness_measures(np.ones((len(groups), 2, 2)), groups)
-        if given is not None and not isinstance(given, Mapping):
-            names: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
-            if not (names and all(isinstance(name, str) for name in names)):
-                raise InputError("measures must be a list of names, or a dictionary of functions.")
+        if given is None or isinstance(given, Mapping):
+            own = dict(given or {})
+            names = [name for name in _usual(grouping) if name not in own]
+        else:
+            listed: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+            names = [item for item in listed if isinstance(item, str)]
+            functions = [item for item in listed if not isinstance(item, str)]
+            own = {getattr(item, "__name__", "<lambda>"): item for item in functions}
+            if not listed or "<lambda>" in own or len({*own} - {*names}) < len(functions):
+                raise InputError(
+                    "measures must be a list of names and of functions with names of their own, or "
+                    "a dictionary of functions."
+                )
             require_known(names, known, "measure")
-            return cls(list(dict.fromkeys(names)), {})
-        for name, function in (given or {}).items():
+        for name, function in own.items():
             if not (isinstance(name, str) and callable(function)):
                 raise InputError(f"The measure {name!r} must be a function of y_true and y_pred.")
-        contrasts = np.zeros(len(groups))
-        usual = [
-            "accuracy",
-            *(k for gap in DEFAULT_GAPS for k in by_contrast(gap, contrasts, groups)),
-        ]
-        return cls([name for name in usual if name not in (given or {})], dict(given or {}))
+        return cls(list(dict.fromkeys(names)), own)
 
     @property
     def names(self) -> list[str]:
@@ -64,8 +67,13 @@ class Measures(NamedTuple):
         }
         for name, function in self.own.items():
             y_true, y_pred = (pd.Series(x, people.X.index, int) for x in (labels, predicted))
+            is_swapped = required_positional(function)[:2] == ["y_pred", "y_true"]
             try:
-                number = call_with_groups(function, people, y_true, y_pred)
+                number = call_with_groups(
+                    function, people, *(y_true, y_pred)[:: -1 if is_swapped else 1]
+                )
+            except InputError:
+                raise
             except Exception as error:
                 found[name] = Value(np.nan, f"The measure {name!r} raised {fault(error)}")
                 continue
@@ -73,6 +81,13 @@ class Measures(NamedTuple):
                 raise InputError(f"The measure {name!r} must return a number, not {number!r:.200}.")
             found[name] = _value(number, f"The measure {name!r} is not a finite number.")
         return found
+
+
+def _usual(grouping: Grouping) -> list[str]:
+    """Each contrast once. The bare name would not say which of several columns it is about."""
+    others = [f"_{name}" for name in grouping.names[1:]]
+    endings = others if len(grouping.sites) > 1 else ["", *others[1:]]
+    return ["accuracy", *(gap + ending for gap in DEFAULT_GAPS for ending in endings)]
 
 
 def _value(number: float | np.ndarray, if_undefined: str) -> Value:

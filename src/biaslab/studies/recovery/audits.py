@@ -3,7 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from biaslab._core.errors import InputError
 from biaslab.estimands import comparisons
+from biaslab.models.process import Process
 
 Estimate = Mapping[str, float]
 
@@ -22,6 +26,20 @@ ONE_WAY = (comparisons.DIRECT.name, comparisons.FROM_COVARIATES.name, comparison
 def is_audit(result: object) -> bool:
     """Studies do not import audits, which would slow the start of every one."""
     return all(hasattr(result, name) for name in ("groups", "reference", "withheld"))
+
+
+def require_same_question(audit: Any, process: Process, estimator: str) -> None:
+    """The truths are those of the process's own group and outcome, in the whole population."""
+    settings, roles = audit.to_dict()["settings"], process.roles
+    for option, site in (("group", roles.group), ("outcome", roles.outcome), ("where", None)):
+        expected = site and process.column_names(site)[0].casefold()
+        asked = ",".join(map(str, np.atleast_1d(settings[option]))) if option in settings else None
+        if (asked and asked.strip("` ").casefold()) != expected:
+            raise InputError(
+                f"The estimator {estimator!r} returns an audit with {option}={asked!r}, which the "
+                f"truths of the {process.name} process are not about. Return the figures that you "
+                "want under names of your own, and give their values in `truths`."
+            )
 
 
 def estimates(audit: Any) -> dict[str, Estimate]:

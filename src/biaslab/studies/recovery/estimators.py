@@ -42,6 +42,7 @@ def estimator_rows(
     if reason := _no_answer(result):
         return [{"parameter": "", "error": reason}]
     if audits.is_audit(result):
+        audits.require_same_question(result, known.process, label)
         result = {name: x for name, x in audits.estimates(result).items() if name in known}
     if isinstance(result, Fit):
         result = result.summary()
