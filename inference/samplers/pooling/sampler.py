@@ -1,6 +1,6 @@
 """The pooling sampler. Its proposals come from an approximation, and the exact likelihood decides.
 
-A sweep moves every group's own effect, then all that the groups share, then one column's effects,
+A sweep moves every group's own effect, then all that the groups share, then effects in their tails,
 and last the spreads and weights given the effects. Many walkers take each step together.
 """
 
@@ -105,8 +105,7 @@ class _Pooling:
         """Gives the share of the walkers whose shared parameters moved."""
         self._move_own_effects()
         accepted = self._move_shared()
-        if self.collapsed.width > 1:
-            self._move_one_column()
+        self._walk_in_tails()
         self._move_spreads_and_weights()
         self._trade_with_intercept()
         return accepted
@@ -119,32 +118,46 @@ class _Pooling:
             places = np.flatnonzero(spread_of == column)
             precisions = self.weights[:, places] / self.shared.spreads[:, [column]] ** 2
             total = precisions.sum(1) + of_intercept
-            pull = (precisions * coefficients[:, 1 + places]).sum(1) - of_intercept * coefficients[
-                :, 0
-            ]
+            pull = (precisions * coefficients[:, 1 + places]).sum(1)
+            pull -= of_intercept * coefficients[:, 0]
             shift = self.generator.normal(pull / total, total**-0.5)
             coefficients[:, 0] += shift
             coefficients[:, 1 + places] -= shift[:, None]
 
-    def _move_one_column(self) -> None:
-        """A level in which nobody has the outcome has a long tail, which no normal can follow."""
-        collapsed, generator = self.collapsed, self.generator
-        column = generator.choice(collapsed.spread_of)
-        places = 1 + np.flatnonzero(collapsed.spread_of == column)
-        members, spread = collapsed.incidence[:, places], self.shared.spreads[:, [column]]
-        before = self.shared.coefficients[:, places] / spread
-        after = np.sinh(np.arcsinh(before) + generator.normal(0, 0.8, before.shape))
+    def _walk_in_tails(self) -> None:
+        """Where nobody has the outcome, an effect has a long tail that no normal can follow."""
+        collapsed, spreads = self.collapsed, self.shared.spreads
+        self.own = self._walked(self.own, spreads[:, -1:], None)
+        if collapsed.width > 1:
+            column = self.generator.choice(collapsed.spread_of)
+            places = 1 + np.flatnonzero(collapsed.spread_of == column)
+            effects, members = self.shared.coefficients[:, places], collapsed.incidence[:, places]
+            self.shared.coefficients[:, places] = self._walked(
+                effects, spreads[:, [column]], members
+            )
+
+    def _walked(
+        self, effects: np.ndarray, spread: np.ndarray, members: np.ndarray | None
+    ) -> np.ndarray:
+        """Each after a step that grows with its size. Without `members` each has its own group."""
+
+        def to_groups(values: np.ndarray) -> np.ndarray:
+            return values if members is None else values @ members.T
+
+        def height(standardised: np.ndarray) -> np.ndarray:
+            squares = standardised**2
+            return (np.log1p(squares) - (TAIL_FREEDOM + 1) * np.log(TAIL_FREEDOM + squares)) / 2
+
+        before = effects / spread
+        steps = self.generator.uniform(-1.3, 1.3, before.shape)
+        after = np.sinh(np.arcsinh(before) + steps)
         levels, rest = self._split(self.shared, self.own)
-        by_group = self.likelihood(levels + ((after - before) * spread) @ members.T, rest).by_group
-
-        def height(effect: np.ndarray) -> np.ndarray:
-            tail = -(TAIL_FREEDOM + 1) * np.log(TAIL_FREEDOM + effect**2)
-            return (tail + np.log1p(effect**2)) / 2
-
-        gain = (by_group - self.heights.by_group) @ members + height(after) - height(before)
-        moved = accepts(gain, generator)
-        self.shared.coefficients[:, places] = np.where(moved, after, before) * spread
-        np.copyto(self.heights.by_group, by_group, where=moved @ members.T > 0)
+        by_group = self.likelihood(levels + to_groups((after - before) * spread), rest).by_group
+        gain = by_group - self.heights.by_group
+        gain = gain if members is None else gain @ members
+        moved = accepts(gain + height(after) - height(before), self.generator)
+        np.copyto(self.heights.by_group, by_group, where=to_groups(moved) > 0)
+        return np.where(moved, after * spread, effects)
 
     @property
     def effects(self) -> np.ndarray:

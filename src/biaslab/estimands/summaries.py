@@ -1,5 +1,6 @@
 """Turning draws into the numbers and sentences that people read."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -73,14 +74,14 @@ def convergence_warnings(sample: Sample, names: Sequence[str]) -> list[str]:
 
 def plain(value: Any) -> Any:
     """Built-in types only, with None for NaN, and a label for an object such as a function."""
+    if isinstance(value, float):  # first, since an audit of many groups holds thousands
+        return float(value) if math.isfinite(value) else None
     if isinstance(value, np.ndarray | np.generic | jax.Array):
-        value = value.tolist()
+        return plain(value.tolist())
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if isinstance(value, float):
-        return value if np.isfinite(value) else None
     if value is None or isinstance(value, int | str):
         return value
     return f"{getattr(value, '__name__', type(value).__name__)} #{fingerprint(value)[:8]}"

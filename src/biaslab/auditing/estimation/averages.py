@@ -101,7 +101,9 @@ def _at_each_gamma(tried: np.ndarray, gamma: np.ndarray) -> np.ndarray:
     return chebyshev.chebval(places, (TO_SERIES @ tried[:, 1:].T)[..., None], tensor=False)
 
 
-def _predictions(regression: Regression, theta: Values, columns: Values) -> tuple[Array, Array]:
+def _predictions(
+    regression: Regression, theta: Values, columns: Values
+) -> tuple[list[Array], Array]:
     """Each row's chances, and its chance of being a case at each gamma that is tried.
 
     They are those of being a case, a case in the reference, a false positive and a false negative.
@@ -109,20 +111,21 @@ def _predictions(regression: Regression, theta: Values, columns: Values) -> tupl
     group, X, groups = columns["group"], columns["X"], regression.effects.groups
     baseline, gamma = regression.baseline(theta, X), jnp.pad(theta["gamma"], (1, 0))
     as_member = regression.family.mean(baseline + _gammas_to_try(regression, gamma)[:, None])
-    cases: Array | int
     if regression.covariates and groups <= len(NODES):
-        cases = sum(jnp.where(group == at, as_member[at], 0) for at in range(groups))
+        cases = as_member[0]
+        for at in range(1, groups):
+            cases = jnp.where(group == at, as_member[at], cases)
     else:
         cases = regression.family.mean(baseline + by_row(gamma, group))
     raised, lowered = regression.measurement.row_rates(theta, groups, group, X) or (0.0, 0.0)
-    return jnp.stack([cases, as_member[0], (1 - cases) * raised, cases * lowered]), as_member
+    return [cases, as_member[0], (1 - cases) * raised, cases * lowered], as_member
 
 
 @functools.lru_cache(maxsize=32)
 def _by_row(regression: Regression) -> pointwise.RowFunction:
     def by_row(process: Process, theta: Values, columns: Values, key: jax.Array) -> Values:
         own, as_member = _predictions(regression, theta, columns)
-        return {"own": own.T, "as_member": as_member.T}
+        return {"own": jnp.stack(own, 1), "as_member": as_member.T}
 
     return by_row
 
@@ -135,7 +138,8 @@ def _kernel(regression: Regression) -> scoring.Kernel:
     def term(theta: Values, columns: Values, weights: Array) -> Array:
         own, as_member = _predictions(regression, theta, columns)
         members = (columns["group"][:, None] == jnp.arange(groups)) * weights[:, None]
-        return jnp.concatenate([(own @ members).ravel(), as_member @ weights])
+        sums = [row @ members for row in own[: 4 if regression.measurement.rates(groups) else 2]]
+        return jnp.concatenate([*sums, jnp.zeros((4 - len(sums)) * groups), as_member @ weights])
 
     tried = min(groups, len(NODES) + 1) if regression.covariates else 1
     return scoring.summing(
