@@ -51,19 +51,13 @@ def judge(people: People, estimates: Estimates, method: Method) -> dict[Estimand
 def judge_classifier(
     people: People, estimates: Estimates, method: Method, error_rate: float
 ) -> dict[Estimand, list[Verdict]]:
-    found, is_corrected, is_pooled = (
-        {},
-        method.noise is not AS_RECORDED,
-        bool(people.levels_by_group),
-    )
+    is_corrected, is_pooled = method.noise is not AS_RECORDED, bool(people.levels_by_group)
+    found = {}
     for measure in (*ERROR_RATES * bool(people.prediction), *[AUC] * bool(people.score)):
         proportion = estimates.proportions[measure]
         levels = logit(flat(estimates.draws[measure]).clip(1e-12, 1 - 1e-12))
-        evidence = Evidence(
-            levels,
-            proportion.size,
-            estimates.freedom[measure.gap if measure is not AUC else AUC_GAP],
-        )
+        gap = AUC_GAP if measure is AUC else measure.gap
+        evidence = Evidence(levels, proportion.size, estimates.freedom[gap])
         if not is_corrected and measure is not AUC:
             cases = np.nan_to_num(proportion.rate) * proportion.size
             counts = proportion.counted if people.survey.is_simple else (cases, proportion.size)
@@ -91,9 +85,7 @@ def with_counts(
 ) -> Evidence:
     """For the exact test, on the people of the rate's domain, each group at its effective size."""
     domain, rows = rate.domain, rate.domain.among
-    weights = (domain.survey.weights * (domain.size / domain.total.clip(1e-300))[domain.group])[
-        rows
-    ]
+    weights = (domain.survey.weights * domain.to_effective_size)[rows]
     score = (people.design.regressors @ beta.mean(0))[rows]
     bins = RiskBins(domain.group[rows], score, weights, weights * people.outcome.values[rows], link)
     return replace(evidence, counts=bins.merged(), nuisance=beta, design_effect=_effect(rate))

@@ -99,10 +99,8 @@ def _welch(domain: Domain, variance: np.ndarray) -> tuple[FewClusters, FewCluste
     """Without clusters, a group's own people are the few units."""
     inflation, freedom = domain.size / np.maximum(domain.size - 1, 0.5), (domain.size - 1).clip(1)
     borrowed = domain.people < FEWEST_FOR_A_SPREAD
-    inflation, freedom = (
-        np.where(borrowed, 1, inflation),
-        np.where(borrowed, max(freedom.sum() / 2, 1), freedom),
-    )
+    inflation = np.where(borrowed, 1, inflation)
+    freedom = np.where(borrowed, max(freedom.sum() / 2, 1), freedom)
     unbiased = variance * inflation
     both = unbiased + unbiased[0]
     shared = both**2 / (unbiased**2 / freedom + unbiased[0] ** 2 / freedom[0])

@@ -84,11 +84,8 @@ def gaps_within(people: People, overall: Estimates, method: Method) -> Within:
         domain = Domain(survey, people.group, groups, section == at)
         allowance = FewClusters(*(part.reshape(-1, groups)[at] for part in few))
         estimates = Estimates(domain, {}, fit, overall.beta, allowance)
-        judged = {
-            GAMMA: _add_gaps(
-                estimates, people, Coefficients.of(regression, own), method, error_rate
-            )
-        }
+        coefficients = Coefficients.of(regression, own)
+        judged = {GAMMA: _add_gaps(estimates, people, coefficients, method, error_rate)}
         if people.prediction or people.score:
             _add_classifier(estimates, overall, people, method)
             judged |= judge_classifier(people, estimates, method, error_rate)

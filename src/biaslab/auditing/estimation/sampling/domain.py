@@ -30,6 +30,11 @@ class Domain:
     def within(self, rows: np.ndarray) -> "Domain":
         return Domain(self.survey, self.group, self.groups, self.among & rows)
 
+    @property
+    def to_effective_size(self) -> np.ndarray:
+        """For each row, the factor that makes its group's weights add up to the group's `size`."""
+        return (self.size / self.total.clip(1e-300))[self.group]
+
     def reweighted(self, factor: np.ndarray | float) -> "Domain":
         """Those who are not among its people get no weight."""
         survey = replace(

@@ -100,7 +100,7 @@ def for_pooling(domain: Domain, outcome: np.ndarray) -> Domain:
 
     How far a group is pooled must follow what it really tells, so clusters lower that size too.
     """
-    scaled = domain.reweighted((domain.size / domain.total.clip(1e-300))[domain.group])
+    scaled = domain.reweighted(domain.to_effective_size)
     survey = scaled.survey
     if survey.cluster is None or not scaled.size.any():
         return scaled
