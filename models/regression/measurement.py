@@ -87,17 +87,17 @@ class Verified(Misrecorded):
         return ("checked", "verified")
 
     @property
-    def _slope_sites(self) -> list[str]:
+    def slope_sites(self) -> list[str]:
         return [f"{error}_slope" for error in ERRORS if self.slopes]
 
     def defaults(self, groups: int, covariates: int) -> dict[str, Array]:
-        flat = dict.fromkeys(self._slope_sites, np.zeros(covariates))
+        flat = dict.fromkeys(self.slope_sites, np.zeros(covariates))
         return super().defaults(groups, covariates) | flat
 
     def sample(self, groups: int, covariates: int) -> dict[str, Array]:
         rates = super().sample(groups, covariates)
         prior = Normal(0.0, ERROR_SLOPE_SD / max(covariates, 1) ** 0.5).expand([covariates])
-        return rates | {site: numpyro.sample(site, prior.to_event(1)) for site in self._slope_sites}
+        return rates | {site: numpyro.sample(site, prior.to_event(1)) for site in self.slope_sites}
 
     def row_rates(self, theta: Values, groups: int, group: Array, X: Array) -> tuple[Array, ...]:
         def shifted(rate: Array, site: str) -> Array:
@@ -106,7 +106,7 @@ class Verified(Misrecorded):
             return odds / (1 - rate + odds)
 
         rates = super().row_rates(theta, groups, group, X)
-        return tuple(map(shifted, rates, self._slope_sites)) if self.slopes else rates
+        return tuple(map(shifted, rates, self.slope_sites)) if self.slopes else rates
 
     def record(self, outcome: Outcome, score: Array, rates: tuple[Array, ...]) -> None:
         checked = numpyro.sample("checked", Bernoulli(0.25).mask(False)) == 1

@@ -25,11 +25,10 @@ from .data.sheet import Sheet
 from .estimation import cautions, verification
 from .estimation.allocation import FALSE, MISSED, allocate, systematic_sample
 from .estimation.sampling.few_clusters import critical_value
+from .presentation.claims import MOST_NAMED
 from .presentation.wording import counted, in_words
 from .request import Request
 from .summary import Record
-
-MOST_NAMED = 3
 
 
 @dataclass(repr=False, eq=False)
@@ -156,9 +155,8 @@ def _scores(question: Question, request: Request, people: People) -> np.ndarray:
     columns = question.table.read(
         question.score.columns, missing_tokens(request.missing, question.table)
     )
-    numbers = next(iter(columns.values())).row_numbers
-    whole = Sheet(columns, np.ones(len(numbers)), np.zeros(len(numbers), bool))
-    sheet = whole.take(np.isin(numbers, people.row_numbers))
+    whole = Sheet.of(columns)
+    sheet = whole.take(np.isin(whole.row_numbers, people.row_numbers))
     known = ~np.any([column.missing for column in sheet.columns.values()], axis=0)
     found = np.full(len(known), np.nan)
     if known.any():

@@ -33,6 +33,12 @@ class Sheet(NamedTuple):
     is_counted: bool = False
     successes: np.ndarray | None = None
 
+    @classmethod
+    def of(cls, columns: Mapping[str, Column]) -> "Sheet":
+        """All the rows, each as one person."""
+        size = len(next(iter(columns.values())).cells)
+        return cls(columns, np.ones(size), np.zeros(size, bool))
+
     def take(self, rows: np.ndarray) -> "Sheet":
         if rows.all():
             return self
@@ -59,8 +65,7 @@ def chosen_rows(question: Question, request: Request) -> tuple[Sheet, SamplingFr
     table = question.table
     columns = table.read(question.columns, missing_tokens(request.missing, table))
     used = list({column.name: column for column in columns.values()}.values())
-    size = len(used[0].cells)
-    whole = Sheet(columns, np.ones(size), np.zeros(size, bool))
+    whole = Sheet.of(columns)
     found = list(strays.extra_headers(used, lambda: question.every_column))
     if not question.size:
         searched = question.every_column if question.is_searchable else used

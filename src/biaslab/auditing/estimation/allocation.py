@@ -21,9 +21,9 @@ from biaslab.inference.target.posterior import Posterior
 from biaslab.models.process import Process
 from biaslab.models.regression.measurement import FALSE_NEGATIVE, FALSE_POSITIVE, Rate, Verified
 
-from .noise import Noise
+from .noise import AS_RECORDED, Noise
 from .recorded import domain_of
-from .regression import regression_for, rows_of
+from .regression import columns_for, regression_for, rows_of
 from .sampling.sandwich import row_gradients
 
 # Until a group has a pilot: the share of its rarer outcome that is missed, and that is false.
@@ -43,27 +43,24 @@ class Allocation(NamedTuple):
 
 
 def allocate(people: People, link: str, budget: int) -> Allocation:
-    slopes = bool(people.design.names.size)
-    process = regression_for(people, link, Noise(Verified(slopes=slopes))).process
+    measurement = Verified(slopes=bool(people.design.names.size))
+    process = regression_for(people, link, Noise(measurement)).process
     has_pilot = people.count(people.checked) >= SMALLEST_PILOT
-    columns = {"group": people.group, "X": people.design.regressors, "Y": people.outcome.values}
+    columns = columns_for(people, AS_RECORDED)
     columns |= {"checked": people.checked, "verified": (people.verified or people.outcome).values}
-    theta = _likely_parameters(people, process, columns, has_pilot)
+    theta = _likely_parameters(people, process, measurement, columns, has_pilot)
 
     checked = np.ones(len(people.group), bool)
     as_other, as_case = (
         columns | {"checked": checked, "verified": truth} for truth in (~checked, checked)
     )
     generator = np.random.default_rng(0)
-    case = pointwise.over_rows(_chance_of_a_case, process, theta[None], as_case, generator)["case"][
-        0
-    ]
+    (case,) = pointwise.over_rows(_chance_of_a_case, process, theta[None], as_case, generator)["p"]
     if_other = row_gradients(process, theta, as_other)
     change = row_gradients(process, theta, as_case) - if_other
     unverified = if_other + case[:, None] * change
-    learnt = (
-        change * np.sqrt(case * (1 - case))[:, None]
-    )  # its square is a true label's information
+    # Its square is the information in a row's true label.
+    learnt = change * np.sqrt(case * (1 - case))[:, None]
     known = unverified.T @ unverified + np.diag(
         1 / prior_variance(*checked_model(process, None, None))
     )
@@ -85,7 +82,11 @@ def allocate(people: People, link: str, budget: int) -> Allocation:
 
 
 def _likely_parameters(
-    people: People, process: Process, columns: dict[str, np.ndarray], has_pilot: np.ndarray
+    people: People,
+    process: Process,
+    measurement: Verified,
+    columns: dict[str, np.ndarray],
+    has_pilot: np.ndarray,
 ) -> np.ndarray:
     recorded = (people.count(people.outcome.values) + 0.5) / (people.count() + 1)
     fixed: dict[str, float | np.ndarray] = {}
@@ -95,9 +96,7 @@ def _likely_parameters(
         fixed[Rate(missed, group).site] = MISSED
         fixed[Rate(wrong, group).site] = FALSE * rarer / (1 - rarer)
     if not has_pilot.any():
-        fixed |= {
-            name: process.parameters[name] for name in process.parameters if name.endswith("_slope")
-        }
+        fixed |= {site: process.parameters[site] for site in measurement.slope_sites}
     model, held = checked_model(process, None, fixed)
     posterior = Posterior(model, held, rows_of(columns, domain_of(people)))
     return model.with_fixed(posterior.constrain(find_mode(posterior).point), held)[0]
@@ -110,7 +109,7 @@ def _chance_of_a_case(process: Process, values: Values, columns: Values, key: ja
         )
         for truth in (0, 1)
     )
-    return {"case": jax.nn.sigmoid(case - other)}
+    return {"p": jax.nn.sigmoid(case - other)}
 
 
 def _adding_up(sizes: np.ndarray, budget: int) -> np.ndarray:

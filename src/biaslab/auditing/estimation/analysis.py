@@ -62,10 +62,8 @@ def analyse(
         if people.verified:
             group |= {"verified": int(verified[at]), "rests_on_prior": resting[at]}
         if at:
-            doubted = bool(objection or not found.converged or resting[[0, at]].any())
-            group |= judging.conclusions_of(
-                group, {q: said[at] for q, said in verdicts.items()}, doubted
-            )
+            group |= judging.conclusions_of(group, {q: said[at] for q, said in verdicts.items()})
+    judging.withdraw_doubted(groups, bool(objection) or not found.converged, resting)
     return found
 
 

@@ -102,13 +102,22 @@ def _if_intervals_agree(
     ]
 
 
-def conclusions_of(group: Record, judged: Mapping[Estimand, Verdict], doubted: bool) -> Record:
-    said = {
-        estimand.name: INCONCLUSIVE if doubted and estimand != GAMMA.naive else verdict.conclusion
-        for estimand, verdict in judged.items()
-    }
+def conclusions_of(group: Record, judged: Mapping[Estimand, Verdict]) -> Record:
+    said = {estimand.name: verdict.conclusion for estimand, verdict in judged.items()}
     if FPR not in judged:
         return {"conclusion": said[GAMMA.name], "conclusions": said}
     clear = [measure for measure in ERROR_RATES if said[measure.name] != INCONCLUSIVE]
     largest = max(clear, key=lambda measure: abs(group[measure.gap.name]["mean"]), default=FPR)
     return {"conclusion": said[largest.name], "conclusions": said}
+
+
+def withdraw_doubted(groups: Mapping[str, Record], withheld: bool, resting: np.ndarray) -> None:
+    """Make conclusions inconclusive, except the one about the labels as recorded.
+
+    That is all of them if the finding is `withheld`, and else those that involve a `resting` group.
+    """
+    for at, record in enumerate(groups.values()):
+        if at and (withheld or resting[[0, at]].any()):
+            record["conclusion"] = INCONCLUSIVE
+            said = record.get("conclusions", {})
+            said |= dict.fromkeys(said.keys() - {GAMMA.naive.name}, INCONCLUSIVE)

@@ -24,14 +24,17 @@ def _squares(rows: Rows, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return squares, np.bincount(group, weights * left)
 
 
-def residual_sd(rows: Rows, cell: np.ndarray) -> float:
+def _common_sd(squares: np.ndarray, freedom: np.ndarray) -> float:
     """Where nothing is left to estimate it from, it is that of the standardised outcome."""
-    squares, freedom = (part.sum() for part in _squares(rows, cell))
-    return max((squares / freedom) ** 0.5, LEAST_SD) if freedom > 0.5 else 1.0
+    return max((squares.sum() / freedom.sum()) ** 0.5, LEAST_SD) if freedom.sum() > 0.5 else 1.0
+
+
+def residual_sd(rows: Rows, cell: np.ndarray) -> float:
+    return _common_sd(*_squares(rows, cell))
 
 
 def residual_sds(rows: Rows, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each group's, drawn a little towards the common one, and its degrees of freedom."""
     squares, freedom = _squares(rows, cell)
-    squares += PRIOR_FREEDOM * residual_sd(rows, cell) ** 2
+    squares += PRIOR_FREEDOM * _common_sd(squares, freedom) ** 2
     return np.sqrt(squares / (freedom + PRIOR_FREEDOM)), freedom + PRIOR_FREEDOM

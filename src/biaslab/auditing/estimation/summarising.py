@@ -8,13 +8,13 @@ import pandas as pd
 from biaslab._core.provenance import versions
 from biaslab.auditing.data.people import Controls, People
 from biaslab.auditing.request import Request
-from biaslab.auditing.summary import INCONCLUSIVE, Record, Summary
+from biaslab.auditing.summary import Record, Summary
 from biaslab.estimands.comparisons import EFFECT, GAMMA, GAMMA_PERCENT
 from biaslab.estimands.summaries import plain
 from biaslab.inference.sample import Sample
 from biaslab.models.regression.measurement import ERRORS, FALSE_NEGATIVE, FALSE_POSITIVE
 
-from . import cautions, scores, verification
+from . import cautions, judging, scores, verification
 from .analysis import Analysis
 from .checking import predictive_check
 from .impact import impact_rows
@@ -49,11 +49,7 @@ def summarise(
     sets += [_covariate_set(request.covariates or "1", people.controls, groups)] * bool(sets)
     sections = within.sections if within else {}
     for tables in (groups, *sections.values(), *(found["groups"] for found in sets)):
-        for at, record in enumerate(tables.values()):
-            if "conclusion" in record and (withheld or resting[[0, at]].any()):
-                record["conclusion"] = INCONCLUSIVE
-                said = record.get("conclusions", {})
-                said |= dict.fromkeys(said.keys() - {GAMMA.naive.name}, INCONCLUSIVE)
+        judging.withdraw_doubted(tables, bool(withheld), resting)
 
     check = (
         pd.DataFrame() if people.amount else predictive_check(people, estimates.main, request.prob)

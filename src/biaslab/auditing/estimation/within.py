@@ -143,6 +143,6 @@ def _records(
             q.name: one_group(fields, at) for q, fields in figures.items() if at or not q.contrast
         }
         if at:
-            record |= conclusions_of(record, {q: said[at] for q, said in judged.items()}, False)
+            record |= conclusions_of(record, {q: said[at] for q, said in judged.items()})
         records[level] = record
     return records

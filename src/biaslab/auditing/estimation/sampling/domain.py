@@ -35,6 +35,11 @@ class Domain:
         """For each row, the factor that makes its group's weights add up to the group's `size`."""
         return (self.size / self.total.clip(1e-300))[self.group]
 
+    @property
+    def overall_size_factor(self) -> float:
+        """The one factor that makes all the weights add up to Kish's effective size."""
+        return self.total.sum() / (self.sum(self.survey.weight).sum() or 1)
+
     def reweighted(self, factor: np.ndarray | float) -> "Domain":
         """Those who are not among its people get no weight."""
         survey = replace(

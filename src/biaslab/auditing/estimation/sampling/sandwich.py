@@ -66,7 +66,7 @@ def for_weak_priors(domain: Domain) -> Domain:
 
     Were it to count as less, its priors would pull as they do on a far smaller group.
     """
-    overall = domain.total.sum() / (domain.sum(domain.survey.weight).sum() or 1)
+    overall = domain.overall_size_factor
     large = domain.size >= FEWEST_TO_SET_THE_SCALE
     factor = (domain.size[large] / domain.total[large]).max(initial=overall)
     return domain.reweighted(min(factor, MOST_SCALING * overall))
@@ -130,7 +130,7 @@ def pooled_with_design(
     influence = row_gradients(process, thetas.mean(0), columns)[:, first:] @ axes
     deviations = np.linalg.solve(axes, (points - points.mean(0)).T).T
     # Weights that were lowered for clusters leave this much less for independent people to show.
-    lowered = domain.total.sum() / (domain.sum(domain.survey.weight).sum() or 1) - 1
+    lowered = domain.overall_size_factor - 1
     expected = np.eye(len(axes)) - lowered * as_if_independent(domain.survey, [influence])
     coupling = rescaled(deviations, influence, expected, domain)
     thetas[:, first:] += (coupling.deviations - deviations) @ axes.T
