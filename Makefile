@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow lint notebooks bench
+.PHONY: demo test test-slow lint docs notebooks bench
 
 demo: $(VENV)/installed-core
 	$(BIN)/biaslab demo
@@ -19,6 +19,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
+
+docs: $(VENV)/installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/site
 
 notebooks: $(VENV)/installed-dev
 	$(BIN)/python -m tests.notebooks notebooks/*.ipynb
@@ -39,3 +42,7 @@ $(VENV)/installed-core: pyproject.toml | $(BIN)/pip
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@ $(VENV)/installed-core
+
+$(VENV)/installed-docs: docs/requirements.txt $(VENV)/installed-core
+	$(BIN)/pip install --quiet --requirement docs/requirements.txt
+	touch $@
