@@ -11,6 +11,7 @@ from biaslab.io.files import replacing
 from biaslab.simulation.stream import STREAM_VERSION
 
 Manifest = dict[str, Any]
+Settings = dict[str, Any]  # which differ between the kinds of study
 
 FORMAT_VERSION = 3
 KEYS = {"stream_version": int, "settings": dict, "replicates": int, "versions": list}

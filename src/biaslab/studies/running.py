@@ -1,8 +1,8 @@
 """Running a study's batches here or on a Dask cluster, and keeping what finishes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,21 +19,9 @@ from biaslab.io.files import PathLike
 from . import cluster
 from .batches import Batch
 from .folder import Folder, joined
+from .job import Job
 from .manifest import manifest_for
-from .replicates import MOST_REPLICATES, Scenario
-
-
-class Job(Protocol):
-    """A study that can be done in any batches, in any order."""
-
-    @property
-    def scenarios(self) -> Sequence[Scenario]: ...
-    @property
-    def settings(self) -> dict[str, Any]: ...
-    @property
-    def user_functions(self) -> list[Callable[..., object]]: ...
-    def batch_size(self, scenario: Scenario) -> int: ...
-    def run(self, batch: Batch) -> pa.Table: ...
+from .replicates import MOST_REPLICATES
 
 
 class Execution(NamedTuple):

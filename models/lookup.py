@@ -1,0 +1,3 @@
+"""Finding a built-in process by its name."""
+
+from .process import resolve as resolve
