@@ -4,14 +4,21 @@ from typing import NamedTuple
 
 
 class Block(NamedTuple):
-    """One or two scalar parameters whose posterior is independent of all the others.
+    """One or two scalar parameters whose posterior is independent of all the other parameters.
 
-    `sites` are the row sites whose densities depend on them (by default all), and `group` is the
-    group whose rows alone inform them. `smooth_in` names the only continuous column, where the
-    likelihood is smooth in it, so that a few weighted nodes can replace the rows, and `added` a
-    parameter that is added to that column. `unimodal` promises that a lone parameter has one mode
-    under its default prior, which shortens the search in a vetted process. Any other process's
-    blocks are checked against each table's whole density, and ignored where they fail.
+    If you declare blocks in a `Process`, each can be sampled alone on a grid, which is much faster.
+    They are checked against the whole density of each table. If they do not hold, they are ignored
+    and the fit warns you.
+
+    Attributes:
+        parameters: The names of the parameters in the block.
+        sites: The row sites whose densities depend on those parameters; by default all.
+        group: The group whose rows alone inform the parameters, if there is one.
+        smooth_in: The only continuous column, if the likelihood is smooth in it. A few weighted
+            nodes can then take the place of the rows.
+        added: A parameter that enters the likelihood only by being added to the column `smooth_in`.
+        unimodal: Whether a lone parameter has one mode under its default prior. It shortens the
+            search in biaslab's own processes only.
     """
 
     parameters: tuple[str, ...]

@@ -33,39 +33,47 @@ RESERVED = ("process", "n", "seed", "latent", "probability", "twins", "scenario"
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """A NumPyro model, with the names that `simulate`, `fit`, `recover` and `sbc` need.
+    """A NumPyro model of your own, described so that biaslab can simulate it and fit it.
+
+    Pass it wherever the name of a built-in process would go. Only the first four arguments are
+    required. A site is a named value of the model, made by `numpyro.sample` or
+    `numpyro.deterministic`, and a row site has a value for each row.
 
     Args:
-        name: What results call the process.
-        model: A NumPyro function that takes the number of rows as `n`, samples its parameters
-            from their priors, and then samples independent rows in a plate. Arguments for `obs=`
-            get None. A model that cannot run without data can be fitted, though not simulated,
-            and gets each column that it has an argument for.
-        parameters: The parameters' site names, with the values to simulate at by default. None
-            draws the parameter from its prior.
-        columns: The row sites that make up the table, sampled or deterministic. A site X of shape
-            (n, k) becomes X1..Xk.
-        hidden: Row sites that only `latent=True` shows. If the model integrates them out, it
-            takes `latent` as an argument too.
+        name: The name by which results and messages refer to the process.
+        model: A NumPyro function that takes the number of rows as `n`, samples its parameters from
+            their priors, and then samples independent rows in a plate. Arguments that it passes to
+            `obs=` get None. A model that cannot run without data can be fitted but not simulated,
+            and gets each column for which it has an argument.
+        parameters: The site of each parameter, with the value at which to simulate by default. A
+            value of None draws the parameter from its prior.
+        columns: The row sites that make up the table. A site X of shape (n, k) becomes the columns
+            X1 to Xk.
+        hidden: Row sites that a table shows only with `latent=True`. If the model normally
+            integrates them out, it must take `latent` as an argument too.
         group: The column of the protected attribute; by default A.
-        attributes: Further protected columns. Like the group, they are no features by default, and
-            the predictive check takes them as they come.
+        attributes: Further protected columns. Like the group, they are not features by default, and
+            the predictive check of a fit does not test their distribution.
         outcome: The column of the recorded outcome; by default Y.
-        features: The columns that a classifier may see. By default they are all the others that
-            do not depend on the outcome.
+        features: The columns that a classifier may see. By default they are all the other columns
+            that do not depend on the outcome.
         clean_outcome: The hidden site of the true outcome; by default Y_clean.
-        labels: Other column names for a site of shape (n, k).
-        options: Further arguments of the model, with their defaults.
-        positive: Parameters that must exceed 0, not merely reach it.
+        labels: Column names to use instead of X1 to Xk, by site.
+        options: Further arguments of the model, with their defaults. They are set, not estimated.
+        positive: Parameters that must be greater than 0, although their priors allow 0 itself.
         differences: Pairs (a, b) of parameters for which studies also report "a-b".
-        blocks: How the posterior factors. With blocks that hold, fits use the grid sampler.
-        start: For a posterior with one mode, where the search for it starts on the unconstrained
-            scale (0 for a parameter left out). With a start, fits look for no other mode.
-        population: Lets `truth` use quadrature instead of simulation, and fits report rates.
-        vetted: Marks biaslab's own processes. Tests have checked their declarations, their rows
-            are independent, and neither a support nor the posterior depends on an option.
-        first_feature_only: In a vetted process, whether X2..Xd are noise that fits can leave out.
-        inputs: Set by `fit` for a model that cannot run without data: its arguments' shapes.
+        blocks: A `Block` for each independent part of the posterior, which makes fits faster.
+        start: Where to start the search for the posterior's mode, by parameter, on the
+            unconstrained scale. A parameter that is left out starts at 0. Give it only if there is
+            one mode, because fits then look for no other.
+        population: A function that describes each group, so that `truth` can use quadrature instead
+            of simulation and fits can report rates and gaps.
+        vetted: Marks biaslab's own processes, and skips checks that their tests have made: that the
+            declarations are right, that rows are independent, and that no support or posterior
+            depends on an option. Leave it false.
+        first_feature_only: In a vetted process, whether X2 and later features are pure noise, which
+            fits can leave out.
+        inputs: The shapes of the columns that a model takes as arguments. `fit` sets this itself.
     """
 
     name: str

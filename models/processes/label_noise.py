@@ -76,10 +76,19 @@ def _population(inner: Population, A: int, nodes: int, **values: Any) -> Group:
 
 
 def with_label_noise(process: str | Process) -> Process:
-    """The process with its label recorded wrongly, at rates fp0, fn0, fp1, fn1 and so on by group.
+    """Make a version of a process in which some labels are recorded wrongly.
 
-    The label as it was becomes the hidden column Y_clean. If the process has a clean label already,
-    that stays the clean one, and the label as it was becomes Y_before_noise.
+    Each group gets two new parameters. In group 0, `fp0` is the probability that a true 0 is
+    recorded as 1, and `fn0` that a true 1 is recorded as 0. Group 1 has `fp1` and `fn1`, and so on.
+    For a built-in process, a name such as "linear+noise" does the same.
+
+    Args:
+        process: The name of a built-in process, or a `Process` with a group and a 0/1 outcome.
+
+    Returns:
+        The new `Process`. The original label becomes its hidden column `Y_clean`. If the process
+        already has a clean label, that stays as it is, and the original label becomes
+        `Y_before_noise`.
     """
     return _wrapped(resolve(process))
 

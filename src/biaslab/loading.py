@@ -11,7 +11,21 @@ from biaslab.models.process import Process
 
 
 def load(path: PathLike, process: Process | None = None) -> Fit | Audit:
-    """Open a saved fit or audit. No code is stored, so a fit of your own needs its `process`."""
+    """Open a fit or an audit that was written by its `save` method.
+
+    Args:
+        path: The netCDF file.
+        process: For a fit of a process of your own, that `Process`. No code is stored in the file,
+            so without it you can read the draws and the summary, but cannot do what needs the
+            model, such as computing log likelihoods. Leave it out for a built-in process or an
+            audit.
+
+    Returns:
+        The `Fit` or the `Audit` that was saved.
+
+    Raises:
+        InputError: If the file is missing or damaged, or was not saved by biaslab.
+    """
     try:
         return load_fit(path, process)
     except netcdf.OtherKind as other:

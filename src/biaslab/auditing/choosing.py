@@ -33,14 +33,20 @@ from .summary import Record
 
 @dataclass(repr=False, eq=False)
 class VerificationPlan:
-    """Which rows to verify, and what that should achieve.
+    """The result of `plan_verification`: which rows to verify, and what that should achieve.
 
     Attributes:
-        index: Their labels in a pandas frame, and otherwise their places among the rows, from 0.
-        row_numbers: The same rows as a spreadsheet or editor numbers them.
-        chances: The chance that each had of being chosen.
-        expected_width: For each group, the expected width of gamma's interval.
-        width_at_random: The same if as many rows were verified at random.
+        index: The chosen rows. For a pandas frame these are its own labels, and for any other table
+            they are positions, counted from 0.
+        row_numbers: The same rows as a spreadsheet or an editor numbers them.
+        chances: The probability that each chosen row had of being chosen.
+        expected_width: For each group, the width that gamma's interval is expected to have once
+            these rows are verified.
+        width_at_random: The width to expect if as many rows were verified at random. The further
+            `expected_width` is below it, the more the choice gains.
+        message: The plan in words.
+        warnings: Sentences to read before you use the plan.
+        seed: The seed, with which the same call chooses the same rows.
     """
 
     index: pd.Index
@@ -53,7 +59,7 @@ class VerificationPlan:
     seed: int
 
     def to_dict(self) -> Record:
-        """The object that `biaslab choose-rows --json` prints."""
+        """Return the plan as a dictionary of plain values, as `choose-rows --json` prints it."""
         fields = vars(self).copy()
         return plain({"rows": fields.pop("index").tolist(), **fields})
 
@@ -62,10 +68,18 @@ class VerificationPlan:
 
 
 def choose_rows(table: Any, *, progress: bool = True, **options: Any) -> pd.Index:
-    """The index of the `budget` rows best verified next, as in `table.loc[rows]`.
+    """Choose the rows whose true labels are most worth finding out.
 
-    It takes the arguments of `plan_verification`, which also returns the width to expect. Unless
-    `progress` is off, that is said on standard error.
+    This is a short form of `plan_verification`, which also returns what the choice should achieve.
+
+    Args:
+        table: A pandas or Polars data frame, or the path of a file.
+        progress: Whether to print the plan and its warnings on standard error.
+        **options: The arguments of `plan_verification`. It needs `outcome`, `group` and `budget`.
+
+    Returns:
+        The index of the chosen rows. For a pandas frame, `table.loc[rows]` selects them. For any
+        other table it holds their positions, counted from 0.
     """
     plan = plan_verification(table, progress=progress, **options)
     if progress:
@@ -94,17 +108,37 @@ def plan_verification(
     seed: int | None = None,
     progress: bool = True,
 ) -> VerificationPlan:
-    """Spend a budget of true labels where they narrow gamma most.
+    """Plan which labels to verify, so that a limited budget narrows gamma's interval most.
 
-    Enter the true labels of all the chosen rows in one column, and give it to `audit` as
-    `verified`, with the same outcome, group and covariates. It needs to be told nothing else.
+    Gamma is the group's coefficient in an audit. Find out the true label of every chosen row, enter
+    those labels in one column, and give that column to `audit` as `verified`. If the audit has the
+    same outcome, group and covariates, it need not be told how the rows were chosen.
 
     Args:
-        budget: How many more rows can be verified.
-        verified: The true labels so far, if there is a pilot. Those rows are not chosen again.
+        table: A pandas or Polars data frame, or the path of a file.
+        outcome: The column of recorded labels, or a condition such as "score >= 5".
+        group: The column of groups, several columns to intersect, or a condition.
+        budget: How many more rows you can verify.
+        positive: The level or levels of the outcome that count as 1, unless it is 0/1 or boolean.
+        negative: The levels that count as 0, if several are left besides the positive ones.
+        reference: The group with which the others are compared; by default the largest known one.
+        covariates: A formula of what the audit will control for, such as "age + C(region)".
+        where: A condition that selects the rows to consider.
+        verified: A column of the true labels that you have so far, from a pilot. They show which
+            errors occur, and their rows are not chosen again. Without a pilot, typical error rates
+            are assumed, and the message says which.
+        verified_positive: The level of `verified` that counts as 1, if it is coded unlike the
+            outcome.
         score: A classifier's score, over whose range the chosen rows are spread evenly.
+        link: The link of the audit's regression, "probit" or "logit".
+        missing: The tokens that mean a missing value, as in `audit`.
+        sheet: The sheet to read, if several sheets of a workbook have the columns.
+        prob: The probability of the interval whose width is predicted.
+        seed: The seed of all random numbers. If you give none, one is drawn and kept in the result.
+        progress: Whether a terminal shows what is being done, if that takes a while.
 
-    The other arguments are as in `audit`.
+    Returns:
+        A `VerificationPlan`, whose `index` holds the chosen rows.
     """
     require_known([link], LINK_SCALE, "link")
     seed, prob = seed_or_new(seed), open_probability("prob", prob)

@@ -31,11 +31,16 @@ NO_SCORE = "The plots are of a classifier's score, so name its column (--score).
 
 @dataclass(repr=False, eq=False)
 class Audit:
-    """What `audit` found.
+    """The result of `audit`: how the groups differ, and how sure that is.
+
+    Printing it shows the finding, a row for each group, the assumptions and any warnings. It holds
+    draws and summaries, and none of the table's rows.
 
     Attributes:
-        draws: Each quantity's draws, as (chains, draws, groups), with the reference first.
-        coefficients: Each covariate column's draws, in its own units.
+        draws: For each quantity, an array of shape (chains, draws, groups). The groups are in the
+            order of `groups`, with the reference first.
+        coefficients: For each column of the covariates, the draws of its coefficient, for a change
+            of one in the column's own units.
     """
 
     draws: dict[str, np.ndarray]
@@ -45,52 +50,83 @@ class Audit:
 
     @property
     def n(self) -> int:
+        """The number of people who were analysed."""
         return self._summary.n
 
     @property
     def reference(self) -> str:
+        """The group with which the others are compared."""
         return self._summary.reference
 
     @property
     def seed(self) -> int:
+        """The seed, with which the same call gives the same results."""
         return self._summary.settings["seed"]
 
     @property
     def converged(self) -> bool:
+        """Whether the sampler converged for every model that the audit fitted."""
         return self._summary.converged
 
     @property
     def withheld(self) -> str | None:
-        """Why there is no finding, if the figures cannot be trusted."""
+        """The reason why the audit gives no finding, or None if it gives one."""
         return self._summary.withheld
 
     @property
     def finding(self) -> str:
-        """The answer in words, which may be that there is none."""
+        """The answer in words, with the largest differences first.
+
+        "No difference found" means that every gap is shown to be small. "Inconclusive" means that
+        no difference is established, but one that matters is not ruled out. "No finding" means that
+        the figures cannot be trusted, for the reason in `withheld`.
+        """
         return findings.finding(Names(self._summary))
 
     @property
     def warnings(self) -> list[str]:
+        """Sentences to read before you use the results. The list is empty if all is well."""
         return self._summary.warnings
 
     @property
     def groups(self) -> dict[str, Record]:
-        """For each group, its counts, an estimate of each quantity, and the conclusion."""
+        """A dictionary of results for each group, with the reference first.
+
+        Each holds the number of people, `n`, and an estimate of each quantity in `summary()`. Each
+        group but the reference has a `conclusion`, which is "higher", "lower" or "inconclusive".
+        Conclusions allow for the number of comparisons, so an interval may exclude zero while its
+        group stays inconclusive.
+        """
         return self._summary.groups
 
     @property
     def impact(self) -> pd.DataFrame:
-        """The four-fifths table: each group's rate of the favourable decision, against the best."""
+        """The four-fifths table, which compares each group with the most favoured one.
+
+        The data frame has a row for each level of each group column, and of their combinations.
+        `rate` is the share who got the favourable decision, and `ratio` divides it by the rate of
+        `most_favoured`. A ratio under 0.8 fails the four-fifths rule, and `p_under_four_fifths` is
+        the probability that the ratio of the underlying rates is under 0.8. Nothing is controlled
+        for. If the audit was not told which decision is `favourable`, there are rows for both.
+        """
         return pd.DataFrame(self._summary.impact, columns=Impact._fields)
 
     @property
     def by(self) -> pd.DataFrame:
-        """The gap within each level of `by`, with a row for each group and quantity."""
+        """The gap within each level of the audit's `by` column.
+
+        The data frame has a row for each level, group and quantity, with the estimate, the number
+        of people and the conclusion. It is empty if the audit had no `by`.
+        """
         return self._gaps(self._summary.by, self._summary.settings.get("by", "by"))
 
     @property
     def covariate_sets(self) -> pd.DataFrame:
-        """The gap under each set in `compare`, and last under the audit's own covariates."""
+        """The gap under each set of covariates in `compare`, and last under the audit's own.
+
+        The data frame has a row for each set, group and quantity, with the estimate, the number of
+        people and the conclusion. It is empty if the audit had no `compare`.
+        """
         sets = {found["covariates"]: found["groups"] for found in self._summary.covariate_sets}
         return self._gaps(sets, "covariates")
 
@@ -107,7 +143,12 @@ class Audit:
 
     @property
     def calibration(self) -> pd.DataFrame:
-        """For a score, each group's recorded rate in each band of it."""
+        """Each group's recorded outcome rate in each band of the audit's `score`.
+
+        The data frame has a row for each group and band. If a score means the same in every group,
+        the groups' rates in one band agree within their intervals. It is empty if the audit had no
+        `score`.
+        """
         return pd.DataFrame(
             {"group": level, **{k: v for k, v in band.items() if k != "rate"}, **band["rate"]}
             for level, group in self.groups.items()
@@ -116,7 +157,11 @@ class Audit:
 
     @property
     def thresholds(self) -> pd.DataFrame:
-        """For a score, the measures and their gaps if all at or above a threshold were flagged."""
+        """The selection and error rates, and their gaps, at each threshold of the `score`.
+
+        The data frame has a row for each threshold, group and quantity, and supposes that everybody
+        at or above the threshold is flagged. It is empty if the audit had no `score`.
+        """
         return pd.DataFrame(
             {"threshold": row["threshold"], "group": row["group"], "quantity": name, **row[name]}
             for row in self._summary.thresholds
@@ -126,15 +171,42 @@ class Audit:
 
     @property
     def predictive_check(self) -> pd.DataFrame:
-        """Recorded against expected outcome rates, by group and band of predicted risk."""
+        """A check of the model: the recorded outcome rates against those that it expects.
+
+        The data frame has a row for each group and band of predicted risk. The `observed` rate
+        should usually lie between `lower` and `upper`, and `misfit` marks a clear miss. It is empty
+        for a numeric outcome.
+        """
         return pd.DataFrame(self._summary.predictive_check)
 
     @property
     def diagnostics(self) -> dict[str, Record]:
+        """The sampler's diagnostics for each model that the audit fitted, by name.
+
+        Each holds the `sampler`, the smallest bulk `ess`, the largest `r_hat`, the number of
+        `divergences`, and whether it `converged`.
+        """
         return self._summary.diagnostics
 
     def summary(self) -> pd.DataFrame:
-        """Mean, sd and interval, by group and quantity. Contrasts are group minus reference."""
+        """Summarise every quantity for every group.
+
+        A gap is the group minus the reference. For a yes-or-no outcome, the main quantities are:
+
+        - `rate`, `gap` and `ratio` describe the recorded outcome, with nothing controlled for.
+        - `gamma` is the group's coefficient in the regression, given the covariates.
+        - `effect` is the adjusted gap: the average change in the outcome's probability that gamma
+          makes.
+        - `gap_features`, `gap_direct` and `gap_noise` split the gap into the parts that come from
+          the covariates, from the group itself and from wrong labels.
+
+        For a numeric outcome, `gamma` is the gap that the covariates leave unexplained, in the
+        outcome's units. All of these are associations, and need not be causes.
+
+        Returns:
+            A data frame indexed by group and quantity, with the `mean`, the `sd`, and the `lower`
+            and `upper` ends of the interval.
+        """
         rows = {
             (level, name): group[name]
             for level, group in self.groups.items()
@@ -149,20 +221,61 @@ class Audit:
         return self._sweep() if self._sweep else None
 
     def sensitivity(self) -> Sensitivity:
-        """What gamma would be if the recorded labels were wrong at various rates."""
+        """Find out whether wrong labels could change the conclusion.
+
+        It starts from the labels as recorded, and supposes error rates of up to 50% in the
+        reference and in the other groups. The first call refits the model many times.
+
+        Returns:
+            A named pair of data frames. `grid` holds gamma and the conclusion at each pair of error
+            rates. `tipping_points` holds, for errors in the group alone or the reference alone, the
+            `rate` at which the conclusion first changes and what it `becomes`. The rate is NaN if
+            nothing changes `up_to` the highest rate tried. A conclusion that changes at a low rate
+            is fragile.
+
+        Raises:
+            InputError: If the audit pooled its groups, or has a numeric outcome.
+        """
         if not self._sensitivity:
             raise InputError(NO_SENSITIVITY)
         return self._sensitivity
 
     def plot_thresholds(self, groups: Sequence[Any] | None = None) -> "Figure":
-        """For a score, the gaps in selection and error rates at each threshold.
+        """Plot the gaps in the selection and error rates at each threshold of the score.
 
-        `groups` are those to compare with the reference: by default up to five large ones.
+        Each line is a group's gap with the reference in percentage points, if everybody at or above
+        the threshold were flagged. The shading is its interval.
+
+        Args:
+            groups: The groups to compare with the reference. By default they are up to five large
+                ones, starting with those whose AUC differs from the reference's.
+            ax: Matplotlib axes to draw in, one for each panel. A single one is divided among the
+                panels. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
+
+        Raises:
+            InputError: If the audit had no `score`.
         """
         return self._plot("thresholds", groups)
 
     def plot_calibration(self, groups: Sequence[Any] | None = None) -> "Figure":
-        """For a score, each group's recorded rate in each band of it."""
+        """Plot each group's recorded outcome rate against the score.
+
+        If a score means the same in every group, the lines agree within their shaded intervals.
+
+        Args:
+            groups: The groups to compare with the reference. By default they are up to five large
+                ones, starting with those whose AUC differs from the reference's.
+            ax: Matplotlib axes to draw in. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
+
+        Raises:
+            InputError: If the audit had no `score`.
+        """
         return self._plot("calibration", groups)
 
     def _plot(self, name: str, groups: Sequence[Any] | None) -> "Figure":
@@ -179,7 +292,11 @@ class Audit:
         return plots.drawn(getattr(plots, name), pyplot.figure(), names, levels)
 
     def to_dict(self, sensitivity: bool = False) -> Record:
-        """The object that `biaslab audit --json` prints."""
+        """Return the result as a dictionary of plain values, as `biaslab audit --json` prints it.
+
+        Args:
+            sensitivity: Whether to add the results of `sensitivity()`.
+        """
         summary, names = self._summary, Names(self._summary)
         copied = (
             *(
@@ -208,21 +325,38 @@ class Audit:
         return plain(result)
 
     def to_text(self, detail: bool = False, sensitivity: bool = False) -> str:
-        """What the command prints. With `detail`, every quantity and the four-fifths tables."""
+        """Return the finding, its tables and its assumptions, as `biaslab audit` prints them.
+
+        Args:
+            detail: Whether to add every quantity for every group, and the four-fifths tables.
+            sensitivity: Whether to add sentences about the results of `sensitivity()`.
+        """
         found = terminal.lines(
             Names(self._summary), detail, self.sensitivity() if sensitivity else None
         )
         return "\n".join(map(printable, found))
 
     def to_arviz(self) -> Any:
-        """Every quantity by group, and the covariates' coefficients in their own units."""
+        """Convert the draws for ArviZ, to use its plots and diagnostics.
+
+        Returns:
+            An `xarray.DataTree` under ArviZ 1, and an `InferenceData` under earlier versions. Its
+            posterior holds every quantity by group, and the covariates' coefficients as `beta`.
+        """
         draws = dict(self.draws)
         if not self._summary.correction:
             draws.pop(FROM_ERRORS.name, None)  # exactly 0, which has no diagnostics
         return netcdf.for_arviz(storage.labelled(draws, self.coefficients, self._summary))
 
     def save(self, path: PathLike) -> None:
-        """Write a netCDF file that `load` opens. It has the draws and summaries, and no rows."""
+        """Write the audit to a netCDF file, which `load` opens again.
+
+        The file holds the draws, the summaries and the results of `sensitivity()`, which are
+        computed now if need be. It holds none of the table's rows.
+
+        Args:
+            path: The file to write, such as "audit.nc". An existing file is replaced.
+        """
         require_writable(path, NETCDF)
         stored = storage.Stored(self.draws, self.coefficients, self._summary, self._sensitivity)
         storage.write(stored, path)
@@ -236,10 +370,14 @@ class Audit:
         prediction_name: str | None = None,
         group_names: Mapping[Any, str] | None = None,
     ) -> None:
-        """Write one self-contained HTML page for a reader who is no statistician.
+        """Write the audit as one self-contained HTML page, for a reader who is not a statistician.
 
-        The names replace the table's own, as in outcome_name="being hired" and
-        group_names={"F": "women"}.
+        Args:
+            path: The file to write, such as "report.html". An existing file is replaced.
+            title: The title of the page. By default it names the outcome or the prediction.
+            outcome_name: Plain words for the outcome, such as "being hired".
+            prediction_name: Plain words for the prediction, such as "the screening tool".
+            group_names: Plain words for the groups, by level, such as `{"F": "women"}`.
         """
         from .presentation.report import page
 

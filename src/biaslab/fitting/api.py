@@ -37,22 +37,35 @@ def fit(
     sheet: str | None = None,
     **options: Any,
 ) -> Fit:
-    """Infer a process's parameters from a table, by MCMC on the model's own log density.
+    """Estimate the parameters of a process from a table, by MCMC.
+
+    The table is assumed to come from the process, and must have its columns. To compare groups in
+    real data, use `audit` instead.
 
     Args:
-        process: A built-in name, such as "noisy" or "selected+noise", or your own `Process`.
-        table: A pandas or Polars frame, or the path of a CSV, TSV, Parquet or xlsx file.
-        priors: Replacements by parameter: NumPyro distributions, or text such as "Beta(1, 9)".
-        fixed: Values for parameters that are known.
-        sampler: "auto" chooses among "grid", "tempered", "laplace", "mixture" and "hmc". Any of
-            those can be named, and so can "nuts", which is stock NUTS.
-        draws: Draws kept in each of four chains. The aim is a bulk ESS of half of them all.
-        target_accept: The acceptance rate of "hmc" or "nuts". Nearer 1, their steps are smaller
-            and diverge less. By default "hmc" raises it for as long as its chains diverge.
-        seed: Drawn and recorded if not given.
-        sheet: The sheet of a workbook, where several have the columns.
-        **options: The process's options. Those not given are the ones that `simulate` recorded
-            in the frame or Parquet file, or else the defaults.
+        process: The name of a built-in process, such as "noisy" or "selected+noise", or a `Process`
+            of your own.
+        table: A pandas or Polars data frame, or the path of a file, such as CSV, Parquet or xlsx.
+        priors: Priors to use instead of the defaults, by parameter. Each is a NumPyro distribution,
+            or text such as "Beta(1, 9)".
+        fixed: The values of parameters that are known, and so are not estimated.
+        sampler: "auto" chooses among "grid", "tempered", "laplace", "mixture" and "hmc". You can
+            name one of those, or "nuts" for NumPyro's own NUTS.
+        draws: The draws to keep in each of four chains. The sampler aims at a bulk effective sample
+            size (ESS) of half of all the draws.
+        target_accept: The acceptance rate that "hmc" or "nuts" aims at. Nearer 1, their steps are
+            smaller and diverge less often. By default "hmc" raises it for as long as its chains
+            diverge.
+        seed: The seed of all random numbers. If you give none, one is drawn and kept in the result.
+        sheet: The sheet to read, if several sheets of a workbook have the columns.
+        **options: The options of the process, such as `share`. An option that you leave out takes
+            the value that `simulate` recorded in the frame or Parquet file, or else its default.
+
+    Returns:
+        A `Fit`. Check its `warnings`, and then read its `summary()`.
+
+    Raises:
+        InputError: If the table or an argument cannot be used. The message says why.
     """
     process, seed = resolve(process), seed_or_new(seed)
     effort = engine.checked_effort(draws, sampler, target_accept)

@@ -36,11 +36,22 @@ FEW_VALUES = 20  # a quantity with fewer, such as an indicator, has too many tie
 
 @dataclass(repr=False, eq=False)
 class Fit(Tabulated):
-    """A posterior, with what is needed to judge and to repeat it.
+    """The posterior that `fit` found, with what you need to judge it and to repeat it.
 
-    `draws` holds an array (chains, draws) for each free parameter, and then for the `derived`
-    quantities, which are the model's deterministic sites. `data` holds the columns that were
-    fitted, and `priors` those that replaced a default.
+    Printing it shows the summary and any warnings.
+
+    Attributes:
+        process: The name of the process that was fitted.
+        seed: The seed, with which the same call gives the same draws.
+        priors: The priors that replaced a default, as text.
+        fixed: The parameters that were held at known values.
+        options: The options of a process of your own.
+        versions: The versions of biaslab and of the libraries that made the draws.
+        draws: For each estimated parameter and each derived quantity, an array of shape (chains,
+            draws), with further axes if it is a vector or a matrix.
+        derived: The names of the derived quantities, which are the deterministic sites that the
+            model computes from its parameters alone.
+        data: The columns that were fitted, by site.
     """
 
     process: str
@@ -58,6 +69,7 @@ class Fit(Tabulated):
 
     @property
     def n(self) -> int:
+        """The number of rows that were fitted."""
         return len(next(iter(self.data.values())))
 
     @property
@@ -67,6 +79,11 @@ class Fit(Tabulated):
 
     @property
     def converged(self) -> bool:
+        """Whether the draws can be trusted.
+
+        With the default number of draws, every parameter must have a bulk ESS of at least 400 and
+        an R-hat of at most 1.01, and at most 1% of the draws may be divergent.
+        """
         return self.sample.converged
 
     @property
@@ -75,10 +92,17 @@ class Fit(Tabulated):
         return self.sample.divergences
 
     def summary(self, prob: float = PROB) -> pd.DataFrame:
-        """Each quantity's mean, sd, equal-tailed interval, bulk ESS, R-hat and contraction.
+        """Summarise the posterior of each parameter and derived quantity.
 
-        Contraction is 1 - posterior variance / prior variance: near 1 the data decide, and near
-        0 or below the prior does.
+        Args:
+            prob: The probability that each interval holds.
+
+        Returns:
+            A data frame with a row for each quantity. `mean` and `sd` describe its posterior, and
+            `lower` and `upper` are the ends of its equal-tailed interval. `ess` is the bulk
+            effective sample size, which should be at least 400, and `r_hat` compares the chains and
+            should be at most 1.01. `contraction` is one minus the posterior variance over the prior
+            variance. Near 1 the data decide the estimate, and near 0 or below the prior does.
         """
         table = estimate_table(self.scalars, prob, "parameter")
         diagnostics = list(zip(self.sample.ess, self.sample.r_hat, strict=True))
@@ -92,21 +116,45 @@ class Fit(Tabulated):
 
     @cached_property
     def population_draws(self) -> dict[str, np.ndarray]:
-        """Posterior draws of each group's outcome rate, the gap and its three parts."""
+        """The draws that `population` summarises, as arrays of shape (chains, draws)."""
         values = values_at(self.known_process, {**self.options, **self.fixed, **self.draws}, COARSE)
         return {name: values[name].reshape(CHAINS, -1) for name in RATES_AND_GAPS}
 
     def population(self, prob: float = PROB) -> pd.DataFrame:
-        """A summary of `population_draws`, to set beside `truth`."""
+        """Summarise the posterior of each group's outcome rate, of the gap and of its parts.
+
+        These are the quantities that `truth` computes from known parameters, so the two can be
+        compared.
+
+        Args:
+            prob: The probability that each interval holds.
+
+        Returns:
+            A data frame with the `mean`, `sd`, `lower` and `upper` of `rate_0`, `rate_1` and `gap`,
+            and of the three parts that add up to the gap: `gap_features`, `gap_direct` and
+            `gap_noise`.
+
+        Raises:
+            InputError: If the population values of the process can only be simulated, as is so for
+                "selected", "intersectional" and most processes of your own.
+        """
         return estimate_table(self.population_draws, prob, "quantity")
 
     @cached_property
     def warnings(self) -> list[str]:
-        """What to know before using the estimates, in sentences. Empty when all is well."""
+        """Sentences to read before you use the estimates. The list is empty if all is well.
+
+        They report poor convergence, a posterior with two modes, parameters that the data do not
+        identify, and a table that does not look like the process.
+        """
         return list(cautions.warnings(self))
 
     def to_dict(self, prob: float = PROB) -> dict[str, Any]:
-        """The object that `biaslab fit --json` prints."""
+        """Return the result as a dictionary of plain values, as `biaslab fit --json` prints it.
+
+        Args:
+            prob: The probability that each interval holds.
+        """
         result = {
             **self.record,
             "n": self.n,
@@ -127,19 +175,32 @@ class Fit(Tabulated):
         posterior_predictive: bool = False,
         prior: bool = False,
     ) -> Any:
-        """The fit in the form that the installed ArviZ takes.
+        """Convert the fit for ArviZ, to use its plots, diagnostics and model comparisons.
 
         Args:
-            log_likelihood: Add each row's log p(outcome | predictors), for `loo` and `compare`.
-                "all" adds the other columns' log likelihood beside it, which `psense` needs.
-            log_prior: Add the log priors, which `psense` needs as well.
-            posterior_predictive: Add the outcome, drawn afresh for each row and draw.
-            prior: Add draws from the prior, and with `posterior_predictive` their outcomes too.
+            log_likelihood: Whether to add the log likelihood of each row's outcome given its
+                predictors, which `arviz.loo` and `arviz.compare` need. "all" also adds the log
+                likelihood of the other columns, which `arviz.psense` needs.
+            log_prior: Whether to add each parameter's log prior, which `arviz.psense` needs too.
+            posterior_predictive: Whether to add an outcome that is simulated anew for each row and
+                draw.
+            prior: Whether to add draws from the prior. With `posterior_predictive`, outcomes
+                simulated from those draws are added too.
+
+        Returns:
+            An `xarray.DataTree` under ArviZ 1, and an `InferenceData` under earlier versions.
         """
         return export.to_arviz(self, log_likelihood, log_prior, posterior_predictive, prior)
 
     def save(self, path: PathLike) -> None:
-        """Write the draws, the fitted columns, the diagnostics and the settings as netCDF."""
+        """Write the fit to a netCDF file, which `load` opens again.
+
+        The file holds the draws, the diagnostics and the settings. It also holds the columns that
+        were fitted, so share it only as you would share the table.
+
+        Args:
+            path: The file to write, such as "fit.nc". An existing file is replaced.
+        """
         storage.write(self, path)
 
     def plot(
@@ -150,13 +211,20 @@ class Fit(Tabulated):
         prob: float = PROB,
         ax: "Place" = None,
     ) -> "Figure":
-        """Each quantity's posterior, with its interval and its prior, as a Matplotlib figure.
+        """Plot each quantity's posterior as a histogram, with its interval and its prior.
+
+        A posterior that looks like its dashed prior has learnt little from the data.
 
         Args:
-            parameters: Those to show; by default all. A vector's name stands for its entries.
-            truth: Values to mark, by name, such as a simulated table's `attrs["biaslab"]`.
-            prob: The probability of the shaded interval.
-            ax: Axes to draw in, one for each panel. A single one is divided among the panels.
+            parameters: The quantities to show; by default all. The name of a vector stands for all
+                its entries.
+            truth: True values to mark, by name, such as `attrs["biaslab"]` of a simulated table.
+            prob: The probability that the shaded interval holds.
+            ax: Matplotlib axes to draw in, one for each panel. A single one is divided among the
+                panels. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
         """
         from .plots import posteriors
 
@@ -171,6 +239,7 @@ class Fit(Tabulated):
         )
 
     def compact(self) -> pd.DataFrame:
+        """Return the table that is printed, with every cell as text."""
         summary = self.summary()
         ess = summary["ess"].map("{:.0f}".format, na_action="ignore").fillna("-")
         return summary.map(figure).assign(ess=ess).reset_index()

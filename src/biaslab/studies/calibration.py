@@ -163,12 +163,37 @@ def sbc(
     progress: bool = True,
     **options: Any,
 ) -> "Calibration":
-    """Draw parameters from the prior, simulate, fit, and rank each truth among the draws.
+    """Check that posteriors are correct, by simulation-based calibration.
 
-    If the posteriors are right, the ranks are uniform. `priors` and `fixed` apply to simulating
-    and fitting alike. `posterior(table, seed)` may return another sampler's draws by parameter,
-    to calibrate that one. `alpha` is the false-alarm rate of the whole verdict. `options` are the
-    process's, such as `d`, and the other arguments are as in `recover`.
+    Each replicate draws the parameters from the prior, simulates a table, fits it, and ranks each
+    true value among 99 posterior draws. If the posteriors are correct, the ranks are uniform. The
+    log likelihood is ranked too, which exposes a posterior that ignores the data.
+
+    Args:
+        process: The process that makes the tables: a built-in name, or a `Process` of your own.
+        n: The number of rows in each table.
+        replicates: The number of tables. More of them reveal smaller errors.
+        seed: The seed of all random numbers. If you give none, a resumed study keeps its own, and a
+            new study draws one and records it.
+        priors: Priors to use instead of the defaults, both to draw the parameters and to fit them.
+        fixed: Parameters to hold at known values, both in the tables and in the fits.
+        fit_as: Another process to fit to the tables. The parameters that both have are ranked.
+        posterior: A sampler of your own to check instead of biaslab's. It is a function that takes
+            a table and a seed, and returns at least 99 draws of each parameter, by name.
+        alpha: The largest chance that correct posteriors fail the whole check. It must be at least
+            0.001.
+        sampler: The sampler of each fit, as in `fit`.
+        draws: The draws that each fit keeps in each of its four chains.
+        target_accept: The acceptance rate that "hmc" and "nuts" aim at, as in `fit`.
+        out: A folder in which each batch of replicates is stored as it finishes. The same call then
+            resumes a study that was interrupted, and a call with more `replicates` extends it.
+        client: A Dask client, or the address of a Dask scheduler, on which to run the batches.
+        batch_size: How many replicates are run together. It changes the speed, and not the results.
+        progress: Whether to show a progress bar in a terminal.
+        **options: The options of the process, such as `d`.
+
+    Returns:
+        A `Calibration`. Its `verdict` says whether the check passed.
     """
     source, how = resolve(process), Execution(out, client, batch_size, progress)
     if given := [name for name in options if name in source.parameters]:
@@ -205,7 +230,16 @@ def sbc(
 
 @dataclass(repr=False, eq=False)
 class Calibration(Tabulated):
-    """`ranks` has a row for each replicate and test quantity, with ranks from 0 to 99."""
+    """The result of `sbc`: where the true values rank among the posterior draws.
+
+    Printing it shows the summary and the verdict.
+
+    Attributes:
+        ranks: A data frame with a row for each replicate and quantity. Its `rank` is the number of
+            draws below the true value, from 0 to 99.
+        manifest: The settings of the study, its seed, and the versions that ran it.
+        alpha: The largest chance that correct posteriors fail the whole check.
+    """
 
     ranks: pd.DataFrame
     manifest: dict[str, Any]
@@ -213,13 +247,19 @@ class Calibration(Tabulated):
 
     @property
     def seed(self) -> int:
+        """The seed, with which the same call gives the same results."""
         return self.manifest["settings"]["seed"]
 
     def summary(self) -> pd.DataFrame:
-        """For each test quantity, the p-value of uniform ranks, raw and Bonferroni-corrected.
+        """Test whether the ranks of each quantity are uniform.
 
-        A mean rank away from 0.5 shows bias. Too many `extreme` ranks, in the outer tenth, show
-        posteriors that are too narrow.
+        Returns:
+            A data frame with a row for each quantity. `p_value` tests uniformity, `p_adjusted` has
+            Bonferroni's correction for the number of quantities, and `passed` is true if that is at
+            least `alpha`. `mean_rank` should be near 0.5, and is higher if the estimates are too
+            low. `extreme` is the share of ranks in the outer tenth, and is above 0.1 if the
+            posteriors are too narrow. `failed` counts the fits that did not converge, whose ranks
+            are kept.
         """
         groups = self.ranks.groupby("parameter", sort=False)
         p = groups["rank"].agg(lambda ranks: uniformity_p_value(ranks.to_numpy())).astype(float)
@@ -240,6 +280,7 @@ class Calibration(Tabulated):
 
     @property
     def p_values(self) -> dict[str, float]:
+        """Each quantity's p-value for uniform ranks, before Bonferroni's correction."""
         return self.summary()["p_value"].to_dict()
 
     @property
@@ -250,6 +291,7 @@ class Calibration(Tabulated):
 
     @property
     def verdict(self) -> str:
+        """Whether the check passed and, if it did not, why, in words."""
         summary = self.summary()
         wrong = ", ".join(summary.index[~summary["passed"]])
         reason = f"the ranks of {wrong} are not uniform" if wrong else "too many fits failed"
@@ -260,24 +302,37 @@ class Calibration(Tabulated):
 
     @property
     def warnings(self) -> list[str]:
+        """A sentence about the fits that failed. The list is empty if none did."""
         fits = self.ranks.drop_duplicates("replicate")
         errors = fits[fits["failed"]].reindex(columns=["error"])["error"]  # old folders have none
         example = next(iter(errors.dropna()), "The sampler did not converge.")
         return failure_warning("biaslab", len(errors), len(fits), example)
 
     def plot(self, *, ax: "Place" = None) -> "Figure":
-        """Each quantity's rank ECDF minus the uniform one, as a Matplotlib figure."""
+        """Plot how far the distribution of each quantity's ranks is from uniform.
+
+        The line is the empirical distribution function of the ranks minus the uniform one. A
+        quantity passes if its line stays inside the grey band.
+
+        Args:
+            ax: Matplotlib axes to draw in, one for each panel. A single one is divided among the
+                panels. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from . import plots
 
         return plots.rank_ecdf(self, ax)
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `biaslab sbc --json` prints."""
+        """Return the result as a dictionary of plain values, as `biaslab sbc --json` prints it."""
         names = ("passed", "p_values", "alpha", "verdict", "seed", "warnings")
         rows = self.summary().reset_index().to_dict("records")
         return plain({name: getattr(self, name) for name in names} | {"rows": rows})
 
     def compact(self) -> pd.DataFrame:
+        """Return the table that is printed, with every cell as text."""
         summary = self.summary()
         figures = summary[["p_value", "p_adjusted", "mean_rank", "extreme"]].map(figure)
         return figures.assign(failed=summary["failed"].astype(str)).reset_index()

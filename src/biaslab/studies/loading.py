@@ -12,7 +12,20 @@ RESULTS = {"recover": Study, "sbc": Calibration, "evaluate": Evaluation}
 
 
 def load_study(path: PathLike) -> Study | Calibration | Evaluation:
-    """The replicates that `recover`, `sbc` or `evaluate` has stored in a folder so far."""
+    """Open the folder of a study, without running anything.
+
+    The study need not be finished. No code is stored in the folder, so the result cannot make a
+    replicate's table or fit again. For that, repeat the original call, which reuses what is stored.
+
+    Args:
+        path: The folder that was given as `out` to `recover`, `sbc` or `evaluate`.
+
+    Returns:
+        A `Study`, a `Calibration` or an `Evaluation` of the replicates that are stored so far.
+
+    Raises:
+        InputError: If the folder is damaged, or holds no finished replicates.
+    """
     manifest, parts = Folder(path).contents()
     if manifest is None or not parts:
         raise InputError(f"{path} holds no finished replicates.")

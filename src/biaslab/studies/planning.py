@@ -52,11 +52,23 @@ BRACKET, PRECISION = 1.25, 1.03  # as ratios of n
 
 @dataclass(repr=False, eq=False)
 class Plan(Tabulated):
-    """`n` is None if no table within the limit will do, and `power` is then that at the limit.
+    """The result of `plan`: the number of rows that are needed to detect an effect.
 
-    `curve` holds the power at the sizes that were tried. `error` is why the first fit to fail did.
-    `wrong_sign` is the share of intervals that lie wholly on the other side of zero from `truth`.
-    `ridge` lists the parameters that no table identifies together.
+    Printing it shows the power at each size that was tried, and the answer in words.
+
+    Attributes:
+        detect: The name of the quantity to detect.
+        target: The power that was asked for.
+        n: The smallest number of rows with that power, or None if no size up to `max_n` has it.
+        n_mcse: The Monte Carlo standard error of `n`.
+        power: The power that was measured at `n` or, if that is None, at the largest size tried.
+        power_mcse: The Monte Carlo standard error of `power`.
+        curve: A data frame of the power at the sizes that were tried.
+        seed: The seed, with which the same call gives the same plan.
+        truth: The true value of the quantity.
+        wrong_sign: The share of intervals that lie wholly on the wrong side of zero.
+        error: Why the first fit that failed did so. It is empty if none failed.
+        ridge: The parameters that the data cannot identify together, at any size.
     """
 
     detect: str
@@ -74,6 +86,7 @@ class Plan(Tabulated):
 
     @property
     def message(self) -> str:
+        """The answer in words: the size that is needed, or why there is none."""
         measured = f"{self.power:.3f} (Monte Carlo error {self.power_mcse:.3f})"
         largest = self.curve["n"].max()
         if self.n is None and self.detect in self.ridge:
@@ -96,28 +109,40 @@ class Plan(Tabulated):
 
     @property
     def warnings(self) -> list[str]:
+        """Sentences to read before you use the plan. The list is empty if all is well."""
         failed, total = self.curve[["failed", "replicates"]].sum()
         found = failure_warning("biaslab", failed, total, f"{self.error} Each counts as a miss.")
         return found + ([ridge_warning(self.ridge)] if self.detect in self.ridge else [])
 
     @property
     def converged(self) -> bool:
+        """Whether at most 1% of the fits failed."""
         return bool(
             self.curve["failed"].sum() <= MOST_FAILED_SHARE * self.curve["replicates"].sum()
         )
 
     def plot(self, *, ax: "Place" = None) -> "Figure":
-        """The power curve, as a Matplotlib figure."""
+        """Plot the power against the number of rows, with 95% Monte Carlo error bars.
+
+        Dashed lines mark the target, and the size that reaches it.
+
+        Args:
+            ax: Matplotlib axes to draw in. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from . import plots
 
         return plots.power_curve(self, ax)
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `biaslab plan --json` prints."""
+        """Return the result as a dictionary of plain values, as `biaslab plan --json` prints it."""
         extra = {"message": self.message, "warnings": self.warnings}
         return plain(vars(self) | extra | {"curve": self.curve.to_dict("records")})
 
     def compact(self) -> pd.DataFrame:
+        """Return the table that is printed, with every cell as text."""
         power = {"power (Monte Carlo error)": with_error(self.curve, "power")}
         return self.curve[["n", "replicates"]].astype(str).assign(**power)
 
@@ -143,10 +168,30 @@ def plan(
     progress: bool = True,
     **setting: Any,
 ) -> Plan:
-    """The smallest n, to within 3%, at which the interval of `detect` excludes zero.
+    """Find how many rows are needed to detect an effect, by simulating and fitting tables.
 
-    `detect` is "gamma", "q1-q0" or another signed quantity, `power` is the wanted probability of
-    that, and `setting` gives the true parameters. The other arguments are as in `recover`.
+    An effect is detected when its interval lies wholly on the correct side of zero. The search
+    finds, to within 3%, the smallest table in which that happens often enough.
+
+    Args:
+        process: The process that makes the tables: a built-in name, or a `Process` of your own.
+        detect: The quantity to detect. It must be able to take either sign, as "gamma", "q1-q0" and
+            "gap" can.
+        power: The probability of detection that you want.
+        replicates: The number of tables from which the power at one size is estimated.
+        max_n: The largest number of rows to consider.
+        seed: The seed of all random numbers. If you give none, one is drawn and kept in the result.
+        fit_as: Another process to fit to the tables, to plan for an analysis with a wrong model.
+        priors: Priors for the fits, as in `fit`. They do not change the tables.
+        fixed: Parameters that the fits hold at known values. They do not change the tables.
+        prob: The probability that each interval holds.
+        client: A Dask client, or the address of a Dask scheduler, on which to run the fits.
+        progress: Whether to show a progress bar in a terminal.
+        **setting: The true values of the parameters, and the options of the process. The rest keep
+            their defaults.
+
+    Returns:
+        A `Plan`. Its `n` is the answer, and its `message` gives that in words.
     """
     source, seed, how = resolve(process), seed_or_new(seed), Execution(None, client, None, progress)
     fitter = Fitter.of(source, fit_as, priors, fixed, Effort(DRAWS), setting)

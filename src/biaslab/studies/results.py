@@ -28,15 +28,20 @@ class ScenarioStudy(Tabulated):
 
     @property
     def seed(self) -> int:
+        """The seed, with which the same call gives the same results."""
         return self.manifest["settings"]["seed"]
 
     @property
     def scenarios(self) -> pd.DataFrame:
+        """A data frame with a row for each scenario, and a column for `n` and each setting."""
         return pd.DataFrame(self.manifest["settings"]["scenarios"]).rename_axis("scenario")
 
     @cached_property
     def replicates(self) -> pd.DataFrame:
-        """Every replicate's rows, with its seed, and in `error` why it failed if it did."""
+        """A data frame of the results of every replicate, beside the settings of its scenario.
+
+        `seed` is the seed of the replicate's table. Where `failed` is true, `error` says why.
+        """
         return self._with_scenarios(self._rows)
 
     def summary(self) -> pd.DataFrame:
@@ -44,6 +49,7 @@ class ScenarioStudy(Tabulated):
 
     @property
     def warnings(self) -> list[str]:
+        """Sentences to read before you use the results. The list is empty if all is well."""
         return [
             sentence
             for name, fits in self._fits.groupby(self.method_column)
@@ -53,7 +59,18 @@ class ScenarioStudy(Tabulated):
         ]
 
     def table(self, scenario: int, replicate: int) -> pd.DataFrame:
-        """One replicate's table, made again."""
+        """Simulate the table of one replicate again.
+
+        Args:
+            scenario: The number of the scenario, which is its row in `scenarios`, from 0.
+            replicate: The number of the replicate within that scenario, from 0.
+
+        Returns:
+            The data frame that the replicate was fitted to, or trained on.
+
+        Raises:
+            InputError: If the study was opened with `load_study`, and so has no model.
+        """
         if self._tables is None:
             kind = self.manifest["settings"]["kind"]
             raise InputError(f"A loaded study holds no models: call `{kind}` with its folder.")
@@ -63,7 +80,7 @@ class ScenarioStudy(Tabulated):
         return self._tables.table(self._tables.scenarios[scenario], seed)
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that the command prints with --json."""
+        """Return the summary, seed and warnings as the plain values that `--json` prints."""
         rows = self.summary().to_dict("records")
         return plain({"rows": rows, "seed": self.seed, "warnings": self.warnings})
 

@@ -21,7 +21,14 @@ MCSE = "_mcse"
 
 
 class Truths(dict[str, float], Tabulated):
-    """Population values by name. If any is simulated, each has its error, such as `gap_mcse`."""
+    """The population values that `truth` returns, as a dictionary by name.
+
+    If any value is simulated, each has its Monte Carlo standard error under a name such as
+    `gap_mcse`.
+
+    Attributes:
+        warnings: Sentences that say which values are left out, and why.
+    """
 
     warnings: Sequence[str] = ()
     __str__ = Tabulated.__repr__
@@ -32,16 +39,22 @@ class Truths(dict[str, float], Tabulated):
         return cls({name: value for name, (value, _) in estimates.items()} | errors)
 
     def summary(self) -> pd.DataFrame:
-        """A row for each quantity, with its Monte Carlo error, which is 0 for quadrature."""
+        """Arrange the values as a table.
+
+        Returns:
+            A data frame with a row for each quantity. It holds the `value` and its Monte Carlo
+            standard error, `mcse`, which is 0 for a value found by quadrature.
+        """
         names = pd.Index([name for name in self if not name.endswith(MCSE)], name="quantity")
         rows = [(self[name], self.get(name + MCSE, 0.0)) for name in names]
         return pd.DataFrame(rows, names, ["value", "mcse"])
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `biaslab truth --json` prints."""
+        """Return the values as a plain dictionary, as `biaslab truth --json` prints it."""
         return plain(self | ({"warnings": self.warnings} if self.warnings else {}))
 
     def compact(self) -> pd.DataFrame:
+        """Return the table that is printed, with every cell as text."""
         table = self.summary().map("{:z.6f}".format, na_action="ignore").fillna("-")
         return table.reset_index().iloc[:, : 3 if "gap" + MCSE in self else 2]
 
@@ -57,21 +70,36 @@ def truth(
     seed: int | None = 0,
     **setting: Any,
 ) -> Truths:
-    """The population's rates, its gap and the gap's split, and a classifier's measures.
+    """Compute the true outcome rates, gaps and classifier measures of a process's population.
 
-    Gaps are group 1 minus group 0. With more groups, `gap_2` and so on compare each with group 0.
-    `tpr_clean_1` and `tpr_observed_1` score the classifier in group 1 against each kind of label.
+    These are the known answers against which to judge an estimate from a simulated table. A gap is
+    group 1 minus group 0. With more groups, `gap_2` and so on compare each with group 0.
 
     Args:
-        process: A built-in name, or your own `Process`.
-        classifier: A fitted object with predict(X), or a function of X, where X is what
-            `to_sklearn` gives. It gets `sensitive_features` if it asks for them. By default it is
-            the best classifier of the clean label from X and the group.
-        group: Another column to compare by, or several, whose combinations are then the groups.
-        method: "quadrature" or "simulation". By default, quadrature where the process has it.
+        process: The name of a built-in process, such as "noisy" or "selected+noise", or a `Process`
+            of your own.
+        classifier: The classifier to judge. It is a fitted object with `predict(X)`, or a function
+            of X, and must predict 0 or 1. X holds the features, as `to_sklearn` gives them, and an
+            argument called `sensitive_features` gets the groups. By default it is the best possible
+            classifier of the clean label from the features and the group.
+        group: The column that defines the groups, if not the process's own. With several columns,
+            each combination of their levels is a group.
+        method: "quadrature" integrates numerically, and "simulation" draws a long table. "auto"
+            uses quadrature where the process allows it.
         rows: How many people a simulation draws. Four times as many halve the errors.
-        seed: A simulation's. At one seed every setting has the same noise.
-        **setting: The process's parameters and options.
+        seed: The seed of a simulation. With one seed, every setting has the same noise, so
+            differences between settings are more precise than the values.
+        **setting: Values for the parameters and options of the process. The rest keep their
+            defaults.
+
+    Returns:
+        A dictionary of numbers, which also has a `summary()` method and `warnings`. `rate_0` and
+        `rate_1` are the groups' rates of the recorded outcome, and `gap` and `ratio` compare them.
+        The gap is the sum of `gap_features`, which comes through the features, `gap_direct`, which
+        is the group's direct effect, and `gap_noise`, which comes from wrong labels. Names such as
+        `tpr_clean_1` and `tpr_observed_1` score the classifier in group 1, against the clean and
+        the recorded labels. If any value is simulated, each has its Monte Carlo standard error
+        under a name such as `gap_mcse`.
     """
     request = Request.checked(resolve(process), setting, classifier, group, method, rows, seed)
     estimates, warnings = request.values_with("gap"), []
@@ -96,11 +124,34 @@ def solve(
     seed: int | None = 0,
     **target_and_setting: Any,
 ) -> float:
-    """The value of a parameter that gives a target, as in `solve("linear", "gamma", gap=0.1)`.
+    """Find the value of a parameter at which a population quantity meets a target.
 
-    The target is any one quantity of `truth`; other keywords are as there. Of several solutions,
-    the one nearest zero is returned. An error gives the range that can be reached. A solution that
-    is found by simulation has its Monte Carlo error as the attribute `mcse`.
+    For example, `solve("linear", "gamma", gap=0.1)` finds the gamma that gives a gap of 0.1.
+
+    Args:
+        process: The name of a built-in process, such as "noisy" or "selected+noise", or a `Process`
+            of your own.
+        parameter: The name of the parameter to solve for.
+        classifier: The classifier to judge. It is a fitted object with `predict(X)`, or a function
+            of X, and must predict 0 or 1. X holds the features, as `to_sklearn` gives them, and an
+            argument called `sensitive_features` gets the groups. By default it is the best possible
+            classifier of the clean label from the features and the group.
+        group: The column that defines the groups, if not the process's own. With several columns,
+            each combination of their levels is a group.
+        method: "quadrature" integrates numerically, and "simulation" draws a long table. "auto"
+            uses quadrature where the process allows it.
+        rows: How many people a simulation draws. Four times as many halve the errors.
+        seed: The seed of a simulation. With one seed, every setting has the same noise, so
+            differences between settings are more precise than the values.
+        **target_and_setting: One quantity of `truth` with the value that it should have, and any
+            values for the other parameters and options of the process.
+
+    Returns:
+        The value of the parameter. If several meet the target, it is the one nearest zero. A value
+        that was found by simulation has its Monte Carlo standard error as the attribute `mcse`.
+
+    Raises:
+        InputError: If no value meets the target. The message gives the range that can be reached.
     """
     process = resolve(process)
     require_known([parameter], process.parameters, f"parameter of the {process.name} process:")

@@ -45,21 +45,45 @@ def evaluate(
 ) -> Evaluation:
     """Train classifiers on biased tables, and compare their measured fairness with the truth.
 
-    `measured` is what an analyst sees on a held-out table of recorded labels. `true` is the same
-    trained classifier's value in the population, against the clean label. Gaps are group 1 minus
-    group 0. The arguments that are not listed here are as in `recover`.
+    In each replicate, each classifier is trained on recorded labels and then judged twice. The
+    measured value is what an analyst would see on a held-out table of recorded labels. The true
+    value is that of the same trained classifier in the population, against the clean labels. A gap
+    is group 1 minus group 0.
 
     Args:
-        n: The rows of each training table, or a list of such numbers; by default 1,000.
-        classifiers: By name, scikit-learn estimators, fairlearn mitigators or functions. A
-            function of X is a fixed rule, and a function of X and y trains and returns one. Each
-            gets `sensitive_features` if it asks for them. A list of names, such as ["logistic",
-            "equalized_odds"], takes biaslab's own choices.
-        measures: Your functions by name, of y_true, y_pred and perhaps `sensitive_features`, to
-            add to the usual measures. Or a list of the names of biaslab's, such as "tpr_1".
-        group: Another column to compare by, or several, whose combinations are then the groups.
-        n_test: The rows of each held-out table; by default n.
-        population_rows: How many fresh people give each replicate's true values.
+        process: The process that makes the tables: a built-in name, or a `Process` of your own.
+        n: The number of rows in a training table, or a list of such numbers. It is 1,000 by
+            default.
+        classifiers: A dictionary, by name, of scikit-learn estimators, fairlearn mitigators or
+            functions. A function of X is a fixed rule. A function of X and y trains a rule and
+            returns it. Any of them gets the groups if it has an argument `sensitive_features`. You
+            can instead give one or more of the names "logistic", "tree", "forest", "boosting",
+            "demographic_parity", "equal_opportunity" and "equalized_odds".
+        measures: What to measure. The default is the accuracy, and the gaps in the selection,
+            true-positive and false-positive rates. A list replaces those, and may hold names, such
+            as "tpr_1" or "precision_gap", and functions. A dictionary of functions adds to them. A
+            function takes `y_true`, `y_pred` and, if it needs the groups, `sensitive_features`.
+        replicates: The number of training tables in each scenario.
+        seed: The seed of all random numbers. If you give none, a resumed study keeps its own, and a
+            new study draws one and records it.
+        scenarios: Settings to try just as they are listed, as dictionaries or as the rows of a data
+            frame. Each is combined with every value of `n` and of `grid`.
+        common_random_numbers: Whether a replicate has the same noise in every scenario, which makes
+            the differences between scenarios more precise.
+        group: The column that defines the groups, if not the process's own. With several columns,
+            each combination of their levels is a group.
+        n_test: The number of rows in a held-out table. It is `n` by default.
+        population_rows: How many new people are simulated to find each replicate's true values.
+        out: A folder in which each batch of replicates is stored as it finishes. The same call then
+            resumes a study that was interrupted, and a call with more `replicates` extends it.
+        client: A Dask client, or the address of a Dask scheduler, on which to run the batches.
+        batch_size: How many replicates are run together. It changes the speed, and not the results.
+        progress: Whether to show a progress bar in a terminal.
+        **grid: A value, or a list of values, for any parameter or option of the process. Each
+            combination with `n` is a scenario.
+
+    Returns:
+        An `Evaluation`. Its `summary()` sets the measured values beside the true ones.
     """
     source, how = resolve(process), Execution(out, client, batch_size, progress)
     design = Design.of(source, n, scenarios, grid)

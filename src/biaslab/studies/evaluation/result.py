@@ -17,16 +17,26 @@ if TYPE_CHECKING:
 
 
 class Evaluation(ScenarioStudy):
-    """`replicates` has a row for each replicate, classifier and measure."""
+    """The result of `evaluate`: the fairness of classifiers as measured, and as it truly is.
+
+    Printing it shows the main columns of the summary. `replicates` has a row for each replicate,
+    classifier and measure.
+
+    Attributes:
+        manifest: The settings of the study, its seed, and the versions that ran it.
+    """
 
     method_column = "classifier"
 
     def summary(self) -> pd.DataFrame:
-        """A row for each scenario, classifier and measure, each mean with its Monte Carlo error.
+        """Compare the measured value of each measure with its true value.
 
-        `bias` is `measured` minus `true`, and `rmse` is how far one analyst's figure typically is
-        from the truth. `failed` counts the replicates left out, and `caution` says when they are
-        enough to matter.
+        Returns:
+            A data frame with a row for each scenario, classifier and measure. `true` and `measured`
+            are averages over the replicates, and `bias` is measured minus true. `rmse` is how far
+            one analyst's figure typically is from the truth. Each has its Monte Carlo standard
+            error beside it, as `bias_mcse` and so on. `failed` counts the replicates that are left
+            out, and `caution` says when they are enough to bias the row.
         """
         found, keys = [], ["scenario", "classifier", "measure"]
         for key, rows in self._rows.groupby(keys, sort=False):
@@ -45,6 +55,7 @@ class Evaluation(ScenarioStudy):
         return self._with_scenarios(pd.DataFrame(found))
 
     def compact(self) -> pd.DataFrame:
+        """Return the table that is printed, with every cell as text."""
         summary = self.summary()
         cells = {name: summary[name] for name in ("classifier", "measure")}
         cells |= {name: with_error(summary, name) for name in ("true", "measured", "bias")}
@@ -63,14 +74,20 @@ class Evaluation(ScenarioStudy):
         facets: "Names" = None,
         ax: "Place" = None,
     ) -> "Figure":
-        """True values as solid lines, and measured ones as dashed, in a Matplotlib figure.
+        """Plot the true values as solid lines, and the measured values as dashed lines.
+
+        Where the two part, the recorded labels mislead. Error bars are 95% Monte Carlo intervals.
 
         Args:
-            measures: Those to show; by default all.
+            measures: The measures to show; by default all.
             x: The setting along the horizontal axis; by default the first that varies.
-            facets: Settings, or "classifier", whose values get a panel each. Whatever else varies
-                gets a colour.
-            ax: Axes to draw in, one for each panel. A single one is divided among the panels.
+            facets: Settings, or "classifier", whose values each get a panel. Whatever else varies
+                is shown by colour.
+            ax: Matplotlib axes to draw in, one for each panel. A single one is divided among the
+                panels. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
         """
         from . import plots
 
@@ -84,7 +101,19 @@ class Evaluation(ScenarioStudy):
         facets: "Names" = None,
         ax: "Place" = None,
     ) -> "Figure":
-        """Measured minus true, with 95% Monte Carlo error bars. The arguments are as in `plot`."""
+        """Plot the measured value minus the true value, with 95% Monte Carlo error bars.
+
+        Args:
+            measures: The measures to show; by default all.
+            x: The setting along the horizontal axis; by default the first that varies.
+            facets: Settings, or "classifier", whose values each get a panel. Whatever else varies
+                is shown by colour.
+            ax: Matplotlib axes to draw in, one for each panel. A single one is divided among the
+                panels. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from . import plots
 
         return plots.bias(self, measures, x, facets, ax)

@@ -53,35 +53,51 @@ def recover(
     progress: bool = True,
     **grid: Any,
 ) -> Study:
-    """Simulate and fit `replicates` tables for every combination of `n` and the parameters.
+    """Run a simulation study of how well estimates recover the true values.
+
+    Each combination of `n` and the values in `grid` is a scenario. For each scenario, many tables
+    are simulated and fitted, and the estimates are compared with the truth. Estimators of your own
+    can be scored on the same tables.
 
     Args:
-        process: The process that makes the tables.
-        n: A number of rows, or a list of them; by default 1,000.
-        replicates: Tables for each scenario.
-        seed: Drawn if not given, or taken from the study being resumed.
-        scenarios: Settings to try as they are listed, as dictionaries or a frame's rows. Each is
-            crossed with `n` and the grid.
-        common_random_numbers: Whether a replicate has the same noise in every scenario, which
-            makes the differences between scenarios more precise.
-        fit: With False, biaslab fits nothing, and only the estimators are scored.
-        fit_as: Another process to fit, to study a wrong model.
-        priors, fixed, sampler, draws, target_accept: As in `fit`.
-        estimators: Your functions by name, from a table to {quantity: (estimate, lower, upper)},
-            a `Fit` or an `Audit`.
-        truths: The true values of quantities of your own, by name: numbers, or functions of a
-            dictionary that holds the scenario.
-        quantities: Those of `truth` for biaslab's fits to estimate as well. With estimators, the
-            rates and gaps.
-        prob: The probability that our intervals hold.
-        out: A folder that keeps each batch, so that the same call resumes or extends the study.
-        client: A Dask client, or a scheduler's address.
-        batch_size: Replicates fitted together. It changes no result.
-        progress: Whether to show a bar in a terminal.
-        **grid: A value or a list of values for any parameter or option. A parameter whose prior
-            depends on others is drawn afresh for each table unless it is given, and so is one
-            that is None. Options reach the fits too. `latent`, `probability` and `twins` add
-            those columns to the estimators' tables, as in `simulate`.
+        process: The process that makes the tables: a built-in name, or a `Process` of your own.
+        n: The number of rows in a table, or a list of such numbers. It is 1,000 by default.
+        replicates: The number of tables in each scenario.
+        seed: The seed of all random numbers. If you give none, a resumed study keeps its own, and a
+            new study draws one and records it.
+        scenarios: Settings to try just as they are listed, as dictionaries or as the rows of a data
+            frame. Each is combined with every value of `n` and of `grid`.
+        common_random_numbers: Whether a replicate has the same noise in every scenario, which makes
+            the differences between scenarios more precise.
+        fit: Whether biaslab fits each table. If not, only your `estimators` are scored.
+        fit_as: Another process to fit to the tables, to study the effect of a wrong model.
+        priors: Priors for the fits, as in `fit`. They do not change the tables.
+        fixed: Parameters that the fits hold at known values. They do not change the tables.
+        estimators: Your own estimators, by name. Each is a function that takes a table and returns
+            a `Fit`, an `Audit`, or a dictionary such as `{"gap": (estimate, lower, upper)}`. If it
+            raises an exception, that replicate counts as failed.
+        truths: The true values of quantities that you have named yourself, by name. Each is a
+            number, a function that takes the scenario as a dictionary, or None for a quantity that
+            is not to be scored.
+        quantities: Quantities of `truth` for biaslab's fits to estimate besides the parameters.
+            With `estimators`, the default is the rates and gaps.
+        prob: The probability that the intervals of biaslab's fits hold.
+        sampler: The sampler of each fit, as in `fit`.
+        draws: The draws that each fit keeps in each of its four chains.
+        target_accept: The acceptance rate that "hmc" and "nuts" aim at, as in `fit`.
+        out: A folder in which each batch of replicates is stored as it finishes. The same call then
+            resumes a study that was interrupted, and a call with more `replicates` extends it.
+        client: A Dask client, or the address of a Dask scheduler, on which to run the batches.
+        batch_size: How many replicates are run together. It changes the speed, and not the results.
+        progress: Whether to show a progress bar in a terminal.
+        **grid: A value, or a list of values, for any parameter or option of the process. A
+            parameter is drawn from its prior for each table if you give None, or if you leave it
+            out and its prior depends on other parameters. Options also reach the fits. `latent`,
+            `probability` and `twins` add those columns to your estimators' tables, as in
+            `simulate`.
+
+    Returns:
+        A `Study`. Its `summary()` gives the bias, error and coverage of each estimate.
     """
     source, how = resolve(process), Execution(out, client, batch_size, progress)
     extras = Extras(*(bool(grid.pop(name, False)) for name in Extras._fields))

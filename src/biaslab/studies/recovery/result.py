@@ -29,19 +29,39 @@ BIMODAL_SHARE = 0.1  # of the fits; more are worth a warning
 
 @dataclass(repr=False, eq=False)
 class Study(ScenarioStudy):
-    """A recovery study. `replicates` has a row for each replicate, estimator and quantity."""
+    """The result of `recover`: the estimates from many simulated tables, beside the truth.
+
+    Printing it shows the main columns of the summary. `replicates` has a row for each replicate,
+    estimator and quantity, and biaslab's own fits are the estimator "biaslab".
+
+    Attributes:
+        manifest: The settings of the study, its seed, and the versions that ran it.
+    """
 
     _fitter: Fitter | None = None
 
     method_column = "estimator"
 
     def summary(self) -> pd.DataFrame:
-        """A row for each scenario, estimator and quantity, each measure with its Monte Carlo error.
+        """Measure how well each estimator recovered each quantity.
 
-        `failed` counts the replicates left out of the measures, and `caution` says when they are
-        enough to matter. For a truth on a `boundary`, which no equal-tailed interval covers,
-        coverage is NaN: read `upper_limit` instead. Where the truth is `drawn` for each table,
-        each is scored against its own, and `truth` is their mean.
+        The measures are averages over the replicates. Each has its Monte Carlo standard error
+        beside it, as `bias_mcse` and so on, and a bias within two of those of zero may be chance.
+
+        - `estimate`, `bias`, `empirical_se` and `rmse` describe the point estimates.
+        - `posterior_sd`, `width` and `contraction` describe the uncertainty that the fits claim.
+        - `coverage` is the share of intervals that hold the truth, and should be near `prob`.
+        - `excludes_zero` is the power, or the false-alarm rate where the truth is zero.
+        - `boundary` is true if the truth is at an end of its range, which no equal-tailed interval
+          covers. Coverage is then NaN, so read `lower_limit` and `upper_limit`, the intervals'
+          average ends.
+        - `drawn` is true if the truth was drawn for each table. Each estimate is then scored
+          against its own truth, and `truth` is their mean.
+        - `failed` counts the replicates that are left out, and `caution` says when they are enough
+          to bias the row.
+
+        Returns:
+            A data frame with a row for each scenario, estimator and quantity.
         """
         found = []
         for (scenario, estimator), fits in self._rows.groupby(
@@ -61,6 +81,7 @@ class Study(ScenarioStudy):
         return self._with_scenarios(pd.DataFrame(found))
 
     def compact(self) -> pd.DataFrame:
+        """Return the table that is printed, with every cell as text."""
         summary = self.summary()
         cells = {
             "estimator": summary["estimator"],
@@ -82,6 +103,11 @@ class Study(ScenarioStudy):
 
     @property
     def warnings(self) -> list[str]:
+        """Sentences to read before you use the results. The list is empty if all is well.
+
+        They report failed fits, posteriors with two modes, parameters that the data do not
+        identify, and quantities that have no known truth.
+        """
         return [*super().warnings, *self._about_posteriors(), *self._about_truths()]
 
     @property
@@ -133,7 +159,18 @@ class Study(ScenarioStudy):
         return bool(self._own_fits["failed"].sum() <= MOST_FAILED_SHARE * len(self._own_fits))
 
     def fit(self, scenario: int, replicate: int) -> Fit:
-        """One replicate's fit, made again with all its draws."""
+        """Fit the table of one replicate again, to look at all its draws.
+
+        Args:
+            scenario: The number of the scenario, which is its row in `scenarios`, from 0.
+            replicate: The number of the replicate within that scenario, from 0.
+
+        Returns:
+            The `Fit` that the replicate's estimates came from.
+
+        Raises:
+            InputError: If the study ran with `fit=False`, or was opened with `load_study`.
+        """
         table, fitter = self.table(scenario, replicate), self._fitter
         if not (fitter and self._tables):
             raise InputError("This study ran with fit=False. Pass its `table` to `biaslab.fit`.")
@@ -153,14 +190,21 @@ class Study(ScenarioStudy):
         facets: "Names" = None,
         ax: "Place" = None,
     ) -> "Figure":
-        """Every estimate beside its truth. Like the other plots, it returns a Matplotlib figure.
+        """Plot each replicate's estimate as a dot, with the truth as a black line.
+
+        The dots of an unbiased estimator are centred on the line. At most 500 replicates of each
+        scenario are shown.
 
         Args:
             parameters: The quantities to show; by default all that have a truth.
             x: The setting along the horizontal axis; by default the first that varies.
-            facets: Settings, or "estimator", whose values get a panel each. Whatever else varies
-                gets a colour.
-            ax: Axes to draw in, one for each panel. A single one is divided among the panels.
+            facets: Settings, or "estimator", whose values each get a panel. Whatever else varies is
+                shown by colour.
+            ax: Matplotlib axes to draw in, one for each panel. A single one is divided among the
+                panels. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
         """
         from . import plots
 
@@ -175,13 +219,40 @@ class Study(ScenarioStudy):
         facets: "Names" = None,
         ax: "Place" = None,
     ) -> "Figure":
-        """Measures of the summary, with 95% Monte Carlo error bars. See `plot_estimates`."""
+        """Plot measures of the summary against a setting, with 95% Monte Carlo error bars.
+
+        Dashed lines mark the ideal bias and coverage.
+
+        Args:
+            parameters: The quantities to show; by default all that have a truth.
+            measures: The columns of `summary()` to show, such as "rmse" or "excludes_zero".
+            x: The setting along the horizontal axis; by default the first that varies.
+            facets: Settings, or "estimator", whose values each get a panel. Whatever else varies is
+                shown by colour.
+            ax: Matplotlib axes to draw in, one for each panel. A single one is divided among the
+                panels. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from . import plots
 
         return plots.performance(self, parameters, measures, x, facets, ax)
 
     def plot_zip(self, parameter: str, *, ax: "Place" = None) -> "Figure":
-        """Every interval, ranked by how far its estimate is from the truth."""
+        """Draw a zip plot: every interval, ranked by how far its estimate is from the truth.
+
+        Intervals that miss the truth are red. If the coverage is right, they begin at the dashed
+        line. There is a panel for each scenario and estimator.
+
+        Args:
+            parameter: The quantity to show.
+            ax: Matplotlib axes to draw in, one for each panel. A single one is divided among the
+                panels. By default a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from . import plots
 
         return plots.zipper(self, parameter, ax)
