@@ -13,9 +13,9 @@ PATIENCE_SECONDS = 2.0
 def require_memory(size: float, what: str, advice: str) -> None:
     if size < 2**27:  # asking the system would cost more than a small job does
         return
-    import psutil
+    from .memory import available_memory
 
-    available = psutil.virtual_memory().available
+    available = available_memory()
     if size > 0.8 * available:
         raise InputError(
             f"{what} needs about {size / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB "
