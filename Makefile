@@ -1,18 +1,25 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install --quiet
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow lint docs notebooks bench
+.PHONY: demo test test-slow test-long test-smoke lint docs notebooks bench
 
 demo: $(VENV)/installed-core
 	$(BIN)/biaslab demo
 
 test: $(VENV)/installed-dev
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not long"
 
 test-slow: $(VENV)/installed-dev
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not long"
+
+test-long: $(VENV)/installed-dev
+	$(PYTEST) -m long
+
+test-smoke: $(VENV)/installed-dev
+	$(PYTEST) -m "smoke and not long"
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -32,17 +39,17 @@ bench:
 	.venv-bench/bin/pip install --quiet --editable . --requirement benchmarks/requirements.txt
 	.venv-bench/bin/python -m benchmarks
 
-$(BIN)/pip:
+$(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed-core: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+$(VENV)/installed-core: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[dev]"
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable ".[dev]"
 	touch $@ $(VENV)/installed-core
 
 $(VENV)/installed-docs: docs/requirements.txt $(VENV)/installed-core
-	$(BIN)/pip install --quiet --requirement docs/requirements.txt
+	$(INSTALL) --requirement docs/requirements.txt
 	touch $@

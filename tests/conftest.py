@@ -5,6 +5,17 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+# Set before JAX is imported, and in the environment, so that commands, notebooks and Dask's
+# workers have them too.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
+os.environ.update(
+    BIASLAB_CACHE="off",
+    JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
+    JAX_NUM_CPU_DEVICES="2",
+    OMP_NUM_THREADS="1",  # the test processes share the cores,
+    XLA_PYTHON_CLIENT_PREALLOCATE="false",  # and the GPU if one is chosen
+)
+
 import arviz  # noqa: F401  0.23 writes a daily stamp on import, which workers would race to do
 import hypothesis
 import jax
@@ -12,12 +23,12 @@ import matplotlib
 import pytest
 from click.testing import CliRunner
 
+from biaslab._core.devices import working_device
 from biaslab.cli import cli
 
 from .real_tables import FOLDER
 
 matplotlib.use("agg")
-os.environ["BIASLAB_CACHE"] = "off"
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
@@ -26,6 +37,10 @@ hypothesis.settings.load_profile("seeded")
 STORED = Path(__file__).with_name("stored")
 PROCESSES = ("linear", "nonlinear", "noisy")
 COMMAND = [sys.executable, "-m", "biaslab"]
+
+
+def pytest_report_header():
+    return f"biaslab computes on: {working_device()}"
 
 
 @pytest.fixture
@@ -65,6 +80,12 @@ def invoke_json(*words):
 def spawn(*words, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([*COMMAND, *map(str, words)], **pipes, **options)
+
+
+def sizes(name, in_ci, in_full):
+    """Run a test at a size for CI, and at its full size under `make test-long`."""
+    full = pytest.param(in_full, marks=pytest.mark.long)
+    return pytest.mark.parametrize(name, [pytest.param(in_ci, marks=pytest.mark.slow), full])
 
 
 def said(result, words):

@@ -4,11 +4,14 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
+import click
 import pandas as pd
 import pytest
 
 import biaslab as bl
+from biaslab import cli as command
 from biaslab.cli.cache import private_folder
 from tests.conftest import invoke, invoke_json, spawn
 
@@ -118,6 +121,15 @@ def test_bad_input_gets_one_message_and_loses_nothing(here, command, message):
 def test_help_imports_nothing_heavy():
     code = "import sys, biaslab.cli; print([*{'jax', 'numpy', 'rich'} & set(sys.modules)])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_arguments_are_not_expanded_on_windows(here, monkeypatch, capsys):
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["biaslab", "fit", "noisy", "t.c?v", "--seed", "0"])
+    assert command._run() == 2
+    assert "Cannot read t.c?v" in capsys.readouterr().err
+    command.cli(standalone_mode=False)  # the control: left to itself, Click finds t.csv
+    assert "noisy: 1,000 rows" in capsys.readouterr().out
 
 
 def test_a_closed_pipe_ends_quietly():

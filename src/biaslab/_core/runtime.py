@@ -12,23 +12,24 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 
+from .devices import working_device
+from .forks import require_jax_threads
+from .programs import Jitted
+
 # ArviZ 1.x loads NumPyro lazily. If a submodule is then imported first, it is run twice, and loses
 # this attribute, which `numpyro.factor` needs.
 numpyro.distributions.distribution = importlib.import_module("numpyro.distributions.distribution")
-
-COMPILER_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,  # where the processor has them
-    # `in_threads` shares out whole calls, so splitting each step as well only costs time.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-}
 
 _tracing = threading.RLock()
 
 
 @contextmanager
 def settings(x64: bool) -> Iterator[None]:
-    """Pin, for this thread only, the JAX settings that could change a result."""
+    """Pin, for this thread only, the device and the JAX settings that could change a result."""
+    require_jax_threads()
     with (
+        jax.default_device(working_device()),
+        jax.default_matmul_precision("highest"),  # a GPU would keep three digits of a float32
         jax.enable_x64(x64),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
@@ -54,7 +55,7 @@ def tracing() -> Iterator[None]:
 
 def compiled(function: Callable[..., Any], x64: bool = True) -> Callable[..., Any]:
     """`jax.jit` under pinned settings, returning NumPy arrays."""
-    jitted = jax.jit(tracing()(function), compiler_options=COMPILER_OPTIONS)
+    jitted = Jitted(tracing()(function))
 
     def call(*arguments: Any) -> Any:
         with settings(x64):

@@ -7,6 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import jax
+
+from .devices import chosen_device
+from .forks import after_fork
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -21,16 +26,25 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(THREADS, "biaslab", lambda: setattr(_this_thread, "pooled", True))
 
 
+after_fork(_pool.cache_clear)  # a child has none of its parent's threads
+
+
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` over all cores, in order, with only a few results waiting at a time."""
     work = list(items)
     if len(work) < 2 or getattr(_this_thread, "pooled", False):
         yield from map(function, work)
         return
-    ahead = [_pool().submit(function, item) for item in work[: 2 * THREADS]]
+    device = chosen_device()  # JAX keeps the choice for each thread
+
+    def on_device(item: Item) -> Result:
+        with jax.default_device(device):
+            return function(item)
+
+    ahead = [_pool().submit(on_device, item) for item in work[: 2 * THREADS]]
     try:
         for item in work[2 * THREADS :]:
-            ahead.append(_pool().submit(function, item))
+            ahead.append(_pool().submit(on_device, item))
             yield ahead.pop(0).result()
         while ahead:
             yield ahead.pop(0).result()

@@ -30,7 +30,8 @@ def _run() -> int:
     """The command's status, once all its output has been delivered."""
     status = 0
     try:
-        cli(prog_name="biaslab")
+        # On Windows, Click would expand the ~, ? and * of formulas and conditions as file names.
+        cli(prog_name="biaslab", windows_expand_args=False)
     except SystemExit as stopped:
         status = int(stopped.code or 0)
     for stream in (sys.stdout, sys.stderr):

@@ -13,6 +13,7 @@ import biaslab
 from biaslab._core.errors import InputError
 from biaslab.io.files import replacing, require_writable
 
+from . import device
 from .cache import compilation_cache
 
 UNTRUSTED, BAD_INPUT = 1, 2
@@ -20,9 +21,15 @@ PICTURES = (".png", ".svg", ".pdf")
 
 
 class Command(click.Command):
+    """A command that takes --device, caches compiled code, and reports bad input in a sentence."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.params.append(device.OPTION)
+
     def invoke(self, context: click.Context) -> None:
         try:
-            with compilation_cache():
+            with compilation_cache(), device.running_on(context.params.pop("device")):
                 super().invoke(context)
         except InputError as error:
             from .display import warn

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from biaslab._core.devices import chosen_platform, on_platform
 from biaslab._core.errors import InputError
 
 from .batches import Batch
@@ -42,8 +43,10 @@ def connected(client: Any) -> Iterator[Any]:
         yield connection
 
 
-def _run_batch(job: "Job", batch: tuple[int, int, int]) -> tuple[Batch, pa.Table]:
-    with _one_at_a_time if job.user_functions else nullcontext():
+def _run_batch(
+    job: "Job", batch: tuple[int, int, int], platform: str | None
+) -> tuple[Batch, pa.Table]:
+    with on_platform(platform), _one_at_a_time if job.user_functions else nullcontext():
         return Batch(*batch), job.run(Batch(*batch))
 
 
@@ -67,7 +70,10 @@ def _submit(job: "Job", todo: list[Batch], client: Any) -> Iterator[tuple[Batch,
 
     # As a task, the job reaches each worker once, and is remade if a worker dies holding it.
     shared = client.submit(lambda: job, pure=False)
-    waiting = (client.submit(_run_batch, shared, tuple(batch), pure=False) for batch in todo)
+    platform = chosen_platform()
+    waiting = (
+        client.submit(_run_batch, shared, tuple(batch), platform, pure=False) for batch in todo
+    )
     running = as_completed(list(itertools.islice(waiting, BATCHES_IN_FLIGHT)), loop=client.loop)
     try:
         for future in running:
