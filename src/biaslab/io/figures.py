@@ -51,7 +51,7 @@ class Panels(NamedTuple):
                 axis.locator_params(nbins=5 if columns < MOST_COLUMNS else 3)
             return cls(figure, axes, ours=True)
         axes = _given(place, count, rows, columns)
-        return cls(axes[0].get_figure(root=True), axes, ours=False)  # type: ignore[arg-type]
+        return cls(axes[0].figure.figure, axes, ours=False)  # the whole of a subfigure
 
     def share_y(self, run: int) -> None:
         """Give each run of this many panels one vertical scale."""

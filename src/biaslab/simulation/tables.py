@@ -12,7 +12,6 @@ from typing import Any, BinaryIO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.internals import create_dataframe_from_blocks
 
 from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError, listing
@@ -25,6 +24,7 @@ from biaslab.models.process import Process, resolve
 from biaslab.models.roles import required
 from biaslab.simulation.stream import BLOCK_ROWS, MOST_ROWS, STREAM_VERSION, TWIN, Extras, draw_rows
 
+from .frames import create_dataframe_from_blocks
 from .parameters import children_of, completed, require_independent_rows
 
 VALUES_PER_BATCH = 2**22

@@ -56,7 +56,7 @@ def as_arrow(column: pd.Series) -> Cells:
     if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         column = column.map(_as_text, na_action="ignore")
     if column.dtype.kind in "Ocm" and not isinstance(column.dtype, pd.ArrowDtype):
-        column = column.astype("str")  # objects may mix numbers and words
+        column = column.astype("string")  # objects may mix numbers and words
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         return pa.array(column)
     return pa.array(column.array if hasattr(column.array, "__arrow_array__") else column.to_numpy())
