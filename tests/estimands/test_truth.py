@@ -9,7 +9,7 @@ from scipy.special import expit, ndtr, ndtri
 import biaslab as bl
 from biaslab.estimands.fairness import RATES_AND_GAPS
 from biaslab.estimands.population import COARSE, values_at
-from biaslab.models.process import resolve
+from biaslab.models.lookup import resolve
 
 SETTINGS = [
     ("linear", {}),

@@ -19,7 +19,7 @@ from biaslab.inference.target.model import checked_model
 from biaslab.inference.target.posterior import ONLY_TABLE, Posterior
 from biaslab.inference.target.rows import Rows
 from biaslab.models import regression_process
-from biaslab.models.process import resolve
+from biaslab.models.lookup import resolve
 from biaslab.models.vectors import split
 from tests import hand_written
 

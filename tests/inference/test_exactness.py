@@ -15,7 +15,7 @@ from biaslab.inference.samplers.base import Effort
 from biaslab.inference.samplers.hamiltonian.stock import NUTS
 from biaslab.inference.target.model import checked_model
 from biaslab.inference.target.posterior import ONLY_TABLE, Posterior
-from biaslab.models.process import resolve
+from biaslab.models.lookup import resolve
 from tests import oracle
 from tests.conftest import PROCESSES
 

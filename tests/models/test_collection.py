@@ -24,7 +24,7 @@ from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.rows import Rows
 from biaslab.models import mismeasured_feature, selective_labels
 from biaslab.models.distributions.gated import GatedLabel
-from biaslab.models.process import resolve
+from biaslab.models.lookup import resolve
 from biaslab.models.processes.catalogue import DEFAULTS
 from tests import oracle
 from tests.conftest import STORED, invoke, invoke_json, said

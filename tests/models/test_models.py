@@ -23,7 +23,7 @@ from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.rows import Rows
 from biaslab.models import linear_bias, noisy_outcome, nonlinear_bias
 from biaslab.models.distributions.label import Label, Link
-from biaslab.models.process import resolve
+from biaslab.models.lookup import resolve
 from biaslab.models.processes.catalogue import DEFAULTS
 from tests import oracle
 

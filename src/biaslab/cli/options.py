@@ -147,7 +147,7 @@ def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
         typed[name] = load_process(typed[name])
     extra = typed.pop("extra", {})
     if extra:
-        from biaslab.models.process import resolve
+        from biaslab.models.lookup import resolve
 
         chosen = resolve(typed["process"])
         require_known(

@@ -90,7 +90,7 @@ def truth(as_json: bool, **arguments: Any) -> None:
 def solve(parameter: str, target: dict[str, Any], as_json: bool, **arguments: Any) -> None:
     """Find the value of PARAMETER that gives a target."""
     from biaslab.estimands.summaries import plain
-    from biaslab.models.process import resolve
+    from biaslab.models.lookup import resolve
 
     parameter, typed = parameter.replace("-", "_"), given(arguments)
     process = resolve(typed["process"])

@@ -20,7 +20,8 @@ from biaslab._core.resources import progress_bar, require_memory
 from biaslab.estimands.summaries import plain
 from biaslab.io.files import PathLike, replacing, require_writable
 from biaslab.models.keywords import unambiguous
-from biaslab.models.process import Process, resolve
+from biaslab.models.lookup import resolve
+from biaslab.models.process import Process
 from biaslab.models.roles import required
 from biaslab.simulation.stream import BLOCK_ROWS, MOST_ROWS, STREAM_VERSION, TWIN, Extras, draw_rows
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
@@ -14,9 +14,7 @@ from biaslab._core.devices import chosen_platform, on_platform
 from biaslab._core.errors import InputError
 
 from .batches import Batch
-
-if TYPE_CHECKING:
-    from .running import Job
+from .job import Job
 
 BATCHES_IN_FLIGHT = 256
 RESUME = "If the study has a folder (`out`), the same call resumes it from the finished batches."
@@ -44,13 +42,13 @@ def connected(client: Any) -> Iterator[Any]:
 
 
 def _run_batch(
-    job: "Job", batch: tuple[int, int, int], platform: str | None
+    job: Job, batch: tuple[int, int, int], platform: str | None
 ) -> tuple[Batch, pa.Table]:
     with on_platform(platform), _one_at_a_time if job.user_functions else nullcontext():
         return Batch(*batch), job.run(Batch(*batch))
 
 
-def run_batches(job: "Job", todo: list[Batch], client: Any) -> Iterator[tuple[Batch, pa.Table]]:
+def run_batches(job: Job, todo: list[Batch], client: Any) -> Iterator[tuple[Batch, pa.Table]]:
     from distributed import KilledWorker
 
     try:
@@ -65,7 +63,7 @@ def run_batches(job: "Job", todo: list[Batch], client: Any) -> Iterator[tuple[Ba
         ) from error
 
 
-def _submit(job: "Job", todo: list[Batch], client: Any) -> Iterator[tuple[Batch, pa.Table]]:
+def _submit(job: Job, todo: list[Batch], client: Any) -> Iterator[tuple[Batch, pa.Table]]:
     from distributed import as_completed
 
     # As a task, the job reaches each worker once, and is remade if a worker dies holding it.
