@@ -18,10 +18,16 @@ def chosen_platform() -> str | None:
     return device.platform if isinstance(device, jax.Device) else device
 
 
+def listed_platforms() -> list[str]:
+    """Those that `JAX_PLATFORMS` lets JAX start. With none listed, it starts all that it finds."""
+    listed = jax.config.jax_platforms  # type: ignore[attr-defined]
+    return listed.split(",") if listed else []
+
+
 def working_device() -> "jax.Device | str | None":
     """It is None, JAX's own default, only where `JAX_PLATFORMS` leaves the CPU out."""
-    platforms = jax.config.jax_platforms or "cpu"
-    return chosen_device() or ("cpu" if "cpu" in platforms.split(",") else None)
+    has_cpu = "cpu" in (listed_platforms() or ["cpu"])
+    return chosen_device() or ("cpu" if has_cpu else None)
 
 
 def on_platform(platform: str | None) -> AbstractContextManager[object]:

@@ -12,9 +12,9 @@ OPTION = click.Option(
 def running_on(platform: str | None) -> AbstractContextManager[object]:
     import jax
 
-    from biaslab._core.devices import on_platform, working_device
+    from biaslab._core.devices import listed_platforms, on_platform, working_device
 
     # JAX opens every GPU that it can find, which takes time and some of each one's memory.
-    if (platform or working_device()) == "cpu" and not jax.config.jax_platforms:
+    if (platform or working_device()) == "cpu" and not listed_platforms():
         jax.config.update("jax_platforms", "cpu")
     return on_platform(platform)
