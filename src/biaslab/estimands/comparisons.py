@@ -16,7 +16,7 @@ class Unit(Enum):
 
 
 class Estimand(NamedTuple):
-    """A `contrast` compares a group with the reference, which therefore has none."""
+    """A quantity. A `contrast` compares a group with the reference, so the reference has none."""
 
     name: str
     label: str
@@ -29,7 +29,7 @@ class Estimand(NamedTuple):
 
     @property
     def naive(self) -> "Estimand":
-        """The same with labels taken as recorded, beside a correction."""
+        """The same quantity with labels taken as recorded, to report beside the corrected one."""
         return self._replace(name=f"{self.name}_naive", label=f"{self.label}, as recorded")
 
 

@@ -1,7 +1,7 @@
 """Rates, gaps and a classifier's measures, for any number of groups.
 
-Quadrature, simulation and held-out tables all arrive here. Arrays have the groups along their first
-axis, with the reference first, and any further axes are carried along.
+The same definitions serve for quadrature, simulation and held-out tables. Arrays have the groups
+along their first axis, with the reference first, and may have any further axes.
 """
 
 import re
@@ -18,7 +18,7 @@ SIGNED = (*GAPS, "gap_clean")
 
 
 class Outcomes(NamedTuple):
-    """Each group's mean label: as recorded, clean, and clean without the group's own term."""
+    """Each group's mean label: as recorded, clean, and clean without the direct effect."""
 
     observed: np.ndarray
     clean: np.ndarray
@@ -26,7 +26,7 @@ class Outcomes(NamedTuple):
 
 
 class ClassifierRates(NamedTuple):
-    """By group, and NaN where nobody is in the denominator."""
+    """Each rate by group. It is NaN for a group that has nobody in the denominator."""
 
     accuracy: np.ndarray
     selection_rate: np.ndarray
@@ -56,7 +56,7 @@ def by_group(name: str, values: np.ndarray, groups: Sequence[str]) -> Quantities
 
 
 def by_contrast(name: str, values: np.ndarray, groups: Sequence[str]) -> Quantities:
-    """The bare name is the second group's. With more groups, each has a name of its own too."""
+    """The second group's contrast has the bare name. With more groups, each gets a suffix too."""
     return {name: values[1]} | (by_group(name, values[1:], groups[1:]) if len(groups) > 2 else {})
 
 
@@ -71,22 +71,22 @@ def rates_and_gaps(outcomes: Outcomes, groups: Sequence[str]) -> Quantities:
         "gap_noise": gap - gap_clean,
         "gap_clean": gap_clean,
     }
-    found = by_group("rate", observed, groups)
+    quantities = by_group("rate", observed, groups)
     for name, values in contrasts.items():
-        found |= by_contrast(name, values, groups)
-    return found | by_group("rate_clean", clean, groups)
+        quantities |= by_contrast(name, values, groups)
+    return quantities | by_group("rate_clean", clean, groups)
 
 
 def classifier_values(
     clean: ClassifierRates, observed: ClassifierRates, shares: np.ndarray, groups: Sequence[str]
 ) -> Quantities:
-    """What `truth` says of a classifier, against each kind of label."""
-    found = by_group("selection_rate", clean.selection_rate, groups)
+    """The measures that `truth` gives for a classifier, against each kind of label."""
+    quantities = by_group("selection_rate", clean.selection_rate, groups)
     for kind, rates in (("clean", clean), ("observed", observed)):
-        found[f"accuracy_{kind}"] = np.where(shares > 0, shares * rates.accuracy, 0).sum(0)
+        quantities[f"accuracy_{kind}"] = np.where(shares > 0, shares * rates.accuracy, 0).sum(0)
         for name in ("accuracy", "tpr", "fpr"):
-            found |= by_group(f"{name}_{kind}", getattr(rates, name), groups)
-    return dict(sorted(found.items()))
+            quantities |= by_group(f"{name}_{kind}", getattr(rates, name), groups)
+    return dict(sorted(quantities.items()))
 
 
 def of_a_classifier(name: str) -> bool:
@@ -95,10 +95,10 @@ def of_a_classifier(name: str) -> bool:
 
 
 def fairness_measures(counts: np.ndarray, groups: Sequence[str]) -> Quantities:
-    """What `evaluate` can say of a classifier, from counts indexed [group, predicted, label]."""
+    """The measures that `evaluate` offers, from counts indexed [group, predicted, label]."""
     overall, each = ClassifierRates.of(counts.sum(0, keepdims=True)), ClassifierRates.of(counts)
-    found: Quantities = {}
+    quantities: Quantities = {}
     for name, (everyone,), rates in zip(ClassifierRates._fields, overall, each, strict=True):
-        found |= {name: everyone, **by_contrast(f"{name}_gap", rates - rates[0], groups)}
-        found |= by_group(name, rates, groups)
-    return found
+        quantities |= {name: everyone, **by_contrast(f"{name}_gap", rates - rates[0], groups)}
+        quantities |= by_group(name, rates, groups)
+    return quantities

@@ -1,8 +1,5 @@
 """Population rates, gaps and best-classifier measures, by quadrature."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from scipy.special import ndtr
 
@@ -15,7 +12,7 @@ from .fairness import ClassifierRates, Outcomes, Quantities, classifier_values, 
 
 FINE, COARSE = 256, 24  # quadrature nodes, for one setting and for thousands of posterior draws
 LINK_REACH = {"probit": 9.0, "logit": 18.0}  # past this, a link's tail is below 1e-7
-NORMAL_REACH = 6.0  # and past this many standard deviations, a normal's is
+NORMAL_REACH = 6.0  # the same for a normal's tail, in standard deviations
 TERMS_AT_A_TIME = 15_000
 GROUPS = ("0", "1")
 
@@ -38,8 +35,8 @@ def _confusion(group: Group, nodes: int) -> np.ndarray:
     def side(mean: np.ndarray) -> list[np.ndarray]:
         centre, sd = (part.reshape(-1, 1) for part in np.broadcast_arrays(mean, group.sd))
         step = TERMS_AT_A_TIME // nodes
-        parts = (slice(at, at + step) for at in range(0, len(centre), step))
-        wrong = np.concatenate([_mistakes(group, centre[at], sd[at], nodes) for at in parts])
+        chunks = (slice(start, start + step) for start in range(0, len(centre), step))
+        wrong = np.concatenate([_mistakes(group, centre[rows], sd[rows], nodes) for rows in chunks])
         wrong = wrong.reshape(mean.shape)
         return [(group.weight * part).sum(-1) for part in (ndtr(mean / group.sd) - wrong, wrong)]
 
@@ -53,14 +50,17 @@ def _as_recorded(clean: np.ndarray, group: Group) -> np.ndarray:
 
 
 def _rates(cells: np.ndarray) -> ClassifierRates:
-    """A label too rare for floating point arises only where every prediction is the same."""
+    """The rates, with the selection rate in place of one whose denominator underflows.
+
+    A label is that rare only where every prediction is the same, and there the two are equal.
+    """
     rates = ClassifierRates.of(cells)
     tpr, fpr = (np.where(np.isnan(x), rates.selection_rate, x) for x in (rates.tpr, rates.fpr))
     return rates._replace(tpr=tpr, fpr=fpr)
 
 
 def _population_values(
-    population: Population, values: Mapping[str, Any], group_share: float, nodes: int
+    population: Population, values: Setting, group_share: float, nodes: int
 ) -> Quantities:
     arrays = np.broadcast_arrays(*(np.reshape(value, (-1, 1)) for value in values.values()))
     groups = [
@@ -68,7 +68,8 @@ def _population_values(
     ]
     clean = np.array([_confusion(group, nodes) for group in groups])
     observed = np.array(list(map(_as_recorded, clean, groups)))
-    without_direct = groups[1]._replace(mean=groups[1].mean - groups[1].direct)
+    _, compared = groups
+    without_direct = compared._replace(mean=compared.mean - compared.direct)
     indirect = np.array([clean[0], _confusion(without_direct, nodes)])
     outcomes = Outcomes(*(cells[:, :, 1].sum(1) for cells in (observed, clean, indirect)))
     shares = np.array([[1 - group_share], [group_share]])

@@ -16,16 +16,30 @@ from .population import COARSE, values_at
 
 
 class Truth(NamedTuple):
-    """A quantity's true value, whether its sign is open, and whether it is on a boundary."""
+    """A quantity's true value, under the names that a study's rows have.
+
+    A `signed` quantity could be positive or negative. A `boundary` is an end of its range.
+    """
 
     truth: float = np.nan
     signed: bool = False
     boundary: bool = False
     truth_mcse: float = 0.0
 
-    @classmethod
-    def within(cls, value: float, low: float, high: float) -> "Truth":
-        return cls(float(value), low < 0 < high, bool(value in (low, high)))
+
+class _Bounded(NamedTuple):
+    """A value, and the range in which it could have been."""
+
+    value: float
+    low: float
+    high: float
+
+    def minus(self, other: "_Bounded") -> "_Bounded":
+        return _Bounded(self.value - other.value, self.low - other.high, self.high - other.low)
+
+    def as_truth(self) -> Truth:
+        on_boundary = bool(self.value in (self.low, self.high))
+        return Truth(float(self.value), signed=self.low < 0 < self.high, boundary=on_boundary)
 
 
 def differences(process: Process) -> dict[str, tuple[str, str]]:
@@ -33,36 +47,47 @@ def differences(process: Process) -> dict[str, tuple[str, str]]:
 
 
 def truths(process: Process, setting: Setting, idle: Collection[str] = ()) -> dict[str, Truth]:
-    """Parameters that are `idle` had no part in the data, so nothing that uses them has a truth."""
+    """The true parameters, their differences, the derived quantities and the population's values.
+
+    `idle` parameters had no effect on the data, so whatever depends on them has no truth.
+    """
     vector = process.pack(setting)
-    ranges = {
-        entry: (
-            np.nan if name in idle else value,
-            process.sites[name].low,
-            process.sites[name].high,
+    known = _parameter_truths(process, vector, idle) | _derived_truths(process, vector, idle)
+    return known | (_population_truths(process, setting, known) if process.population else {})
+
+
+def _parameter_truths(
+    process: Process, vector: np.ndarray, idle: Collection[str]
+) -> dict[str, Truth]:
+    values = {
+        entry: _Bounded(
+            np.nan if name in idle else value, process.sites[name].low, process.sites[name].high
         )
         for name, place in process.slices.items()
         for entry, value in zip(process.scalar_names[place], vector[place], strict=True)
     }
     for name, (first, second) in differences(process).items():
-        (a, a_low, a_high), (b, b_low, b_high) = ranges[first], ranges[second]
-        ranges[name] = (a - b, a_low - b_high, a_high - b_low)
-    found = {name: Truth.within(*limits) for name, limits in ranges.items()}
+        values[name] = values[first].minus(values[second])
+    return {name: value.as_truth() for name, value in values.items()}
 
-    unknown = [name for name in process.derived if process.graph.parents[name] & {*idle}]
-    (derived,) = derive(process, process.derived, vector[None])
-    for entry, value, signed in zip(
-        process.entry_names(process.derived), derived, _take_either_sign(process), strict=True
-    ):
-        found[entry] = Truth(
-            np.nan if entry in process.entry_names(unknown) else float(value), signed
-        )
-    return found | (_population_truths(process, setting, found) if process.population else {})
+
+def _derived_truths(
+    process: Process, vector: np.ndarray, idle: Collection[str]
+) -> dict[str, Truth]:
+    unknown = process.entry_names(
+        [name for name in process.derived if process.graph.parents[name] & {*idle}]
+    )
+    (values,) = derive(process, process.derived, vector[None])
+    entries = process.entry_names(process.derived)
+    return {
+        entry: Truth(np.nan if entry in unknown else float(value), signed)
+        for entry, value, signed in zip(entries, values, _take_either_sign(process), strict=True)
+    }
 
 
 @functools.lru_cache(maxsize=64)
 def _take_either_sign(process: Process) -> list[bool]:
-    """For each derived quantity, judging by the prior."""
+    """For each derived quantity, whether its prior draws have both signs."""
     if not process.derived:
         return []
     prior = derive(
@@ -83,14 +108,15 @@ def _population_truths(
     return {
         name: Truth(
             float(value),
-            name in SIGNED,
-            bool(abs(value) < 1e-9 < abs(nearby[name][0])),
+            signed=name in SIGNED,
+            boundary=bool(abs(value) < 1e-9 < abs(nearby[name][0])),
         )
         for name, (value,) in values.items()
     }
 
 
 def reported(model: Model, population: Sequence[str]) -> list[str]:
+    """The names of the quantities that a study's fits estimate."""
     free = [name for name, pair in differences(model.process).items() if set(pair) & {*model.free}]
     return [*model.free_names, *model.process.entry_names(model.derived), *free, *population]
 
@@ -117,8 +143,10 @@ def draws_of(
     values |= {name: values[a] - values[b] for name, (a, b) in differences(process).items()}
     if extra := set(names) - set(values):
         tables = [
-            values_at(process, {**options, **{k: v[at] for k, v in values.items()}}, COARSE)
-            for at in range(len(draws))
+            values_at(
+                process, {**options, **{k: v[table_index] for k, v in values.items()}}, COARSE
+            )
+            for table_index in range(len(draws))
         ]
         values |= {name: np.array([table[name] for table in tables]) for name in extra}
     return np.stack([values[name] for name in names], axis=1)

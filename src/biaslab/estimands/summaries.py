@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -15,10 +15,11 @@ from biaslab.inference.sample import Sample
 from biaslab.inference.samplers.base import CHAINS
 
 PROB = 0.95
+Record: TypeAlias = dict[str, Any]  # one JSON object, or one row of a table, by field
 
 
-def estimate(draws: np.ndarray, prob: float = PROB, axis: int | None = None) -> dict[str, Any]:
-    """Mean, sd and the equal-tailed interval."""
+def estimate(draws: np.ndarray, prob: float = PROB, axis: int | None = None) -> Record:
+    """The draws' mean and sd, and the ends of their equal-tailed interval."""
     tail = (1 - open_probability("prob", prob)) / 2
     lower, upper = np.quantile(draws, [tail, 1 - tail], axis=axis)
     return {"mean": draws.mean(axis), "sd": draws.std(axis, ddof=1), "lower": lower, "upper": upper}
@@ -30,10 +31,10 @@ def estimate_table(draws: Mapping[str, np.ndarray], prob: float, label: str) -> 
 
 
 def _diagnostics(sample: Sample, names: Sequence[str]) -> str:
-    slowest, loosest = int(sample.ess.argmin()), int(sample.r_hat.argmax())
+    lowest_ess, highest_r_hat = int(sample.ess.argmin()), int(sample.r_hat.argmax())
     figures = (
-        f"the smallest bulk ESS is {sample.ess[slowest]:,.0f} ({names[slowest]}) and the largest "
-        f"R-hat is {sample.r_hat[loosest]:.3f} ({names[loosest]})"
+        f"the smallest bulk ESS is {sample.ess[lowest_ess]:,.0f} ({names[lowest_ess]}) and the "
+        f"largest R-hat is {sample.r_hat[highest_r_hat]:.3f} ({names[highest_r_hat]})"
     )
     if sample.divergences:
         figures += f", with {sample.divergences} divergent draws of {CHAINS * sample.effort.draws}"
@@ -41,7 +42,7 @@ def _diagnostics(sample: Sample, names: Sequence[str]) -> str:
 
 
 def failure(sample: Sample, names: Sequence[str]) -> str:
-    """Why a study leaves a fit out, or nothing if it does not."""
+    """The reason why a study leaves a fit out, or an empty string if it does not."""
     if sample.converged:
         return ""
     if sample.impossible:
@@ -59,21 +60,21 @@ def ridge_warning(names: Sequence[str]) -> str:
 
 def convergence_warnings(sample: Sample, names: Sequence[str]) -> list[str]:
     figures = _diagnostics(sample, names)
-    found = []
+    warnings = []
     if not sample.converged:
-        found.append(f"The sampler did not converge, so do not trust these results: {figures}.")
+        warnings.append(f"The sampler did not converge, so do not trust these results: {figures}.")
     elif sample.ess.min() < sample.effort.ess:
-        found.append(f"The sampler mixed slowly, so interval ends are less precise: {figures}.")
+        warnings.append(f"The sampler mixed slowly, so interval ends are less precise: {figures}.")
     if sample.doubt:
-        found.append(
+        warnings.append(
             f"The fit cannot be sure of the posterior's modes: {sample.doubt}. Compare fits with "
             "other seeds, or rule mirror images out by the priors."
         )
-    return found
+    return warnings
 
 
-def plain(value: Any) -> Any:
-    """Built-in types only, with None for NaN, and a label for an object such as a function."""
+def plain(value: object) -> Any:
+    """The value as JSON can hold it. NaN becomes None, and a function becomes a label."""
     if isinstance(value, float):  # first, since an audit of many groups holds thousands
         return float(value) if math.isfinite(value) else None
     if isinstance(value, np.ndarray | np.generic | jax.Array):

@@ -1,4 +1,4 @@
-"""The `fit` and `load` functions."""
+"""The `fit` function."""
 
 from typing import Any
 
@@ -10,23 +10,19 @@ from biaslab._core.types import Setting
 from biaslab.estimands.quantities import derived_draws
 from biaslab.estimands.summaries import plain
 from biaslab.inference import engine
-from biaslab.inference.sample import Sample
 from biaslab.inference.target.model import checked_model
 from biaslab.inference.target.posterior import Posterior
-from biaslab.io.files import PathLike
-from biaslab.models.inputs import needs_data, with_inputs
 from biaslab.models.keywords import unambiguous
 from biaslab.models.process import Process, resolve
 
-from . import storage
-from .columns import informative_rows, observe, restored
+from .columns import informative_rows, observe
 from .result import Fit
 
 
 @unambiguous
 def fit(
     process: str | Process,
-    table: Any,
+    table: object,
     *,
     priors: Setting | None = None,
     fixed: Setting | None = None,
@@ -78,6 +74,7 @@ def fit(
     if not np.isfinite(sample.draws).all():
         raise InputError(f"The {process.name} process, as set up, gives this table probability 0.")
     values = np.concatenate([sample.draws, derived_draws(model, vector, sample.draws)], axis=-1)
+    by_site = process.unpack(values, model.free + model.derived)
     return Fit(
         process=process.name,
         seed=seed,
@@ -85,43 +82,10 @@ def fit(
         fixed=plain(process.checked_values(fixed)),
         options={} if process.vetted else plain(process.options),
         versions=dict(versions()),
-        draws={k: x.copy() for k, x in process.unpack(values, model.free + model.derived).items()},
+        draws={name: array.copy() for name, array in by_site.items()},
         derived=list(model.derived),
         data=data,
         sample=sample,
         source=process,
         given_priors=dict(priors or {}),
     )
-
-
-def load_fit(path: PathLike, process: Process | None = None) -> Fit:
-    """Open a saved fit. No code is stored, so pass your own `process` again to use its model."""
-    record, draws, data, stats = storage.read(path)
-    if record["built_in"]:
-        process = resolve(record["process"])
-    elif process is not None:
-        process = resolve(process)
-        if process.name != record["process"]:
-            raise InputError(
-                f"{path} is a fit of the {record['process']} process, not of {process.name}."
-            )
-        process = process.configured(restored(process, record["options"]))
-        process = with_inputs(process, data) if needs_data(process) else process
-    flat = [draws[name].reshape(*draws[name].shape[:2], -1) for name in record["parameters"]]
-    diagnostics = {name: np.array(record["sample"][name], float) for name in ("ess", "r_hat")}
-    loaded = Fit(
-        **{
-            name: record[name]
-            for name in ("process", "seed", "priors", "fixed", "options", "versions", "derived")
-        },
-        draws=draws,
-        data=data,
-        sample=Sample(
-            np.concatenate(flat, axis=-1), **(record["sample"] | diagnostics), stats=stats
-        ),
-        source=process,
-        given_priors=record["priors"],
-    )
-    loaded.warnings = record["warnings"]
-    loaded.contraction = np.array(record["contraction"], float)
-    return loaded

@@ -1,7 +1,6 @@
 """What to know before using a fit's estimates, in sentences."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from biaslab.estimands.summaries import convergence_warnings, ridge_warning
 from biaslab.inference.diagnostics import misfit, shape
@@ -10,20 +9,20 @@ from biaslab.inference.samplers.grid.blocks import blocks_fail
 from biaslab.inference.target.posterior import Posterior
 
 from .columns import informative_rows
-
-if TYPE_CHECKING:
-    from .result import Fit
+from .fitted import FittedModel
 
 MOST_NAMED = 4
 
 
-def warnings(fit: "Fit") -> Iterator[str]:
+def warnings(fit: FittedModel) -> Iterator[str]:
     yield from convergence_warnings(fit.sample, fit.model.free_names)
-    posterior = Posterior(fit.model, fit.thetas[0], informative_rows(fit.model.process, fit.data))
+    rows = informative_rows(fit.model.process, fit.data)
+    posterior = Posterior(fit.model, fit.parameter_vectors[0], rows)
     yield from _ignored_blocks(fit, posterior)
     draws = fit.scalars
-    found = {name: shape.two_modes(draws[name]) for name in fit.model.free_names}
-    bimodal = {name: modes for name, modes in found.items() if modes}
+    bimodal = {
+        name: modes for name in fit.model.free_names if (modes := shape.two_modes(draws[name]))
+    }
     yield from _two_modes(bimodal)
     if ridge := on_a_ridge(posterior, fit.sample.draws):
         yield ridge_warning(ridge)
@@ -31,8 +30,8 @@ def warnings(fit: "Fit") -> Iterator[str]:
     yield from _misfit(fit)
 
 
-def _ignored_blocks(fit: "Fit", posterior: Posterior) -> Iterator[str]:
-    if fit.sampler != "grid" and blocks_fail(posterior):
+def _ignored_blocks(fit: FittedModel, posterior: Posterior) -> Iterator[str]:
+    if fit.sample.sampler != "grid" and blocks_fail(posterior):
         yield (
             "The declared blocks do not add up to the model's log density, so they were ignored. "
             "The fit is unaffected; correct or remove them."
@@ -52,19 +51,22 @@ def _two_modes(bimodal: Mapping[str, shape.TwoModes]) -> Iterator[str]:
         )
 
 
-def _not_identified(fit: "Fit", explained: Collection[str]) -> Iterator[str]:
-    """Two sharp modes have a large variance too, which says nothing of the prior's part."""
+def _not_identified(fit: FittedModel, explained: Collection[str]) -> Iterator[str]:
+    """The parameters that the prior decides, unless another warning has `explained` them.
+
+    Two sharp modes give a large variance too, although the prior has no part in it.
+    """
     process = fit.model.process
     column = process.roles.group
-    unseen = {
+    absent_group_of = {
         name: block.group
-        for block in (process.blocks if fit.sampler == "grid" or process.vetted else ())
+        for block in (process.blocks if fit.sample.sampler == "grid" or process.vetted else ())
         if column and block.group is not None and not (fit.data[column] == block.group).any()
         for name in block.parameters
         if name in fit.draws
     }
-    for group in set(unseen.values()):
-        names = ", ".join(name for name in unseen if unseen[name] == group)
+    for group in set(absent_group_of.values()):
+        names = ", ".join(name for name in absent_group_of if absent_group_of[name] == group)
         yield (
             f"The table has only one group (no row with {column} = {group}), so it cannot inform "
             f"{names}: not identified, and left at the prior."
@@ -72,7 +74,7 @@ def _not_identified(fit: "Fit", explained: Collection[str]) -> Iterator[str]:
     weak = {
         name: contraction
         for name, contraction in zip(fit.model.free_names, fit.contraction, strict=False)
-        if contraction < shape.UNINFORMED and name not in unseen and name not in explained
+        if contraction < shape.UNINFORMED and name not in absent_group_of and name not in explained
     }
     if len(weak) > MOST_NAMED:
         yield (
@@ -88,10 +90,10 @@ def _not_identified(fit: "Fit", explained: Collection[str]) -> Iterator[str]:
         )
 
 
-def _misfit(fit: "Fit") -> Iterator[str]:
+def _misfit(fit: FittedModel) -> Iterator[str]:
     if not fit.model.factors.separable:
         return
-    result = misfit.check(fit.model.process, fit.thetas, fit.data, fit.seed)
+    result = misfit.check(fit.model.process, fit.parameter_vectors, fit.data, fit.seed)
     if result.p_value < misfit.FALSE_ALARM_RATE:
         size = f"p = {result.p_value:.2g}" if result.p_value > 1e-6 else "p < 1e-6"
         advice = "The estimates may be biased."

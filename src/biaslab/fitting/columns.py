@@ -1,7 +1,7 @@
 """A user's table as the arrays that a process's model observes."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,28 +31,19 @@ class Observed(NamedTuple):
 
 
 def observe(
-    process: Process, source: Any, sheet: str | None = None, options: Setting | None = None
+    process: Process, source: object, sheet: str | None = None, options: Setting | None = None
 ) -> Observed:
-    """Only the process's own columns are read, so a hidden one cannot reach a fit."""
-    require_known(options or {}, process.options, f"option of the {process.name} process:")
-    table = open_table(source, _expected(process.configured(options or {})), sheet)
-    same_process = table.setting.get("process") == process.name and not process.vetted
-    recorded = {
-        name: value
-        for name, value in table.setting.items()
-        if same_process and name not in (options or {})
-    }
-    process = process.configured({**restored(process, recorded), **(options or {})})
+    """Read the columns that the process observes. A hidden column can never reach a fit."""
+    options = options or {}
+    require_known(options, process.options, f"option of the {process.name} process:")
+    table = open_table(source, _expected(process.configured(options)), sheet)
+    process = process.configured({**_recorded_options(table, process, options), **options})
     if needs_data(process):
         arguments = {site: _names_in(table, process, site) for site in process.data_arguments}
         process = with_inputs(
             process, _read(table, arguments, dict.fromkeys(arguments, ANY_NUMBER), np.inf)
         )
-
-    width = feature_count(process, table.has)
-    if width and process.ignores_later_features and table.size * width > MOST_SPARE_CELLS:
-        width = 1  # the others serve the predictive check alone, and are not worth their memory
-    if width:
+    if width := _features_to_read(table, process):
         process = process.configured({str(process.option_roles.width): width})
     names = {site: process.column_names(site, width) for site in process.columns}
     data = _read(table, names, process.sites, LARGEST_CELL if process.built_in else np.inf)
@@ -60,7 +51,21 @@ def observe(
     return Observed(process, data)
 
 
-def restored(process: Process, stored: Setting) -> dict[str, Any]:
+def _recorded_options(table: Table, process: Process, given: Setting) -> Setting:
+    """The options with which `simulate` made the table, if it was from this process."""
+    if process.vetted or table.setting.get("process") != process.name:
+        return {}
+    return restored(process, {k: value for k, value in table.setting.items() if k not in given})
+
+
+def _features_to_read(table: Table, process: Process) -> int | None:
+    width = feature_count(process, table.has)
+    if width and process.ignores_later_features and table.size * width > MOST_SPARE_CELLS:
+        return 1  # the others serve only the predictive check, and are not worth their memory
+    return width
+
+
+def restored(process: Process, stored: Setting) -> Setting:
     """The options that were stored as JSON, where they differ from the process's own."""
     changed = {}
     for name, default in process.options.items():
@@ -73,6 +78,7 @@ def restored(process: Process, stored: Setting) -> dict[str, Any]:
 
 
 def informative_rows(process: Process, data: Mapping[str, np.ndarray]) -> Rows:
+    """The data without the features that are pure noise, which tell a fit nothing."""
     features = process.roles.leading_features
     if features and process.ignores_later_features:
         return Rows.of({**data, features: data[features][:, :1]})

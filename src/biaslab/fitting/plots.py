@@ -1,7 +1,6 @@
 """A fit's marginal posteriors, as a figure."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,20 +8,20 @@ from matplotlib.figure import Figure
 
 from biaslab._core.checks import by_name, require_known
 from biaslab._core.errors import InputError
+from biaslab._core.types import Setting
 from biaslab.estimands.summaries import estimate
 from biaslab.io.figures import GUIDE, Panels, Place, label
 from biaslab.models.vectors import entry_names
 
-if TYPE_CHECKING:
-    from .result import Fit
+from .fitted import FittedModel
 
 BINS = 40
 
 
 def posteriors(
-    fit: "Fit",
+    fit: FittedModel,
     parameters: str | Sequence[str] | None,
-    truth: Mapping[str, Any] | None,
+    truth: Setting | None,
     prob: float,
     place: Place,
 ) -> Figure:
@@ -46,7 +45,7 @@ def posteriors(
     return panels.finished()
 
 
-def _priors(fit: "Fit") -> dict[str, np.ndarray]:
+def _priors(fit: FittedModel) -> dict[str, np.ndarray]:
     try:
         return dict(zip(fit.scalars, fit.prior_draws.T, strict=True))
     except InputError:  # a loaded fit may lack its model, or hold a prior that cannot be read back
@@ -54,7 +53,7 @@ def _priors(fit: "Fit") -> dict[str, np.ndarray]:
 
 
 def _marginal(axis: Axes, draws: np.ndarray, prior: np.ndarray | None, prob: float) -> None:
-    """A histogram, since smoothing would blur a boundary or a second mode."""
+    """Draw a histogram, since smoothing would blur a boundary or a second mode."""
     edges = np.histogram_bin_edges(draws, BINS, tuple(np.quantile(draws, [0.001, 0.999])))
     density = np.histogram(draws, edges)[0] / len(draws) / np.diff(edges)
     axis.stairs(density, edges, color="C0", linewidth=1, label="posterior")

@@ -1,41 +1,34 @@
 """The result of a fit."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
-from biaslab._core.errors import InputError
+from biaslab._core.types import Setting
 from biaslab.estimands.fairness import RATES_AND_GAPS
 from biaslab.estimands.population import COARSE, values_at
-from biaslab.estimands.quantities import derived_draws
-from biaslab.estimands.summaries import PROB, estimate_table, plain
-from biaslab.inference.diagnostics import shape
+from biaslab.estimands.summaries import PROB, Record, estimate_table, plain
 from biaslab.inference.diagnostics.convergence import ess_and_r_hat
-from biaslab.inference.sample import Sample
 from biaslab.inference.samplers.base import CHAINS
-from biaslab.inference.target import prior
-from biaslab.inference.target.model import Model, checked_model
 from biaslab.io.display import Tabulated, figure
 from biaslab.io.files import PathLike
-from biaslab.models.process import Process
-from biaslab.models.vectors import entry_names
 
 from . import cautions, export, storage
+from .fitted import FittedModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from xarray import DataTree
 
     from biaslab.io.figures import Place
 
 FEW_VALUES = 20  # a quantity with fewer, such as an indicator, has too many ties for ranks
 
 
-@dataclass(repr=False, eq=False)
-class Fit(Tabulated):
+class Fit(FittedModel, Tabulated):
     """The posterior that `fit` found, with what you need to judge it and to repeat it.
 
     Printing it shows the summary and any warnings.
@@ -53,24 +46,6 @@ class Fit(Tabulated):
             model computes from its parameters alone.
         data: The columns that were fitted, by site.
     """
-
-    process: str
-    seed: int
-    priors: dict[str, str]
-    fixed: dict[str, Any]
-    options: dict[str, Any]
-    versions: dict[str, str]
-    draws: dict[str, np.ndarray]
-    derived: list[str]
-    data: dict[str, np.ndarray]
-    sample: Sample
-    source: Process | None
-    given_priors: dict[str, Any]
-
-    @property
-    def n(self) -> int:
-        """The number of rows that were fitted."""
-        return len(next(iter(self.data.values())))
 
     @property
     def sampler(self) -> str:
@@ -105,14 +80,17 @@ class Fit(Tabulated):
             variance. Near 1 the data decide the estimate, and near 0 or below the prior does.
         """
         table = estimate_table(self.scalars, prob, "parameter")
-        diagnostics = list(zip(self.sample.ess, self.sample.r_hat, strict=True))
-        for draws in list(self.scalars.values())[len(diagnostics) :]:
-            varied = len(np.unique(draws)) >= FEW_VALUES
-            diagnostics.append(
-                tuple(np.ravel(ess_and_r_hat(draws[..., None]))) if varied else (np.nan, np.nan)
-            )
-        ess, r_hat = np.transpose(diagnostics)
+        ess, r_hat = self._ess_and_r_hat()
         return table.assign(ess=ess, r_hat=r_hat, contraction=self.contraction)
+
+    def _ess_and_r_hat(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sampler's own figures for the parameters, followed by the derived quantities'."""
+        ess, r_hat = self.sample.ess, self.sample.r_hat
+        for draws in list(self.scalars.values())[len(ess) :]:
+            is_varied = len(np.unique(draws)) >= FEW_VALUES
+            new_ess, new_r_hat = ess_and_r_hat(draws[..., None]) if is_varied else (np.nan, np.nan)
+            ess, r_hat = np.append(ess, new_ess), np.append(r_hat, new_r_hat)
+        return ess, r_hat
 
     @cached_property
     def population_draws(self) -> dict[str, np.ndarray]:
@@ -149,14 +127,15 @@ class Fit(Tabulated):
         """
         return list(cautions.warnings(self))
 
-    def to_dict(self, prob: float = PROB) -> dict[str, Any]:
+    def to_dict(self, prob: float = PROB) -> Record:
         """Return the result as a dictionary of plain values, as `biaslab fit --json` prints it.
 
         Args:
             prob: The probability that each interval holds.
         """
         result = {
-            **self.record,
+            **self.settings,
+            "warnings": self.warnings,
             "n": self.n,
             "sampler": self.sampler,
             "converged": self.converged,
@@ -174,7 +153,7 @@ class Fit(Tabulated):
         log_prior: bool = False,
         posterior_predictive: bool = False,
         prior: bool = False,
-    ) -> Any:
+    ) -> "DataTree":
         """Convert the fit for ArviZ, to use its plots, diagnostics and model comparisons.
 
         Args:
@@ -190,7 +169,13 @@ class Fit(Tabulated):
         Returns:
             An `xarray.DataTree` under ArviZ 1, and an `InferenceData` under earlier versions.
         """
-        return export.to_arviz(self, log_likelihood, log_prior, posterior_predictive, prior)
+        return export.to_arviz(
+            self,
+            log_likelihood=log_likelihood,
+            log_prior=log_prior,
+            posterior_predictive=posterior_predictive,
+            with_prior=prior,
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the fit to a netCDF file, which `load` opens again.
@@ -201,13 +186,13 @@ class Fit(Tabulated):
         Args:
             path: The file to write, such as "fit.nc". An existing file is replaced.
         """
-        storage.write(self, path)
+        storage.write(self, self.warnings, path)
 
     def plot(
         self,
         parameters: str | Sequence[str] | None = None,
         *,
-        truth: Mapping[str, Any] | None = None,
+        truth: Setting | None = None,
         prob: float = PROB,
         ax: "Place" = None,
     ) -> "Figure":
@@ -243,56 +228,3 @@ class Fit(Tabulated):
         summary = self.summary()
         ess = summary["ess"].map("{:.0f}".format, na_action="ignore").fillna("-")
         return summary.map(figure).assign(ess=ess).reset_index()
-
-    # For the modules beside this one
-
-    @property
-    def record(self) -> dict[str, Any]:
-        names = ("process", "seed", "priors", "fixed", "options", "versions", "warnings")
-        return {name: getattr(self, name) for name in names}
-
-    @property
-    def scalars(self) -> dict[str, np.ndarray]:
-        return {
-            entry: draws[:, :, *index]
-            for name, draws in self.draws.items()
-            for entry, index in zip(
-                entry_names(name, draws.shape[2:]), np.ndindex(draws.shape[2:]), strict=True
-            )
-        }
-
-    @property
-    def known_process(self) -> Process:
-        if self.source is None:
-            raise InputError(f"This needs the model: pass the {self.process} process to `load`.")
-        return self.source
-
-    @cached_property
-    def model(self) -> Model:
-        return checked_model(self.known_process, self.given_priors, self.fixed)[0]
-
-    @property
-    def _fixed_vector(self) -> tuple[Model, np.ndarray]:
-        return checked_model(
-            self.known_process, None, self.fixed
-        )  # a stored prior may be unreadable
-
-    @property
-    def thetas(self) -> np.ndarray:
-        """The draws as rows of whole parameter vectors."""
-        model, fixed = self._fixed_vector
-        return model.with_fixed(self.sample.draws, fixed)
-
-    @property
-    def prior_draws(self) -> np.ndarray:
-        """Rows of the free parameters, and then of the derived quantities."""
-        _, fixed = self._fixed_vector
-        free = prior.prior_draws(self.model, fixed)
-        return np.hstack(
-            [free, derived_draws(self.model, fixed, free)[:, : None if self.derived else 0]]
-        )
-
-    @cached_property
-    def contraction(self) -> np.ndarray:
-        draws = np.column_stack([draws.ravel() for draws in self.scalars.values()])
-        return shape.contraction(draws, shape.trimmed_variance(self.prior_draws))

@@ -1,23 +1,21 @@
 """Saved fits: netCDF, with a JSON record of all that is not an array."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.estimands.summaries import plain
+from biaslab.estimands.summaries import Record, plain
 from biaslab.io import netcdf
 from biaslab.io.files import PathLike
 from biaslab.io.integrity import Damage, damaged, require_keys, require_names
 from biaslab.models.processes.catalogue import NAMES
 
 from .export import column_dimensions
-
-if TYPE_CHECKING:
-    from .result import Fit
+from .fitted import FittedModel
 
 FORMAT = netcdf.Format("fit", version=3, sealed_since=3)
-ADDED_IN_FORMAT_2: dict[str, Any] = {"options": {}, "derived": [], "stats": []}
+ADDED_IN_FORMAT_2: Record = {"options": {}, "derived": [], "stats": []}
 KEYS = {
     "process": str,
     "seed": int,
@@ -36,16 +34,17 @@ SAMPLE_KEYS = {
 
 
 class Stored(NamedTuple):
-    record: dict[str, Any]
+    record: Record
     draws: dict[str, np.ndarray]
     data: dict[str, np.ndarray]
     stats: dict[str, np.ndarray]
 
 
-def write(fit: "Fit", path: PathLike) -> None:
+def write(fit: FittedModel, warnings: list[str], path: PathLike) -> None:
     sample = fit.sample
     record = {
-        **fit.record,
+        **fit.settings,
+        "warnings": warnings,
         "built_in": bool(fit.source and fit.source.built_in),
         "parameters": [name for name in fit.draws if name not in fit.derived],
         "derived": fit.derived,
@@ -58,16 +57,15 @@ def write(fit: "Fit", path: PathLike) -> None:
     netcdf.save(path, FORMAT, netcdf.data_tree(groups, column_dimensions(fit.data)), plain(record))
 
 
-def read(path: PathLike) -> Stored:
-    contents = netcdf.load(path, FORMAT)
+def read(path: PathLike, contents: netcdf.Contents) -> Stored:
     try:
-        return _whole(*contents)
+        return _complete(contents.version, contents.groups, contents.record)
     except Damage as cause:
         raise damaged(path, cause) from cause
 
 
-def _whole(version: int, groups: netcdf.Groups, record: dict[str, Any]) -> Stored:
-    """Formats 1 and 2 have no checksum to vouch that every part is there."""
+def _complete(version: int, groups: netcdf.Groups, record: Record) -> Stored:
+    """Check that every part is there, since formats 1 and 2 have no checksum to vouch for it."""
     if version == 1:
         record = ADDED_IN_FORMAT_2 | record
     require_keys(record, KEYS)
