@@ -1,9 +1,10 @@
 """Opening whatever `save` wrote."""
 
 from biaslab._core.errors import InputError
-from biaslab.auditing import storage
+from biaslab.auditing import storage as auditing_storage
 from biaslab.auditing.result import Audit, load_audit
-from biaslab.fitting.api import load_fit
+from biaslab.fitting import storage as fitting_storage
+from biaslab.fitting.loading import load_fit
 from biaslab.fitting.result import Fit
 from biaslab.io import netcdf
 from biaslab.io.files import PathLike
@@ -27,12 +28,12 @@ def load(path: PathLike, process: Process | None = None) -> Fit | Audit:
         InputError: If the file is missing or damaged, or was not saved by biaslab.
     """
     try:
-        return load_fit(path, process)
+        return load_fit(path, netcdf.load(path, fitting_storage.FORMAT), process)
     except netcdf.OtherKind as other:
-        if storage.FORMAT.attribute not in other.attributes:
+        if auditing_storage.FORMAT.attribute not in other.attributes:
             raise InputError(
                 f"Cannot read {path}: it is not a fit or an audit that biaslab saved."
             ) from None
     if process is not None:
         raise InputError(f"{path} is an audit, which needs no process.")
-    return load_audit(path)
+    return load_audit(netcdf.load(path, auditing_storage.FORMAT))

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from biaslab._core.errors import InputError, printable
 from biaslab._core.provenance import seed_or_new
 from biaslab._core.resources import activity
 from biaslab.estimands.summaries import PROB, plain
-from biaslab.io.tables.table import Table
+from biaslab.io.tables.table import Loaded, Table
 from biaslab.models.regression.families import LINK_SCALE
 
 from .data.amounts import computed
@@ -27,7 +28,7 @@ from .estimation.allocation import FALSE, MISSED, allocate, systematic_sample
 from .estimation.sampling.few_clusters import critical_value
 from .presentation.claims import MOST_NAMED
 from .presentation.wording import counted, in_words
-from .request import Request
+from .request import Levels, Request
 from .summary import Record
 
 
@@ -67,7 +68,7 @@ class VerificationPlan:
         return "\n".join(map(printable, [self.message, *(f"Warning: {w}" for w in self.warnings)]))
 
 
-def choose_rows(table: Any, *, progress: bool = True, **options: Any) -> pd.Index:
+def choose_rows(table: object, *, progress: bool = True, **options: Any) -> pd.Index:
     """Choose the rows whose true labels are most worth finding out.
 
     This is a short form of `plan_verification`, which also returns what the choice should achieve.
@@ -88,18 +89,18 @@ def choose_rows(table: Any, *, progress: bool = True, **options: Any) -> pd.Inde
 
 
 def plan_verification(
-    table: Any,
+    table: object,
     *,
     outcome: str,
     group: str | Sequence[str],
     budget: int,
-    positive: Any = None,
-    negative: Any = None,
-    reference: Any = None,
+    positive: Levels | None = None,
+    negative: Levels | None = None,
+    reference: Levels | None = None,
     covariates: str | None = None,
     where: str | None = None,
     verified: str | None = None,
-    verified_positive: Any = None,
+    verified_positive: Levels | None = None,
     score: str | None = None,
     link: str = "probit",
     missing: str | Sequence[str] | None = None,
@@ -148,7 +149,9 @@ def plan_verification(
 
     with activity("Choosing rows", progress):
         question = Question.parsed(table, request)
-        # The score is read apart, since a row without one must keep its chance.
+        reading = _OneReading(question.table, question.columns)
+        question = replace(question, table=replace(question.table, load=reading.load))
+        # The score is left out here, so that a row without one is not dropped.
         people = answering(replace(question, score=None), request, may_lack_verified=True)
         if budget > (left := int((~people.checked).sum())):
             raise InputError(
@@ -157,13 +160,18 @@ def plan_verification(
         if objection := verification.objection(people):
             raise InputError(f"The pilot cannot guide the choice, because {objection}.")
         allocation, generator = allocate(people, link, budget), np.random.default_rng(seed)
-        along = _scores(question, request, people) if score else allocation.chances
-        keys = (generator.random(len(along)), along, people.outcome.values, people.group)
-        chosen = systematic_sample(allocation.chances, np.lexsort(keys), budget, generator)
+        spread_over = _scores(question, request, people) if score else allocation.chances
+        sort_keys = (
+            generator.random(len(spread_over)),
+            spread_over,
+            people.outcome.values,
+            people.group,
+        )
+        chosen = systematic_sample(allocation.chances, np.lexsort(sort_keys), budget, generator)
 
-    reach = 2 * critical_value(1 - prob)
+    width_in_sds = 2 * critical_value(1 - prob)
     expected, at_random = (
-        dict(zip(people.levels[1:], (reach * sd).tolist(), strict=True))
+        dict(zip(people.levels[1:], (width_in_sds * sd).tolist(), strict=True))
         for sd in (allocation.sd, allocation.sd_at_random)
     )
     warnings = [
@@ -171,20 +179,39 @@ def plan_verification(
         *cautions.small_groups(people),
         *[cautions.about_the_loss(people, where)] * bool(people.loss.total),
     ]
+    row_numbers = people.row_numbers[chosen]
     return VerificationPlan(
-        _index(table, question.table, people.row_numbers[chosen], question.outcome.columns[0]),
-        people.row_numbers[chosen],
-        allocation.chances[chosen],
-        expected,
-        at_random,
-        _message(people, chosen, expected, at_random, allocation.has_pilot, prob),
-        warnings,
-        seed,
+        index=_index(table, np.searchsorted(reading.loaded.row_numbers, row_numbers)),
+        row_numbers=row_numbers,
+        chances=allocation.chances[chosen],
+        expected_width=expected,
+        width_at_random=at_random,
+        message=_message(people, chosen, expected, at_random, allocation.has_pilot, prob),
+        warnings=warnings,
+        seed=seed,
     )
 
 
+class _OneReading:
+    """Reads some columns of a table together, and serves every later request for them."""
+
+    def __init__(self, table: Table, names: Sequence[str]) -> None:
+        self.table = table
+        self.positions = sorted({position for name in names for position in table.positions(name)})
+
+    @cached_property
+    def loaded(self) -> Loaded:
+        return self.table.load(self.positions)
+
+    def load(self, positions: list[int]) -> Loaded:
+        if not set(positions) <= set(self.positions):
+            return self.table.load(positions)
+        cells = dict(zip(self.positions, self.loaded.columns, strict=True))
+        return self.loaded._replace(columns=[cells[position] for position in positions])
+
+
 def _scores(question: Question, request: Request, people: People) -> np.ndarray:
-    """NaN for a row that has none."""
+    """Each person's score, or NaN for one who has none."""
     assert question.score
     columns = question.table.read(
         question.score.columns, missing_tokens(request.missing, question.table)
@@ -192,19 +219,18 @@ def _scores(question: Question, request: Request, people: People) -> np.ndarray:
     whole = Sheet.of(columns)
     sheet = whole.take(np.isin(whole.row_numbers, people.row_numbers))
     known = ~np.any([column.missing for column in sheet.columns.values()], axis=0)
-    found = np.full(len(known), np.nan)
+    scores = np.full(len(known), np.nan)
     if known.any():
-        found[known] = computed(question.score, sheet.take(known), "score")
-    return found
+        scores[known] = computed(question.score, sheet.take(known), "score")
+    return scores
 
 
-def _index(source: Any, table: Table, row_numbers: np.ndarray, column: str) -> pd.Index:
-    places = np.searchsorted(table.read([column])[column].row_numbers, row_numbers)
+def _index(source: object, positions: np.ndarray) -> pd.Index:
     if not isinstance(source, pd.DataFrame):
-        return pd.Index(places)
+        return pd.Index(positions)
     if not source.index.is_unique:
         raise InputError("The table's index has repeats, so it cannot name rows. Reset it first.")
-    return source.index[places]
+    return source.index[positions]
 
 
 def _message(
@@ -226,10 +252,9 @@ def _message(
         f" For want of a pilot{where}, that supposes that {MISSED:.0%} of the rarer outcome go "
         f"unrecorded and {FALSE:.0%} of its records are wrong."
     )
-    return (
+    expectation = (
         f"Verify {counted(len(chosen), 'row')}, of which {people.outcome.values[chosen].sum():,} "
         f"are recorded as cases ({people.outcome}). Expect the {100 * prob:g}% interval of gamma "
         f"against {people.levels[0]} to have a width of about {in_words(widths)}."
-        + guess
-        * bool(unknown)
     )
+    return expectation + guess if unknown else expectation

@@ -2,16 +2,21 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpyro.distributions import Distribution
 
-from biaslab.estimands.summaries import PROB
+from biaslab.estimands.summaries import PROB, Record
 from biaslab.io.tables.spelling import joined_list
 from biaslab.models.priors import describe
 
 FLAGS = ("constant_rates", "pool")
+
+Level: TypeAlias = str | float | bool  # a value that a column holds
+Levels: TypeAlias = Level | Sequence[Level]
+ErrorRate: TypeAlias = float | str | Distribution  # a known rate, or a prior for it
+ErrorRates: TypeAlias = ErrorRate | Mapping[Level, ErrorRate]  # for all groups, or by group
 
 
 class Request(NamedTuple):
@@ -19,9 +24,9 @@ class Request(NamedTuple):
 
     outcome: str
     group: str | Sequence[str]
-    positive: Any = None
-    negative: Any = None
-    reference: Any = None
+    positive: Levels | None = None
+    negative: Levels | None = None
+    reference: Levels | None = None
     covariates: str | None = None
     where: str | None = None
     counts: str | None = None
@@ -37,15 +42,15 @@ class Request(NamedTuple):
     compare: str | Sequence[str] | None = None
     favourable: str | None = None
     prediction: str | None = None
-    prediction_positive: Any = None
-    prediction_negative: Any = None
+    prediction_positive: Levels | None = None
+    prediction_negative: Levels | None = None
     score: str | None = None
     verified: str | None = None
-    verified_positive: Any = None
+    verified_positive: Levels | None = None
     verified_by: str | Sequence[str] | None = None
     constant_rates: bool = False
-    false_positive: Any = None
-    false_negative: Any = None
+    false_positive: ErrorRates | None = None
+    false_negative: ErrorRates | None = None
     noise: str | None = None
     missing: str | Sequence[str] | None = None
     sheet: str | None = None
@@ -59,7 +64,7 @@ class Request(NamedTuple):
         return self.family == "normal"
 
     @property
-    def given(self) -> dict[str, Any]:
+    def given(self) -> Record:
         """The arguments that are set, as plain data."""
         unset = {name for name in FLAGS if not getattr(self, name)}
         unset.add("link" if self.is_numeric else "family")
@@ -70,12 +75,12 @@ class Request(NamedTuple):
         }
 
 
-def as_python(settings: Mapping[str, Any]) -> str:
+def as_python(settings: Record) -> str:
     arguments = "".join(f"    {name}={value!r},\n" for name, value in settings.items())
     return f"biaslab.audit(\n    table,\n{arguments})"
 
 
-def as_command(settings: Mapping[str, Any], file_name: str) -> str:
+def as_command(settings: Record, file_name: str) -> str:
     words = ["biaslab audit " + shlex.quote("./" * file_name.startswith("-") + file_name)]
     for name, value in settings.items():
         option = "--" + name.replace("_", "-")
@@ -86,12 +91,11 @@ def as_command(settings: Mapping[str, Any], file_name: str) -> str:
     return " \\\n    ".join(words)
 
 
-def _as_typed(name: str, value: Any) -> list[str]:
-    """An option's value at each of its repetitions in a command."""
+def _as_typed(name: str, value: object) -> list[str]:
+    """The texts to give to an option, one for each time that a command repeats it."""
     if isinstance(value, dict):
-        value = [f"{key}={item}" for key in value for item in np.atleast_1d(value[key])]
-        if name != "missing":
-            return value
+        pairs = [f"{key}={item}" for key in value for item in np.atleast_1d(value[key])]
+        return _as_typed(name, pairs) if name == "missing" else pairs
     if not isinstance(value, list):
         return [str(value)]
     if name == "compare":
@@ -102,15 +106,13 @@ def _as_typed(name: str, value: Any) -> list[str]:
     return [joiner.join(map(str, value)) if joiner else joined_list(value)]
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, Distribution):
         return describe(value)
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, np.generic):
         return value.item()
-    return (
-        [_plain(item) for item in value]
-        if np.iterable(value) and not isinstance(value, str)
-        else value
-    )
+    if np.iterable(value) and not isinstance(value, str):
+        return [_plain(item) for item in value]
+    return value

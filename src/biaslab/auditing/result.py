@@ -1,10 +1,9 @@
 """An audit's result: labelled draws and summaries, and no rows."""
 
 import functools
-import html
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,24 +12,36 @@ from biaslab._core.errors import InputError, printable
 from biaslab.estimands.comparisons import FROM_ERRORS
 from biaslab.estimands.summaries import plain
 from biaslab.io import netcdf
+from biaslab.io.display import Tabulated
 from biaslab.io.files import HTML, NETCDF, PathLike, replacing, require_writable
 from biaslab.io.tables.spelling import find_level
 
 from . import storage
 from .presentation import findings, notes, tables, terminal
 from .presentation.wording import Names
+from .request import Level, Levels
 from .summary import Impact, Record, Sensitivity, Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from xarray import DataTree
+
+    from biaslab.io.figures import Place
 
 ENDS = ("mean", "sd", "lower", "upper")
+# The fields of the summary that the JSON has just as they are
+IN_JSON = (
+    *("n", "dropped", "reference", "warnings", "groups", "withheld", "positive", "negative"),
+    *("controlled_for", "dropped_by_group", "missing_tokens", "prior_influence"),
+    *("design", "by", "reversals", "covariate_sets", "thresholds"),
+    *("converged", "diagnostics", "settings", "versions"),
+)
 NO_SENSITIVITY = "sensitivity cannot be combined with pool, nor with family='normal'."
 NO_SCORE = "The plots are of a classifier's score, so name its column (--score)."
 
 
 @dataclass(repr=False, eq=False)
-class Audit:
+class Audit(Tabulated):
     """The result of `audit`: how the groups differ, and how sure that is.
 
     Printing it shows the finding, a row for each group, the assumptions and any warnings. It holds
@@ -127,7 +138,7 @@ class Audit:
         The data frame has a row for each set, group and quantity, with the estimate, the number of
         people and the conclusion. It is empty if the audit had no `compare`.
         """
-        sets = {found["covariates"]: found["groups"] for found in self._summary.covariate_sets}
+        sets = {each["covariates"]: each["groups"] for each in self._summary.covariate_sets}
         return self._gaps(sets, "covariates")
 
     def _gaps(self, groups_by_name: Mapping[str, Mapping[str, Record]], title: str) -> pd.DataFrame:
@@ -240,7 +251,7 @@ class Audit:
             raise InputError(NO_SENSITIVITY)
         return self._sensitivity
 
-    def plot_thresholds(self, groups: Sequence[Any] | None = None) -> "Figure":
+    def plot_thresholds(self, groups: Levels | None = None, *, ax: "Place" = None) -> "Figure":
         """Plot the gaps in the selection and error rates at each threshold of the score.
 
         Each line is a group's gap with the reference in percentage points, if everybody at or above
@@ -258,9 +269,11 @@ class Audit:
         Raises:
             InputError: If the audit had no `score`.
         """
-        return self._plot("thresholds", groups)
+        from .presentation import plots
 
-    def plot_calibration(self, groups: Sequence[Any] | None = None) -> "Figure":
+        return plots.thresholds(Names(self._summary), self._groups_to_plot(groups), ax)
+
+    def plot_calibration(self, groups: Levels | None = None, *, ax: "Place" = None) -> "Figure":
         """Plot each group's recorded outcome rate against the score.
 
         If a score means the same in every group, the lines agree within their shaded intervals.
@@ -276,20 +289,17 @@ class Audit:
         Raises:
             InputError: If the audit had no `score`.
         """
-        return self._plot("calibration", groups)
-
-    def _plot(self, name: str, groups: Sequence[Any] | None) -> "Figure":
-        if not self._summary.score:
-            raise InputError(NO_SCORE)
-        from matplotlib import pyplot
-
         from .presentation import plots
 
-        names, others = Names(self._summary), self._summary.others
-        levels = tables.scored_groups(names)
-        if groups is not None:
-            levels = [find_level(g, others, "the compared groups") for g in np.atleast_1d(groups)]
-        return plots.drawn(getattr(plots, name), pyplot.figure(), names, levels)
+        return plots.calibration(Names(self._summary), self._groups_to_plot(groups), ax)
+
+    def _groups_to_plot(self, groups: Levels | None) -> list[str]:
+        if not self._summary.score:
+            raise InputError(NO_SCORE)
+        if groups is None:
+            return tables.scored_groups(Names(self._summary))
+        others = self._summary.others
+        return [find_level(group, others, "the compared groups") for group in np.atleast_1d(groups)]
 
     def to_dict(self, sensitivity: bool = False) -> Record:
         """Return the result as a dictionary of plain values, as `biaslab audit --json` prints it.
@@ -298,27 +308,12 @@ class Audit:
             sensitivity: Whether to add the results of `sensitivity()`.
         """
         summary, names = self._summary, Names(self._summary)
-        copied = (
-            *(
-                "n",
-                "dropped",
-                "reference",
-                "warnings",
-                "groups",
-                "withheld",
-                "positive",
-                "negative",
-            ),
-            *("controlled_for", "dropped_by_group", "missing_tokens", "prior_influence"),
-            *("design", "by", "reversals", "covariate_sets", "thresholds"),
-            *("converged", "diagnostics", "settings", "versions"),
-        )
-        result = {"finding": self.finding, **{name: getattr(summary, name) for name in copied}}
+        result = {"finding": self.finding, **{name: getattr(summary, name) for name in IN_JSON}}
         result |= {"notes": notes.notes(names), "seed": self.seed}
         result["impact"] = [row._asdict() for row in summary.impact]
         if sensitivity:
-            tables = self.sensitivity()._asdict()
-            result["sensitivity"] = {name: rows.to_dict("records") for name, rows in tables.items()}
+            frames = self.sensitivity()._asdict()
+            result["sensitivity"] = {name: rows.to_dict("records") for name, rows in frames.items()}
             result["sensitivity"]["sentences"] = terminal.sensitivity_sentences(
                 names, self.sensitivity()
             )
@@ -331,12 +326,12 @@ class Audit:
             detail: Whether to add every quantity for every group, and the four-fifths tables.
             sensitivity: Whether to add sentences about the results of `sensitivity()`.
         """
-        found = terminal.lines(
+        lines = terminal.lines(
             Names(self._summary), detail, self.sensitivity() if sensitivity else None
         )
-        return "\n".join(map(printable, found))
+        return "\n".join(map(printable, lines))
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self) -> "DataTree":
         """Convert the draws for ArviZ, to use its plots and diagnostics.
 
         Returns:
@@ -368,7 +363,7 @@ class Audit:
         title: str | None = None,
         outcome_name: str | None = None,
         prediction_name: str | None = None,
-        group_names: Mapping[Any, str] | None = None,
+        group_names: Mapping[Level, str] | None = None,
     ) -> None:
         """Write the audit as one self-contained HTML page, for a reader who is not a statistician.
 
@@ -385,21 +380,24 @@ class Audit:
         with replacing(path, HTML) as temporary:
             temporary.write_text(page(names, self._sensitivity, title), encoding="utf-8")
 
-    def _repr_html_(self) -> str:
+    @property
+    def heading(self) -> str:
+        return self.finding
+
+    @property
+    def _sentences(self) -> list[str]:
+        return [f"Warning: {text}" for text in self.warnings]
+
+    def compact(self) -> pd.DataFrame:
+        """Return the table that is printed beneath the finding, with every cell as text."""
         overview = tables.overview(Names(self._summary))
-        sentences = [self.finding, *(f"Warning: {text}" for text in self.warnings)]
-        finding, *warnings = (f"<p>{html.escape(text)}</p>" for text in sentences)
-        table = pd.DataFrame(overview.rows, columns=overview.header).to_html(index=False)
-        return "".join([finding, table, *warnings])
+        return pd.DataFrame(overview.rows, columns=overview.header)
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [self.to_text(), *(f"Warning: {printable(text)}" for text in self.warnings)]
-        )
+        return "\n".join([self.to_text(), *map(printable, self._sentences)])
 
 
-def load_audit(path: PathLike) -> Audit:
-    draws, coefficients, summary, sensitivity = storage.read(path)
-    return Audit(
-        draws, coefficients, summary, sensitivity and functools.partial(Sensitivity, *sensitivity)
-    )
+def load_audit(contents: netcdf.Contents) -> Audit:
+    stored = storage.read(contents)
+    sweep = stored.sensitivity and functools.partial(Sensitivity, *stored.sensitivity)
+    return Audit(stored.draws, stored.coefficients, stored.summary, sweep)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from biaslab.io import netcdf
 from biaslab.io.files import PathLike
 
 from .summary import Impact, Sensitivity, Summary
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 FORMAT = netcdf.Format("audit", version=2, sealed_since=1)
 
@@ -26,7 +29,7 @@ class Stored(NamedTuple):
 
 def labelled(
     draws: Mapping[str, np.ndarray], coefficients: Mapping[str, np.ndarray], summary: Summary
-) -> Any:
+) -> "DataTree":
     """The draws as a tree of labelled arrays, in which the reference has no contrasts."""
     estimands, levels = summary.estimands, list(summary.groups)
     posterior = {
@@ -50,14 +53,14 @@ def write(stored: Stored, path: PathLike) -> None:
     netcdf.save(path, FORMAT, tree, plain(record))
 
 
-def read(path: PathLike) -> Stored:
-    _, groups, record = netcdf.load(path, FORMAT)
-    draws = dict(groups["posterior"])
+def read(contents: netcdf.Contents) -> Stored:
+    draws, record = dict(contents.groups["posterior"]), contents.record
     beta = np.moveaxis(draws.pop("beta", np.empty(0)), -1, 0)
     impact = [Impact(**row) for row in record["summary"]["impact"]]
     summary = dataclasses.replace(Summary(**record["summary"]), impact=impact)
     for name, values in draws.items():
         if (estimand := summary.estimands[name]).contrast:
+            # The reference against itself is not stored: it is 1 for a ratio, and otherwise 0.
             draws[name] = np.insert(values, 0, estimand.unit is Unit.RATIO, axis=-1)
     sensitivity = None
     if record["sensitivity"]:

@@ -1,14 +1,14 @@
 """What an audit found, as plain data without rows. Sentences, pages and saving read only this."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
-from biaslab.estimands.comparisons import ESTIMANDS, NUMERIC_ESTIMANDS, Estimand
+from biaslab.estimands.comparisons import ESTIMANDS, GAMMA_PERCENT, NUMERIC_ESTIMANDS, Estimand
+from biaslab.estimands.summaries import Record
 
 Estimate: TypeAlias = dict[str, float]  # mean, sd, lower and upper
-Record: TypeAlias = dict[str, Any]  # one object of the JSON
 HIGHER, LOWER, INCONCLUSIVE = "higher", "lower", "inconclusive"
 
 
@@ -44,12 +44,16 @@ class Sensitivity(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
-    """`groups` are as in the JSON, with the reference first.
+    """Everything about an audit but its draws.
 
-    `correction` is None, "verified", "given" or "guessed", and `errors_seen` are the kinds of label
-    error that are known to occur. `withheld` says why there is no finding, if there is none.
-    `technical_warnings` are those of `warnings` that only an analyst can act on. The fields from
-    `design` on are as in the JSON, and empty in an audit that did not ask for them.
+    Attributes:
+        groups: Each group's record as the JSON has it, with the reference first.
+        correction: How label errors are allowed for: None, "verified", "given" or "guessed".
+        errors_seen: The kinds of label error that are known to occur.
+        withheld: Why there is no finding, if there is none.
+        technical_warnings: Those of `warnings` that only an analyst can act on.
+
+    The fields from `design` on are as in the JSON, and are empty unless the audit asked for them.
     """
 
     settings: Record
@@ -85,6 +89,11 @@ class Summary:
     @property
     def is_numeric(self) -> bool:
         return self.settings.get("family") == "normal"
+
+    @property
+    def has_percentages(self) -> bool:
+        """Whether the gaps in a numeric outcome are also given in percent."""
+        return GAMMA_PERCENT.name in self.groups[self.others[0]]
 
     @property
     def is_pooled(self) -> bool:

@@ -3,54 +3,51 @@
 from biaslab.estimands.comparisons import GAMMA, GAMMA_PERCENT, Unit
 
 from . import sections
-from .claims import MOST_NAMED, NO_DIFFERENCE, differing_groups, the_rest
-from .wording import Names, chance, figure, in_words, span
+from .claims import MOST_NAMED, Headline, adjustments, differing_groups, no_difference, the_rest
+from .wording import Names, chance, figure, in_words, unsigned
 
 
-def about_the_amount(names: Names) -> str:
+def about_the_amount(names: Names) -> Headline:
     summary, groups = names.summary, names.summary.groups
-    opening = (
-        "allowing for the covariates" if summary.controlled_for else "with nothing controlled for"
-    )
-    size, unit = (GAMMA_PERCENT, Unit.PERCENT) if summary.is_logarithm else (GAMMA, Unit.DIFFERENCE)
+    size, adjusted = sections.size_of_a_gap(summary), adjustments(summary)
     limit = f"{100 * summary.settings['limit']:g}%"
     chances = [groups[level]["p_over_limit"] for level in summary.others]
-
-    def claim(level: str) -> str:
-        group, part = groups[level], ""
-        if not summary.is_logarithm and GAMMA_PERCENT.name in group:
-            part = figure(group[GAMMA_PERCENT.name], Unit.PERCENT)[1:]
-            part += " of the reference's average; "
-        return (
-            f"{figure(group[size.name], unit)[1:]} {group['conclusion']} for {names.group(level)} "
-            f"({part}{names.level} interval {span(group[size.name], unit)})"
-        )
-
-    who = names.group(summary.others[0]) if len(summary.others) == 1 else "any other group"
-    between = f"{names.outcome} between {names.reference} and {who}"
+    subject = f"{names.outcome} {names.compared_groups}"
     if differing := differing_groups(summary, GAMMA, size):
-        claims = list(map(claim, differing[:MOST_NAMED]))
-        lead = (
-            f"{opening.capitalize()}, {names.outcome} is {in_words(claims)} than for "
+        claims = [_claim(names, level) for level in differing[:MOST_NAMED]]
+        text = (
+            f"{adjusted.capitalize()}, {names.outcome} is {in_words(claims)} than for "
             f"{names.reference}{the_rest(summary, len(differing), len(claims))}."
         )
     elif (
         None not in chances
         and sum(chances) < 1 - summary.settings["prob"]
-        and not sections.show_gaps(summary)
+        and not sections.has_gaps_within(summary)
     ):
-        return f"{NO_DIFFERENCE}: {opening}, any gap in {between} is under {limit}."
+        return no_difference(f"{adjusted}, any gap in {subject} is under {limit}.")
     else:
-        lead = f"Inconclusive: {opening}, the data do not establish a difference in {between}."
+        text = f"Inconclusive: {adjusted}, the data do not establish a difference in {subject}."
         if len(summary.others) == 1:
             gap = groups[summary.others[0]][size.name]
-            lead += f" The gap is {figure(gap, unit)} ({names.level} interval {span(gap, unit)})."
+            text += f" The gap is {figure(gap, size.unit)} ({names.interval(gap, size.unit)})."
     if None in chances:
-        return lead
+        return Headline(text)
     # A tiny group's chance is high only because little is known, and would read as a finding.
-    shown = (differing or [max(summary.others, key=lambda level: groups[level]["n"])])[0]
-    whose = f" for {names.group(shown)}" * (len(summary.others) > 1)
+    shown = differing[0] if differing else max(summary.others, key=lambda g: groups[g]["n"])
+    kind = "unexplained gap" if summary.controlled_for else "gap"
+    whose = f" for {names.group(shown)}" if len(summary.others) > 1 else ""
+    return Headline(
+        f"{text} The chance that the {kind}{whose} exceeds {limit} is "
+        f"{chance(groups[shown]['p_over_limit'])}."
+    )
+
+
+def _claim(names: Names, level: str) -> str:
+    group, size = names.summary.groups[level], sections.size_of_a_gap(names.summary)
+    gap, share = group[size.name], ""
+    if not names.summary.is_logarithm and GAMMA_PERCENT.name in group:
+        share = f"{unsigned(group[GAMMA_PERCENT.name], Unit.PERCENT)} of the reference's average; "
     return (
-        f"{lead} The chance that the {'unexplained ' * bool(summary.controlled_for)}gap{whose} "
-        f"exceeds {limit} is {chance(groups[shown]['p_over_limit'])}."
+        f"{unsigned(gap, size.unit)} {group['conclusion']} for {names.group(level)} "
+        f"({share}{names.interval(gap, size.unit)})"
     )

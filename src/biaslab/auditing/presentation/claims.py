@@ -1,27 +1,49 @@
-"""What every finding is made of: the groups that differ, and a clause about the rest."""
+"""The pieces that every finding is made of."""
 
-from biaslab.auditing.summary import INCONCLUSIVE, Summary
+from typing import NamedTuple
+
+from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Summary
 from biaslab.estimands.comparisons import Estimand
 
 from .wording import counted
 
 MOST_NAMED = 3
-NO_DIFFERENCE = "No difference found"
+LIKELY = {HIGHER: "more likely", LOWER: "less likely"}
+
+
+class Headline(NamedTuple):
+    """The first part of a finding. It `is_narrow` if it says that every gap is small."""
+
+    text: str
+    is_narrow: bool = False
+
+
+def no_difference(bound: str) -> Headline:
+    return Headline(f"No difference found: {bound}", is_narrow=True)
+
+
+def adjustments(summary: Summary) -> str:
+    """A clause that says what the comparison allows for."""
+    allowed = ["the covariates"] if summary.controlled_for else []
+    if summary.correction:
+        allowed.append("label errors")
+    return f"allowing for {' and '.join(allowed)}" if allowed else "with nothing controlled for"
 
 
 def differing_groups(summary: Summary, judged: Estimand, size: Estimand) -> list[str]:
     """The groups that were found to differ, the largest difference first."""
     groups = summary.groups
-    found = [g for g in summary.others if groups[g]["conclusions"][judged.name] != INCONCLUSIVE]
-    return sorted(found, key=lambda level: -abs(groups[level][size.name]["mean"]))
+    differing = [g for g in summary.others if groups[g]["conclusions"][judged.name] != INCONCLUSIVE]
+    return sorted(differing, key=lambda level: -abs(groups[level][size.name]["mean"]))
+
+
+def more_that_differ(count: int) -> str:
+    return f"; {counted(count, 'more group differs', 'more groups differ')} too" if count else ""
 
 
 def the_rest(summary: Summary, differing: int, named: int) -> str:
-    open_groups = len(summary.others) - differing
-    parts = [f"{counted(differing - named, 'more group differs', 'more groups differ')} too"] * (
-        differing > named
-    )
-    parts += [f"no difference is established for {counted(open_groups, 'other group')}"] * bool(
-        open_groups
-    )
-    return "".join(f"; {part}" for part in parts)
+    """Clauses about the groups that a finding does not name."""
+    clauses = more_that_differ(differing - named)
+    if undecided := len(summary.others) - differing:
+        clauses += f"; no difference is established for {counted(undecided, 'other group')}"
+    return clauses

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 from biaslab.auditing.summary import Impact
-from biaslab.estimands.comparisons import GAMMA_PERCENT
 
 from .wording import Names, counted, in_words, ratio
 
@@ -36,8 +35,8 @@ def four_fifths(names: Names, direction: str) -> str:
 
 
 def _under(names: Names, rows: list[Impact], ratio_of: Callable[[Impact], float | None]) -> str:
-    """The groups under four fifths, those with the firmest evidence first."""
-    under = [row for row in rows if (found := ratio_of(row)) is not None and found < 0.8]
+    """Name the groups under four fifths, starting with those for which the evidence is firmest."""
+    under = [row for row in rows if (value := ratio_of(row)) is not None and value < 0.8]
     under.sort(key=lambda row: (-round(row.p_under_four_fifths or 0, 1), -row.n))
     named = [
         f"{names.group(row.group, row.attribute)} ({ratio(ratio_of(row))}, "
@@ -52,7 +51,7 @@ def directions(names: Names) -> list[str]:
 
 
 def notes(names: Names) -> list[str]:
-    """How the question was read, and then the assumptions."""
+    """Sentences on how the question was read, and then on what was assumed."""
     summary = names.summary
     negative = ", ".join(summary.negative) or "the rest"
     unadjusted = " That concerns the outcome: the prediction's error rates are not adjusted."
@@ -73,7 +72,7 @@ def _numeric_outcome(names: Names) -> str:
     summary = names.summary
     if summary.is_logarithm:
         percent = "Gaps in percent are between geometric means."
-    elif GAMMA_PERCENT.name in summary.groups[summary.others[0]]:
+    elif summary.has_percentages:
         percent = "Gaps in percent are parts of the reference's average."
     else:
         percent = (

@@ -1,4 +1,4 @@
-"""A score's two plots. Groups' names are never read as mathematics."""
+"""The two plots of a classifier's score, as Matplotlib figures or as pictures for the page."""
 
 import base64
 import io
@@ -11,75 +11,74 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from biaslab.auditing.summary import Estimate
+from biaslab.io.figures import GUIDE, PAGE_WIDTH, Panels, Place, label, literal
 
-from .scores import SWEPT
+from .scores import THRESHOLD_MEASURES
 from .wording import Names
 
 # Okabe and Ito's, which colour-blind readers can tell apart. The reference is black.
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00")
 MARKERS = "os^Dv<"
-SIZE = (9.0, 3.9)
-Drawing: TypeAlias = Callable[[Figure, Names, Sequence[str]], None]
+HEIGHT = 2.9  # inches
+Drawing: TypeAlias = Callable[[Names, Sequence[str], Place], Figure]
+
+
+def _panels(count: int, place: Place) -> Panels:
+    """In one row, as wide as the page."""
+    panels = Panels.of(count, count, place)
+    if panels.ours:
+        panels.figure.set_size_inches(PAGE_WIDTH, HEIGHT)
+    return panels
 
 
 def _curve(
-    axes: Axes, x: Sequence[float], estimates: Sequence[Estimate | None], place: int, label: str
+    axis: Axes, x: Sequence[float], estimates: Sequence[Estimate | None], number: int, name: str
 ) -> None:
+    """Draw a group's estimates in percent, with their intervals. The reference is `number` 0."""
     mean, lower, upper = (
-        100 * np.array([found[end] if found else np.nan for found in estimates])
-        for end in ("mean", "lower", "upper")
+        100 * np.array([estimate[field] if estimate else np.nan for estimate in estimates])
+        for field in ("mean", "lower", "upper")
     )
-    colour, marker = COLOURS[place % len(COLOURS)], MARKERS[place % len(MARKERS)]
-    axes.plot(x, mean, color=colour, marker=marker, markersize=3.5, label=f" {label}")
-    axes.fill_between(x, lower, upper, color=colour, alpha=0.13, linewidth=0)
-    axes.spines[["top", "right"]].set_visible(False)
+    colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
+    axis.plot(x, mean, color=colour, marker=marker, markersize=3, lw=1.2, label=literal(name))
+    axis.fill_between(x, lower, upper, color=colour, alpha=0.13, linewidth=0)
 
 
-def _legend(figure: Figure) -> None:
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
-
-
-def thresholds(figure: Figure, names: Names, levels: Sequence[str]) -> None:
-    for axes, measure in zip(figure.subplots(1, len(SWEPT), sharey=True), SWEPT, strict=True):
-        axes.axhline(0, color="grey", linewidth=0.8, linestyle="--")
-        for place, level in enumerate(levels, 1):
+def thresholds(names: Names, levels: Sequence[str], place: Place) -> Figure:
+    count = len(THRESHOLD_MEASURES)
+    panels = _panels(count, place)
+    for axis, measure in zip(panels.axes, THRESHOLD_MEASURES, strict=True):
+        axis.axhline(0, **GUIDE)
+        for number, level in enumerate(levels, 1):
             rows = [row for row in names.summary.thresholds if row["group"] == level]
             gaps = [row[measure.gap.name] for row in rows]
-            _curve(axes, [row["threshold"] for row in rows], gaps, place, names.group(level))
-        axes.set(title=measure.label.capitalize(), xlabel=f"Flagged from {names.summary.score}")
-    figure.axes[0].set_ylabel(f"Gap with {names.reference}, points")
-    _legend(figure)
+            _curve(axis, [row["threshold"] for row in rows], gaps, number, names.group(level))
+        y = f"Gap with {names.reference}, points" if axis is panels.axes[0] else ""
+        label(axis, measure.label.capitalize(), f"Flagged from {names.summary.score}", y)
+    panels.share_y(count)
+    return panels.finished()
 
 
-def calibration(figure: Figure, names: Names, levels: Sequence[str]) -> None:
-    axes, groups = figure.subplots(), names.summary.groups
-    for place, level in enumerate([names.summary.reference, *levels]):
+def calibration(names: Names, levels: Sequence[str], place: Place) -> Figure:
+    panels, groups = _panels(1, place), names.summary.groups
+    (axis,) = panels.axes
+    for number, level in enumerate([names.summary.reference, *levels]):
         bands = groups[level]["calibration"]
         rates = [band["rate"] for band in bands]
-        _curve(axes, [band["score"] for band in bands], rates, place, names.group(level))
-    every = [band for group in groups.values() for band in group["calibration"]]
-    low, high = min(band["lowest"] for band in every), max(band["highest"] for band in every)
-    if 0 <= low < high <= 1:  # so it may be a probability
-        axes.plot(
-            [low, high], [100 * low, 100 * high], "--", color="grey", label=" Perfect calibration"
-        )
-    axes.set(xlabel=f"{names.summary.score}, averaged in each band", ylabel="Recorded rate, %")
-    _legend(figure)
+        _curve(axis, [band["score"] for band in bands], rates, number, names.group(level))
+    bands = [band for group in groups.values() for band in group["calibration"]]
+    low, high = min(band["lowest"] for band in bands), max(band["highest"] for band in bands)
+    if 0 <= low < high <= 1:  # so the score may be a probability
+        axis.plot([low, high], [100 * low, 100 * high], label="Perfect calibration", **GUIDE)
+    label(axis, "", f"{names.summary.score}, averaged in each band", "Recorded rate, %")
+    return panels.finished()
 
 
-def drawn(drawing: Drawing, figure: Figure, names: Names, levels: Sequence[str]) -> Figure:
-    figure.set(size_inches=SIZE, layout_engine="constrained")
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
-        drawing(figure, names, levels)
-    return figure
-
-
-def as_address(drawing: Drawing, names: Names, levels: Sequence[str]) -> str:
-    """The picture itself, for an img tag."""
+def as_data_url(drawing: Drawing, names: Names, levels: Sequence[str]) -> str:
+    """The picture itself, as the `src` of an img tag."""
     picture = io.BytesIO()
-    with matplotlib.rc_context({"svg.hashsalt": "biaslab"}):
-        drawn(drawing, Figure(), names, levels).savefig(
+    with matplotlib.rc_context({"svg.hashsalt": "biaslab", "text.usetex": False}):
+        drawing(names, levels, Figure(layout="constrained").add_subplot()).savefig(
             picture, format="svg", metadata={"Date": None}
         )
     return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()

@@ -12,15 +12,15 @@ from biaslab.auditing.summary import INCONCLUSIVE, Estimate, Record, Sensitivity
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import EFFECT, GAP, Estimand, Unit
 
-from . import findings, notes, scores, sections, tables, wording
+from . import findings, label_errors, notes, rates, scores, sections, tables, wording
 from .grid import Grid
 from .wording import Names
 
-WIDEST = 4  # times the median interval
+WIDEST = 4  # the widest interval that a plot makes room for, in multiples of the median
 
 
 class Mark(NamedTuple):
-    """A row of a plot: an interval, or without an `estimate` a heading."""
+    """A row of a plot. It is an interval or, if it has no `text`, a heading."""
 
     label: str
     estimate: Estimate | None = None
@@ -29,7 +29,7 @@ class Mark(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """Its range always shows zero."""
+    """Intervals, one above another, on a scale from `low` to `high` that always includes zero."""
 
     marks: list[Mark]
     zero: str
@@ -40,17 +40,20 @@ class Plot(NamedTuple):
     def of(cls, marks: Iterable[Mark], unit: Unit) -> "Plot":
         marks = list(marks)
         estimates = [mark.estimate for mark in marks if mark.estimate]
-        widths = [found["upper"] - found["lower"] for found in estimates]
+        widths = [estimate["upper"] - estimate["lower"] for estimate in estimates]
         # A tiny group's interval runs off the edge, so that it does not squash all the others.
         widest = WIDEST * statistics.median(widths or [0])
-        usual = [found for found, width in zip(estimates, widths, strict=True) if width <= widest]
-        ends = [0.0, *(found["mean"] for found in estimates)]
-        ends += [found[end] for found in usual for end in ("lower", "upper")]
+        usual = [
+            estimate for estimate, width in zip(estimates, widths, strict=True) if width <= widest
+        ]
+        ends = [0.0, *(estimate["mean"] for estimate in estimates)]
+        ends += [estimate[end] for estimate in usual for end in ("lower", "upper")]
         margin = 0.04 * (max(ends) - min(ends)) or 0.01
         zero = "0%" if unit is Unit.SHARE else "no difference"
         return cls(marks, zero, min(ends) - margin, max(ends) + margin)
 
-    def at(self, value: float) -> str:
+    def position(self, value: float) -> str:
+        """How far along the plot a value lies, as a CSS percentage."""
         return f"{100 * min(max((value - self.low) / (self.high - self.low), 0), 1):.2f}%"
 
 
@@ -66,13 +69,13 @@ class Figures:
         return Mark(label, estimate, wording.with_span(estimate, estimand.unit), style)
 
     def by_group(self, name: str, judged: str | None = None) -> Plot:
-        """Groups that were not found to differ in what is `judged` are grey."""
+        """A mark for each group. It is grey unless the group differs in what is `judged`."""
         estimand, marks = self.summary.estimands[name], []
         for level in tables.ordered_groups(self.names)[estimand.contrast :]:
-            said = self.summary.groups[level].get("conclusions", {}).get(judged)
+            conclusion = self.summary.groups[level].get("conclusions", {}).get(judged)
             marks.append(
                 self._mark(
-                    self.names.group(level), level, estimand, "muted" * (said == INCONCLUSIVE)
+                    self.names.group(level), level, estimand, "muted" * (conclusion == INCONCLUSIVE)
                 )
             )
         return Plot.of(marks, estimand.unit)
@@ -109,24 +112,26 @@ class Figures:
     def within(self, judged: str, level: str) -> Plot:
         size, marks = sections.judged_within(self.summary)[judged], []
         for section, groups in self.summary.by.items():
-            found, said = groups[level][size.name], groups[level]["conclusions"][judged]
+            estimate, conclusion = groups[level][size.name], groups[level]["conclusions"][judged]
             label, text = (
                 sections.section_name(self.names, section),
-                wording.with_span(found, size.unit),
+                wording.with_span(estimate, size.unit),
             )
-            marks.append(Mark(label, found, text, "muted" * (said == INCONCLUSIVE)))
+            marks.append(Mark(label, estimate, text, "muted" * (conclusion == INCONCLUSIVE)))
         return Plot.of(marks, size.unit)
 
     def picture(self, name: str) -> str:
         from . import plots
 
-        return plots.as_address(getattr(plots, name), self.names, tables.scored_groups(self.names))
+        return plots.as_data_url(getattr(plots, name), self.names, tables.scored_groups(self.names))
 
     def columns(self, estimands: Sequence[Estimand]) -> Grid:
         def cell(group: Record, estimand: Estimand) -> str:
-            found = tables.shown(self.names, group, estimand)
+            estimate = tables.shown(self.names, group, estimand)
             return (
-                wording.with_span(found, estimand.unit) if estimand.name in group else "reference"
+                wording.with_span(estimate, estimand.unit)
+                if estimand.name in group
+                else "reference"
             )
 
         present = [estimand for estimand in estimands if estimand in tables.reported(self.names)]
@@ -156,9 +161,7 @@ class Figures:
 
     def tipping_points(self, level: str) -> list[str]:
         assert self.sensitivity
-        return findings.tipping_points(
-            self.names, self.sensitivity.tipping_points.to_dict("records"), level
-        )
+        return label_errors.tipping_points(self.names, self.sensitivity, level)
 
     def maps(self, level: str) -> dict[str, list[list[Record]]]:
         assert self.sensitivity
@@ -210,6 +213,7 @@ def page(names: Names, sensitivity: Sensitivity | None, title: str | None) -> st
         figures=Figures(names, sensitivity),
         findings=findings,
         notes=notes,
+        rates=rates,
         scores=scores,
         sections=sections,
         tables=tables,

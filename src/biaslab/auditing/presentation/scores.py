@@ -4,23 +4,23 @@ from collections.abc import Iterator
 
 from biaslab.estimands.comparisons import AUC, AUC_GAP, FPR, SELECTION_RATE, TPR, Unit
 
-from .claims import MOST_NAMED, differing_groups
+from .claims import MOST_NAMED, differing_groups, more_that_differ
 from .grid import Grid
 from .sections import is_supported
-from .wording import NOTHING, Names, counted, figure, in_words, with_span
+from .wording import NOTHING, Names, figure, in_words, with_span
 
-SWEPT = (SELECTION_RATE, FPR, TPR)
+THRESHOLD_MEASURES = (SELECTION_RATE, FPR, TPR)
 
 
 def sentences(names: Names) -> Iterator[str]:
     summary, groups = names.summary, names.summary.groups
     if not summary.score:
         return
-    if not (base := groups[summary.reference][AUC.name]):
+    if not (reference_auc := groups[summary.reference][AUC.name]):
         yield f"{names.reference} has only one outcome, so there is no AUC to compare with."
         return
     differing = differing_groups(summary, AUC, AUC_GAP)
-    lead = f"The AUC of {names.score} is {figure(base, AUC.unit)} for {names.reference}"
+    lead = f"The AUC of {names.score} is {figure(reference_auc, AUC.unit)} for {names.reference}"
     if not differing:
         yield f"{lead}, and no group is established to differ in it."
         return
@@ -29,9 +29,7 @@ def sentences(names: Names) -> Iterator[str]:
         f"({figure(groups[g][AUC.name], AUC.unit)})"
         for g in differing[:MOST_NAMED]
     ]
-    more = len(differing) - len(claims)
-    rest = f"; {counted(more, 'more group differs', 'more groups differ')} too" * bool(more)
-    yield f"{lead}, and {in_words(claims)}{rest}."
+    yield f"{lead}, and {in_words(claims)}{more_that_differ(len(differing) - len(claims))}."
 
 
 def areas(names: Names) -> Grid:
@@ -57,19 +55,28 @@ def calibration(names: Names, levels: list[str]) -> Grid:
     """The recorded rate in each band of the score, with a column for each of these groups."""
     by_group = [{b["band"]: b for b in names.summary.groups[g]["calibration"]} for g in levels]
     rows = []
-    for at, band in sorted({at: band for own in by_group for at, band in own.items()}.items()):
+    for number, band in sorted(
+        {number: band for bands in by_group for number, band in bands.items()}.items()
+    ):
         ends = dict.fromkeys(f"{band[end]:.4g}" for end in ("lowest", "highest"))
-        rates = (with_span(own.get(at, {}).get("rate"), Unit.SHARE) for own in by_group)
+        rates = (with_span(bands.get(number, {}).get("rate"), Unit.SHARE) for bands in by_group)
         rows.append([" to ".join(ends), *rates])
     return Grid([str(names.summary.score), *map(names.group, levels)], rows)
 
 
 def thresholds(names: Names, level: str) -> Grid:
     rows = [
-        [f"{row['threshold']:.4g}", *(with_span(row[m.gap.name], Unit.POINTS) for m in SWEPT)]
+        [
+            f"{row['threshold']:.4g}",
+            *(with_span(row[m.gap.name], Unit.POINTS) for m in THRESHOLD_MEASURES),
+        ]
         for row in names.summary.thresholds
         if row["group"] == level
     ]
     return Grid(
-        [f"{names.group(level)}, flagged from", *(f"{m.gap.label}, points" for m in SWEPT)], rows
+        [
+            f"{names.group(level)}, flagged from",
+            *(f"{m.gap.label}, points" for m in THRESHOLD_MEASURES),
+        ],
+        rows,
     )

@@ -1,6 +1,10 @@
-"""Where a gap lies: within the levels of a column, in covariates, or under other sets of them."""
+"""Where a gap lies: within the levels of `by`, in the covariates, or under other covariates.
+
+The people in one level of `by` are called a section, since "level" means a group here.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Record, Summary
 from biaslab.estimands.comparisons import (
@@ -22,6 +26,14 @@ from .grid import Grid
 from .wording import NOTHING, Names, figure, in_words, with_span
 
 
+class Cell(NamedTuple):
+    """One group's results within one section."""
+
+    section: str
+    level: str
+    record: Record
+
+
 def size_of_a_gap(summary: Summary) -> Estimand:
     if summary.is_numeric:
         return GAMMA_PERCENT if summary.is_logarithm else UNEXPLAINED
@@ -29,32 +41,32 @@ def size_of_a_gap(summary: Summary) -> Estimand:
 
 
 def is_uniform(group: Record) -> bool:
-    """Whether all its people have one outcome, so that only the prior bounds gamma."""
+    """Whether all of a group's people have one outcome, so that only the prior bounds gamma."""
     return group.get("positives") in (0, group["n"])
 
 
-def cells(summary: Summary) -> Iterator[tuple[str, str, Record]]:
-    """Each level of `by`, each group but the reference, and its record there."""
+def cells(summary: Summary) -> Iterator[Cell]:
+    """Every group but the reference, in every section."""
     for section, groups in summary.by.items():
         for level in summary.others:
-            yield section, level, groups[level]
+            yield Cell(section, level, groups[level])
 
 
-def show_gaps(summary: Summary) -> bool:
-    """Whether some part of the people has a gap, whatever the whole has."""
+def has_gaps_within(summary: Summary) -> bool:
+    """Whether there is a gap within some level of a column, whatever the overall gap is."""
     return bool(summary.reversals) or any(
-        c["conclusion"] != INCONCLUSIVE for *_, c in cells(summary)
+        cell.record["conclusion"] != INCONCLUSIVE for cell in cells(summary)
     )
 
 
 def section_name(names: Names, section: str) -> str:
-    """A condition's two levels are told by the condition."""
+    """If `by` is a condition, its sections are named by the condition and its negation."""
     by = names.summary.settings["by"]
     return names.group(section, by) if {*names.summary.by} == {"False", "True"} else section
 
 
 def judged_within(summary: Summary) -> dict[str, Estimand]:
-    """What the findings within levels are about, and the gap that each is told by."""
+    """The quantities that conclusions within sections are about, each with its kind of gap."""
     if summary.prediction:
         return {measure.name: measure.gap for measure in (FPR, TPR)}
     return {GAMMA.name: size_of_a_gap(summary)}
@@ -64,51 +76,61 @@ def sentences(names: Names) -> Iterator[str]:
     summary = names.summary
     if summary.by:
         yield _within(names)
-    hidden = {found["column"]: None for found in summary.reversals}
-    if columns := [
-        name for name in hidden if name.lower() != summary.settings.get("by", "").lower()
-    ]:
+    reversed_in = dict.fromkeys(reversal["column"] for reversal in summary.reversals)
+    by = summary.settings.get("by", "").lower()
+    if columns := [name for name in reversed_in if name.lower() != by]:
         yield (
             "The overall gap hides a reversal: it has opposite signs in different levels of "
             f"{in_words(columns[:MOST_NAMED])}."
         )
-    said = [
-        [found["groups"][g]["conclusion"] for found in summary.covariate_sets]
-        for g in summary.others
-    ]
-    if any(len(set(conclusions)) > 1 for conclusions in said):
+    conclusions_by_group = (
+        {covariates["groups"][level]["conclusion"] for covariates in summary.covariate_sets}
+        for level in summary.others
+    )
+    if any(len(conclusions) > 1 for conclusions in conclusions_by_group):
         yield "The conclusion depends on which covariates are controlled for."
 
 
 def _within(names: Names) -> str:
     summary, claims = names.summary, []
     for judged, size in judged_within(summary).items():
-        found = [cell for cell in cells(summary) if cell[2]["conclusions"][judged] != INCONCLUSIVE]
-        found.sort(key=lambda cell: -abs(cell[2][size.name]["mean"]))
-        # The largest of each direction is always named, so that a reversal shows.
-        firsts = [
-            next((c for c in found if c[2]["conclusions"][judged] == way), None)
-            for way in (HIGHER, LOWER)
-        ]
+        if not (differing := _differing_cells(summary, judged, size)):
+            continue
+        unit = " points" if size.unit is Unit.POINTS else ""
         named = [
-            f"{figure(cell[size.name], size.unit)}{' points' * (size.unit is Unit.POINTS)} for "
-            f"{names.group(level)} in {section_name(names, section)}"
-            for section, level, cell in sorted(found, key=lambda cell: cell not in firsts)[
-                :MOST_NAMED
-            ]
+            f"{figure(cell.record[size.name], size.unit)}{unit} for {names.group(cell.level)} "
+            f"in {section_name(names, cell.section)}"
+            for cell in differing[:MOST_NAMED]
         ]
         subject = size.label if summary.prediction else f"gap in {names.judged_outcome}"
-        more = f", with {len(found) - len(named)} more established" * (len(found) > len(named))
-        claims += [f"the {subject} is {in_words(named)}{more}"] * bool(named)
+        unnamed = len(differing) - len(named)
+        more = f", with {unnamed} more established" if unnamed else ""
+        claims.append(f"the {subject} is {in_words(named)}{more}")
     subject = "the error rates" if summary.prediction else names.judged_outcome
-    said = "; ".join(claims) or f"no gap in {subject} is established"
-    return f"Within the levels of {summary.settings['by']}, {said}."
+    verdict = "; ".join(claims) or f"no gap in {subject} is established"
+    return f"Within the levels of {summary.settings['by']}, {verdict}."
+
+
+def _differing_cells(summary: Summary, judged: str, size: Estimand) -> list[Cell]:
+    """By the size of their gaps, but led by the largest in each direction, so a reversal shows."""
+
+    def conclusion(cell: Cell) -> str:
+        return cell.record["conclusions"][judged]
+
+    differing = [cell for cell in cells(summary) if conclusion(cell) != INCONCLUSIVE]
+    differing.sort(key=lambda cell: -abs(cell.record[size.name]["mean"]))
+    largest = [
+        next((cell for cell in differing if conclusion(cell) == direction), None)
+        for direction in (HIGHER, LOWER)
+    ]
+    return sorted(differing, key=lambda cell: cell not in largest)
 
 
 def _gap_columns(summary: Summary, technical: bool) -> dict[str, Estimand]:
     if summary.is_numeric:
-        has_percent = GAMMA_PERCENT.name in summary.groups[summary.others[0]]
-        return {"gap": UNEXPLAINED} | ({"in percent": GAMMA_PERCENT} if has_percent else {})
+        return {"gap": UNEXPLAINED} | (
+            {"in percent": GAMMA_PERCENT} if summary.has_percentages else {}
+        )
     return {"gap, points": EFFECT} | ({"gamma": GAMMA} if technical else {})
 
 
@@ -118,6 +140,7 @@ def _figures(record: Record, columns: dict[str, Estimand], shown: bool) -> list[
 
 
 def is_supported(summary: Summary, level: str) -> bool:
+    """Whether the data, and not only the prior, can compare a group with the reference."""
     involved = (summary.groups[name] for name in (level, summary.reference))
     return not (summary.withheld or any(group.get("rests_on_prior") for group in involved))
 
@@ -144,12 +167,12 @@ def covariate_sets(names: Names, technical: bool = True) -> Grid:
     summary, columns = names.summary, _gap_columns(names.summary, technical)
     rows = [
         [
-            " + ".join(found["controlled_for"]) or "nothing",
+            " + ".join(covariates["controlled_for"]) or "nothing",
             names.group(level),
-            *_figures(found["groups"][level], columns, is_supported(summary, level)),
+            *_figures(covariates["groups"][level], columns, is_supported(summary, level)),
         ]
         for level in summary.others
-        for found in summary.covariate_sets
+        for covariates in summary.covariate_sets
     ]
     return Grid(["controlled for", "group", *columns, "finding"], rows)
 

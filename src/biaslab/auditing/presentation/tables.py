@@ -1,6 +1,7 @@
 """An audit's tables as text, which the terminal and the page share."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Record
 from biaslab.estimands import comparisons
@@ -18,8 +19,10 @@ from biaslab.estimands.comparisons import (
 
 from . import findings
 from .grid import Grid
-from .sections import is_uniform
+from .sections import is_uniform, size_of_a_gap
 from .wording import NOTHING, Names, chance, figure, percent, ratio, with_span
+
+Column: TypeAlias = Callable[[Record], str]  # from a group's record to the text of its cell
 
 FEW_GROUPS, MOST_SINGLED_OUT, FEWEST_TO_PLOT = 8, 5, 100
 COEFFICIENTS = (GAMMA, GAMMA.naive, comparisons.SCEPTICAL_GAMMA, ODDS_RATIO, ODDS_RATIO.naive)
@@ -32,7 +35,7 @@ CORRECTED = (
 
 
 def ordered_groups(names: Names) -> list[str]:
-    """The reference, and then the others. Many are sorted by their gap, to be found by eye."""
+    """The reference, and then the others. If they are many, they are sorted by their gap."""
     summary = names.summary
     if len(summary.groups) <= FEW_GROUPS:
         return list(summary.groups)
@@ -59,79 +62,104 @@ def shown(names: Names, group: Record, estimand: Estimand) -> Record | None:
 def overview(names: Names, technical: bool = True) -> Grid:
     """A row for each group, with the figures that the finding is about."""
     summary = names.summary
-
-    def mean(estimand: Estimand) -> Callable[[Record], str]:
-        def cell(group: Record) -> str:
-            found = shown(names, group, estimand)
-            return figure(found, estimand.unit) if found else NOTHING * (estimand.name in group)
-
-        return cell
-
-    def spanned(estimand: Estimand) -> Callable[[Record], str]:
-        return lambda g: (
-            with_span(shown(names, g, estimand), estimand.unit) if estimand.name in g else ""
-        )
-
-    columns: dict[str, Callable[[Record], str]] = {"people": lambda group: f"{group['n']:,}"}
     if summary.is_numeric:
-        in_percent = comparisons.GAMMA_PERCENT.name in summary.groups[summary.others[0]]
-        level = comparisons.GEOMETRIC_MEAN if summary.is_logarithm else comparisons.AVERAGE
-        columns[level.label] = mean(level)
-        if summary.controlled_for:
-            raw = comparisons.GAP_PERCENT if summary.is_logarithm else comparisons.RAW_GAP
-            columns["raw gap"] = spanned(raw)
-        label = "unexplained gap" if summary.controlled_for else "gap"
-        if summary.is_logarithm:
-            columns[label] = spanned(comparisons.GAMMA_PERCENT)
-            columns |= {GAMMA.label: spanned(comparisons.UNEXPLAINED)} if technical else {}
-        else:
-            columns[label] = spanned(comparisons.UNEXPLAINED)
-        if in_percent and not summary.is_logarithm:
-            columns["in percent"] = (spanned if technical else mean)(comparisons.GAMMA_PERCENT)
-        if in_percent:
-            columns[f"chance over {100 * summary.settings['limit']:g}%"] = lambda g: (
-                chance(g["p_over_limit"]) if "p_over_limit" in g else ""
-            )
+        figures = _amount_columns(names, technical)
     elif summary.prediction:
-        columns["selected"] = mean(comparisons.SELECTION_RATE)
-        for measure in (FPR, TPR):
-            columns[measure.name.upper() if technical else measure.label] = mean(measure)
-            if technical:
-                columns[f"{measure.name.upper()} gap, points"] = spanned(measure.gap)
+        figures = _classifier_columns(names, technical)
     else:
-        columns["cases"] = lambda group: f"{group['positives']:,}"
-        if "weights" in summary.settings and not summary.is_pooled:
-            columns["weighted rate"] = mean(comparisons.RATE)
-        else:
-            label = "unweighted rate" if "weights" in summary.settings else "recorded rate"
-            columns[label] = lambda group: percent(group["observed"]["rate"])
-        if summary.is_pooled:
-            columns["pooled rate"] = spanned(comparisons.RATE)
-        if summary.correction:
-            columns["true rate"] = mean(TRUE_RATE)
-        if not summary.is_adjusted or summary.withheld:
-            columns[f"{'pooled' if summary.is_pooled else 'recorded'} gap, points"] = spanned(GAP)
-        if summary.is_adjusted:
-            columns["adjusted gap, points"] = spanned(EFFECT)
-        if technical:
-            coefficient = ODDS_RATIO if summary.settings["link"] == "logit" else GAMMA
-            columns[coefficient.label] = spanned(coefficient)
-    is_narrow = findings.is_narrow(names)
+        figures = _rate_columns(names, technical)
+    columns = {"people": _count("n"), **figures, "finding": _verdict(names)}
+    rows = [
+        [names.group(level), *(column(summary.groups[level]) for column in columns.values())]
+        for level in ordered_groups(names)
+    ]
+    return Grid(["group", *columns], rows)
 
-    def verdict(group: Record) -> str:
+
+def _count(field: str) -> Column:
+    return lambda group: f"{group[field]:,}"
+
+
+def _mean(names: Names, estimand: Estimand) -> Column:
+    def cell(group: Record) -> str:
+        if estimate := shown(names, group, estimand):
+            return figure(estimate, estimand.unit)
+        return NOTHING if estimand.name in group else ""
+
+    return cell
+
+
+def _with_interval(names: Names, estimand: Estimand) -> Column:
+    return lambda group: (
+        with_span(shown(names, group, estimand), estimand.unit) if estimand.name in group else ""
+    )
+
+
+def _amount_columns(names: Names, technical: bool) -> dict[str, Column]:
+    summary = names.summary
+    average = comparisons.GEOMETRIC_MEAN if summary.is_logarithm else comparisons.AVERAGE
+    columns = {average.label: _mean(names, average)}
+    if summary.controlled_for:
+        raw = comparisons.GAP_PERCENT if summary.is_logarithm else comparisons.RAW_GAP
+        columns["raw gap"] = _with_interval(names, raw)
+    label = "unexplained gap" if summary.controlled_for else "gap"
+    columns[label] = _with_interval(names, size_of_a_gap(summary))
+    if summary.is_logarithm and technical:
+        columns[GAMMA.label] = _with_interval(names, comparisons.UNEXPLAINED)
+    if summary.has_percentages:
+        if not summary.is_logarithm:
+            style = _with_interval if technical else _mean
+            columns["in percent"] = style(names, comparisons.GAMMA_PERCENT)
+        columns[f"chance over {100 * summary.settings['limit']:g}%"] = lambda group: (
+            chance(group["p_over_limit"]) if "p_over_limit" in group else ""
+        )
+    return columns
+
+
+def _classifier_columns(names: Names, technical: bool) -> dict[str, Column]:
+    columns = {"selected": _mean(names, comparisons.SELECTION_RATE)}
+    for measure in (FPR, TPR):
+        columns[measure.name.upper() if technical else measure.label] = _mean(names, measure)
+        if technical:
+            columns[f"{measure.name.upper()} gap, points"] = _with_interval(names, measure.gap)
+    return columns
+
+
+def _rate_columns(names: Names, technical: bool) -> dict[str, Column]:
+    summary, columns = names.summary, {"cases": _count("positives")}
+    if "weights" in summary.settings and not summary.is_pooled:
+        columns["weighted rate"] = _mean(names, comparisons.RATE)
+    else:
+        label = "unweighted rate" if "weights" in summary.settings else "recorded rate"
+        columns[label] = lambda group: percent(group["observed"]["rate"])
+    if summary.is_pooled:
+        columns["pooled rate"] = _with_interval(names, comparisons.RATE)
+    if summary.correction:
+        columns["true rate"] = _mean(names, TRUE_RATE)
+    if not summary.is_adjusted or summary.withheld:
+        columns[f"{_label(names, GAP)}, points"] = _with_interval(names, GAP)
+    if summary.is_adjusted:
+        columns["adjusted gap, points"] = _with_interval(names, EFFECT)
+    if technical:
+        coefficient = ODDS_RATIO if summary.settings["link"] == "logit" else GAMMA
+        columns[coefficient.label] = _with_interval(names, coefficient)
+    return columns
+
+
+def _verdict(names: Names) -> Column:
+    is_narrow = findings.headline(names).is_narrow
+
+    def cell(group: Record) -> str:
         if "conclusion" not in group:
             return "reference"
-        if summary.withheld or is_narrow:
-            return "withheld" if summary.withheld else "no difference"
+        if names.summary.withheld:
+            return "withheld"
+        if is_narrow:
+            return "no difference"
         errors = {group["conclusions"].get(measure.name) for measure in (FPR, TPR)}
         return "mixed" if errors == {HIGHER, LOWER} else group["conclusion"]
 
-    columns["finding"] = verdict
-    rows = [
-        [names.group(g), *(cell(summary.groups[g]) for cell in columns.values())]
-        for g in ordered_groups(names)
-    ]
-    return Grid(["group", *columns], rows)
+    return cell
 
 
 def impact(names: Names, direction: str, attribute: str) -> Grid:
@@ -165,16 +193,16 @@ def attributes(names: Names) -> list[str]:
 def reported(names: Names) -> list[Estimand]:
     """The quantities that mean something in this audit."""
     summary = names.summary
-    idle = set() if summary.controlled_for else {comparisons.FROM_COVARIATES, comparisons.DIRECT}
-    idle |= set() if summary.controlled_for else {comparisons.EXPLAINED}
-    idle |= set() if summary.correction else {comparisons.FROM_ERRORS}
-    idle |= set() if summary.is_adjusted else {EFFECT}
-    idle |= set(comparisons.SAME_AS_UNEXPLAINED)
+    omitted = set() if summary.controlled_for else {comparisons.FROM_COVARIATES, comparisons.DIRECT}
+    omitted |= set() if summary.controlled_for else {comparisons.EXPLAINED}
+    omitted |= set() if summary.correction else {comparisons.FROM_ERRORS}
+    omitted |= set() if summary.is_adjusted else {EFFECT}
+    omitted |= set(comparisons.SAME_AS_UNEXPLAINED)
     last = summary.groups[summary.others[-1]]
     return [
         estimand
         for name, estimand in summary.estimands.items()
-        if name in last and estimand not in idle
+        if name in last and estimand not in omitted
     ]
 
 
@@ -202,14 +230,14 @@ def singled_out(names: Names, judged: str | None = None) -> list[str]:
     groups = names.summary.groups
 
     def order(level: str) -> tuple[bool, int]:
-        said = groups[level]["conclusions"].get(judged, groups[level]["conclusion"])
-        return said == INCONCLUSIVE, -groups[level]["n"]
+        conclusion = groups[level]["conclusions"].get(judged, groups[level]["conclusion"])
+        return conclusion == INCONCLUSIVE, -groups[level]["n"]
 
     return sorted(names.summary.others, key=order)[:MOST_SINGLED_OUT]
 
 
 def scored_groups(names: Names) -> list[str]:
-    """For a score's plots, where a tiny group's interval would cover all the others."""
+    """The groups in a score's plots. A tiny group is left out, as its interval hides the rest."""
     chosen = singled_out(names, comparisons.AUC.name)
     sizes = {level: names.summary.groups[level]["n"] for level in chosen}
     return [level for level in chosen if sizes[level] >= min(FEWEST_TO_PLOT, max(sizes.values()))]

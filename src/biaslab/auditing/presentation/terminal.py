@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from biaslab.auditing.summary import Sensitivity
 
-from . import findings, notes, scores, sections, tables
+from . import findings, label_errors, notes, rates, scores, sections, tables
 from .grid import Grid
 from .wording import Names
 
@@ -18,7 +18,7 @@ def lines(
     for grid in _further_tables(names, detail):
         yield from (*grid.lines(), "")
     if summary.prediction and detail and not summary.withheld:
-        yield from (findings.about_the_outcome(names), "")
+        yield from (rates.about_the_outcome(names).text, "")
     for level in summary.groups if detail else ():
         yield from (*tables.detail(names, level).lines(), "")
     for direction in notes.directions(names):
@@ -51,9 +51,8 @@ def _further_tables(names: Names, detail: bool) -> Iterator[Grid]:
 
 
 def sensitivity_sentences(names: Names, sensitivity: Sensitivity) -> list[str]:
-    points = sensitivity.tipping_points.to_dict("records")
     return [
         text
         for level in names.summary.others
-        for text in findings.tipping_points(names, points, level)
+        for text in label_errors.tipping_points(names, sensitivity, level)
     ]

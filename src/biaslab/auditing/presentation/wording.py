@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from biaslab.auditing.request import Level
 from biaslab.auditing.summary import Estimate, Summary
 from biaslab.estimands.comparisons import Unit
 from biaslab.io.tables.spelling import find_level
@@ -17,7 +18,7 @@ def _decimals(size: float, least: int) -> int:
 
 
 def percent(share: float | None) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """A share in percent, with enough decimals that only 0 shows as 0% and only 1 as 100%."""
     if share is None:
         return NOTHING
     rarer = 100 * min(share, 1 - share)
@@ -33,7 +34,7 @@ def points(gap: Estimate, end: str = "mean") -> str:
 
 
 def ratio(value: float | None) -> str:
-    """A ratio just under four fifths is not rounded up to it."""
+    """A ratio, with enough decimals that one just under four fifths is not rounded up to it."""
     if value is None:
         return "infinity"
     return f"{value:.{max(_decimals(value, 2), _decimals(0.8 - value, 3) - 1)}f}"
@@ -66,6 +67,11 @@ def with_span(estimate: Estimate | None, unit: Unit) -> str:
     return f"{figure(estimate, unit)} ({span(estimate, unit)})" if estimate else NOTHING
 
 
+def unsigned(estimate: Estimate, unit: Unit) -> str:
+    """The size of a gap, for a sentence that gives its direction in words."""
+    return figure(estimate, unit)[1:]
+
+
 def in_words(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
@@ -89,7 +95,7 @@ class Names:
         summary: Summary,
         outcome: str | None,
         prediction: str | None,
-        groups: Mapping[object, str],
+        groups: Mapping[Level, str],
     ) -> "Names":
         known = list(dict.fromkeys([*summary.groups, *(row.group for row in summary.impact)]))
         named = {
@@ -99,7 +105,7 @@ class Names:
 
     @property
     def outcome(self) -> str:
-        """A gap in a logarithm is told in percent, and so is of what the logarithm was taken of."""
+        """For a logarithm, this names the amount itself, since its gaps are given in percent."""
         text = self.summary.outcome
         inside = text.partition("(")[2][:-1].strip("` ") if self.summary.is_logarithm else text
         return self.outcome_name or f"the outcome ({inside})"
@@ -110,7 +116,7 @@ class Names:
 
     @property
     def judged_outcome(self) -> str:
-        """What a finding is about, which after a correction is not what was recorded."""
+        """The outcome that a finding is about. After a correction, that is the true one."""
         is_true = self.summary.correction and not self.outcome_name
         return f"the true outcome (recorded as {self.summary.outcome})" if is_true else self.outcome
 
@@ -127,12 +133,21 @@ class Names:
         return self.group(self.summary.reference)
 
     @property
+    def compared_groups(self) -> str:
+        others = self.summary.others
+        who = self.group(others[0]) if len(others) == 1 else "any other group"
+        return f"between {self.reference} and {who}"
+
+    def interval(self, estimate: Estimate, unit: Unit) -> str:
+        return f"{self.level} interval {span(estimate, unit)}"
+
+    @property
     def level(self) -> str:
-        """Of the intervals."""
+        """The probability of the intervals, such as "95%"."""
         return f"{100 * self.summary.settings['prob']:g}%"
 
     def group(self, level: str, attribute: str | None = None) -> str:
-        """A level such as "yes" or "1" means little without its column."""
+        """A group's name. A level such as "yes" or "1" gets the name of its column too."""
         if level in self.group_names:
             return self.group_names[level]
         attributes = self.summary.grouping if attribute is None else attribute.split(" & ")
@@ -142,11 +157,11 @@ class Names:
         pairs = zip(parts, attributes, strict=True)
         return " & ".join(self._part(part, name, len(parts) > 1) for part, name in pairs)
 
-    def _part(self, level: str, attribute: str, in_company: bool) -> str:
+    def _part(self, level: str, attribute: str, is_intersected: bool) -> str:
         if level in self.group_names:
             return self.group_names[level]
         if level in ("True", "False") and not attribute.isidentifier():
             return attribute if level == "True" else f"not ({attribute})"
         is_clear = not (level.lower() in ("true", "false", "yes", "no") or level.isdigit())
-        is_clear &= len(level) > 3 or in_company
+        is_clear &= len(level) > 3 or is_intersected
         return level if is_clear else f"{attribute} = {level}"
