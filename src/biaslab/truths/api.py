@@ -8,12 +8,13 @@ import pandas as pd
 
 from biaslab._core.checks import real_number, require_known
 from biaslab._core.errors import InputError
-from biaslab.estimands.summaries import plain
+from biaslab.estimands.summaries import Record, plain
 from biaslab.io.display import Tabulated
 from biaslab.models.keywords import unambiguous
 from biaslab.models.process import Process, resolve
 
 from . import solving
+from .classifiers import Classifier
 from .monte_carlo import ROWS, Estimate, NoBestClassifier
 from .request import Request
 
@@ -35,8 +36,9 @@ class Truths(dict[str, float], Tabulated):
 
     @classmethod
     def of(cls, estimates: Mapping[str, Estimate], with_errors: bool) -> "Truths":
-        errors = {name + MCSE: mcse for name, (_, mcse) in estimates.items() if with_errors}
-        return cls({name: value for name, (value, _) in estimates.items()} | errors)
+        errors = {name + MCSE: estimate.mcse for name, estimate in estimates.items()}
+        values = {name: estimate.value for name, estimate in estimates.items()}
+        return cls(values | errors if with_errors else values)
 
     def summary(self) -> pd.DataFrame:
         """Arrange the values as a table.
@@ -49,21 +51,22 @@ class Truths(dict[str, float], Tabulated):
         rows = [(self[name], self.get(name + MCSE, 0.0)) for name in names]
         return pd.DataFrame(rows, names, ["value", "mcse"])
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """Return the values as a plain dictionary, as `biaslab truth --json` prints it."""
         return plain(self | ({"warnings": self.warnings} if self.warnings else {}))
 
     def compact(self) -> pd.DataFrame:
         """Return the table that is printed, with every cell as text."""
         table = self.summary().map("{:z.6f}".format, na_action="ignore").fillna("-")
-        return table.reset_index().iloc[:, : 3 if "gap" + MCSE in self else 2]
+        is_simulated = "gap" + MCSE in self
+        return (table if is_simulated else table[["value"]]).reset_index()
 
 
 @unambiguous
 def truth(
     process: str | Process,
     *,
-    classifier: Any = None,
+    classifier: Classifier = None,
     group: str | Sequence[str] | None = None,
     method: str = "auto",
     rows: int = ROWS,
@@ -107,9 +110,9 @@ def truth(
         estimates |= request.values_with("accuracy_clean")
     except NoBestClassifier as reason:
         warnings.append(f"The best classifier's measures are left out. {reason}")
-    found = Truths.of(estimates, with_errors=not request.is_exact("accuracy_clean"))
-    found.warnings = warnings
-    return found
+    truths = Truths.of(estimates, with_errors=not request.is_exact("accuracy_clean"))
+    truths.warnings = warnings
+    return truths
 
 
 @unambiguous
@@ -117,7 +120,7 @@ def solve(
     process: str | Process,
     parameter: str,
     *,
-    classifier: Any = None,
+    classifier: Classifier = None,
     group: str | Sequence[str] | None = None,
     method: str = "auto",
     rows: int = ROWS,
@@ -170,4 +173,6 @@ def solve(
     equation = solving.Equation(
         request, parameter, quantity, real_number(quantity, wanted, -np.inf, np.inf)
     )
-    return (solving.exactly if request.is_exact(quantity) else solving.by_simulation)(equation)
+    return (solving.by_quadrature if request.is_exact(quantity) else solving.by_simulation)(
+        equation
+    )

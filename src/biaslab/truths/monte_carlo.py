@@ -1,12 +1,13 @@
-"""Population values from one long table, with their Monte Carlo errors.
+"""Population values from one long simulated table, with their Monte Carlo errors.
 
 A seed gives the same noise at every setting, so differences between settings are far more precise
-than the values themselves. Errors come from the jackknife, leaving out one run of rows at a time.
+than the values themselves. The errors come from the delete-a-group jackknife: the rows are cut into
+consecutive folds, and each fold is left out in turn.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +20,13 @@ from biaslab.models.roles import required
 from biaslab.simulation.stream import Question, draw_rows
 from biaslab.simulation.tables import Simulation
 
-from .classifiers import predictions
+from .classifiers import Classifier, predictions
 from .people import LATENT, Grouping, People, clean_label, confusion, is_label
 from .questions import ANSWER, BestScore, WithoutDirectEffect
 
 ROWS = 1_000_000
-RUNS = 200  # so an error is itself good to 5%
-OTHER_PEOPLE = 0x2545F4914F6CDD1D
+FOLDS = 200  # enough to estimate each error to within about 5%
+OTHER_PEOPLE = 0x2545F4914F6CDD1D  # mixed into the seed
 
 
 class Estimate(NamedTuple):
@@ -38,7 +39,7 @@ class NoBestClassifier(InputError):
 
 
 class Judged(NamedTuple):
-    """Rows of predictions, with what they are judged by."""
+    """Some rows of predictions, with their groups and both kinds of label."""
 
     groups: np.ndarray
     predicted: np.ndarray
@@ -60,22 +61,23 @@ class LongTable:
         names, outcome = self.grouping.names, required(self.process, "outcome")
         if self.process.sites[outcome].shape:
             raise InputError(f"Rates need an outcome of one column, which {outcome} is not.")
-        totals = np.zeros((4, len(names) * RUNS))
+        totals = np.zeros((4, len(names) * FOLDS))
         for start, sites in self._answers(WithoutDirectEffect(self.process, self.grouping)):
             cells = self._cells(self.grouping.codes(sites), start)
             labels = (sites[outcome], sites[clean_label(self.process)], sites[ANSWER])
             totals += [np.bincount(cells, weights, totals.shape[1]) for weights in (None, *labels)]
 
         def values(sums: np.ndarray) -> Quantities:
-            means = (fairness.share(total, sums[0]) for total in sums[1:])
+            people, *labels = sums
+            means = (fairness.share(total, people) for total in labels)
             return fairness.rates_and_gaps(Outcomes(*means), names)
 
-        return _jackknife(values, totals.reshape(4, len(names), RUNS))
+        return _jackknife(values, totals.reshape(4, len(names), FOLDS))
 
-    def classifier_values(self, classifier: Any = None) -> dict[str, Estimate]:
-        """By default, of the best classifier."""
+    def classifier_values(self, classifier: Classifier = None) -> dict[str, Estimate]:
+        """The measures of a classifier, which by default is the best possible one."""
         names, start = self.grouping.names, 0
-        counts = np.zeros((2, len(names) * RUNS, 2, 2))
+        counts = np.zeros((2, len(names) * FOLDS, 2, 2))
         for rows in self._best() if classifier is None else self._judged(classifier):
             cells, start = self._cells(rows.groups, start), start + len(rows.groups)
             labels = (rows.clean, rows.observed)
@@ -86,20 +88,20 @@ class LongTable:
             clean, observed = map(ClassifierRates.of, cells)
             return fairness.classifier_values(clean, observed, sizes / sizes.sum(0), names)
 
-        return _jackknife(values, np.moveaxis(counts.reshape(2, len(names), RUNS, 2, 2), 2, -1))
+        return _jackknife(values, np.moveaxis(counts.reshape(2, len(names), FOLDS, 2, 2), 2, -1))
 
     @property
     def _stream(self) -> int:
-        """Not the seed's own table, on whose first rows a classifier may have been trained."""
+        """A seed other than the user's, whose table the classifier may have been trained on."""
         return self.seed ^ OTHER_PEOPLE
 
     def _cells(self, groups: np.ndarray, start: int) -> np.ndarray:
-        """A number for each combination of a group and a run."""
-        return groups * RUNS + np.arange(start, start + len(groups)) * RUNS // self.rows
+        """For each row, the number of its combination of group and fold."""
+        return groups * FOLDS + np.arange(start, start + len(groups)) * FOLDS // self.rows
 
     def _batches(self, setting: Setting) -> Iterator[range]:
         size = Simulation(self.process, self.rows, self.seed, LATENT, dict(setting)).batch_size
-        return (range(at, min(at + size, self.rows)) for at in range(0, self.rows, size))
+        return (range(start, min(start + size, self.rows)) for start in range(0, self.rows, size))
 
     def _answers(self, question: Question) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
         process, setting = self.process, self.process.narrowed(self.setting)
@@ -125,7 +127,7 @@ class LongTable:
         except InputError as error:
             raise NoBestClassifier(str(error)) from error
 
-    def _judged(self, classifier: Any) -> Iterator[Judged]:
+    def _judged(self, classifier: Classifier) -> Iterator[Judged]:
         for batch, rows in enumerate(self._batches(self.setting)):
             people = People.drawn(self.process, self.setting, self.grouping, self._stream, rows)
             try:
@@ -140,11 +142,13 @@ class LongTable:
             yield Judged(people.groups, predicted, people.clean, people.y.to_numpy())
 
 
-def _jackknife(values: Callable[[np.ndarray], Quantities], runs: np.ndarray) -> dict[str, Estimate]:
-    """`runs` holds each run's totals along its last axis."""
-    whole = runs.sum(-1, keepdims=True)
-    found = values(np.concatenate([whole, whole - runs], axis=-1))
+def _jackknife(
+    values: Callable[[np.ndarray], Quantities], folds: np.ndarray
+) -> dict[str, Estimate]:
+    """`folds` holds each fold's totals along its last axis."""
+    whole = folds.sum(-1, keepdims=True)
+    estimates = values(np.concatenate([whole, whole - folds], axis=-1))
     return {
-        name: Estimate(float(value[0]), float(np.sqrt((RUNS - 1) * value[1:].var())))
-        for name, value in found.items()
+        name: Estimate(float(value[0]), float(np.sqrt((FOLDS - 1) * value[1:].var())))
+        for name, value in estimates.items()
     }

@@ -109,7 +109,7 @@ class People(NamedTuple):
     def drawn(
         cls, process: Process, setting: Setting, grouping: Grouping, seed: int, rows: range
     ) -> "People":
-        """Some rows of a seed's table. Without a clean label, the recorded one is taken as it."""
+        """Some rows of a seed's table. Without a clean label, the recorded one counts as clean."""
         width, outcome = process.width(setting), required(process, "outcome")
         size = 16 * len(rows) * sum(len(process.column_names(k, width)) for k in process.columns)
         require_memory(size, f"A table of {len(rows):,} rows", "Use fewer rows.")

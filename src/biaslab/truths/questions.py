@@ -1,4 +1,4 @@
-"""What a simulated truth asks of each person, beyond the columns of a table."""
+"""Values that a simulated truth needs for each person, beyond the columns of a table."""
 
 from dataclasses import dataclass
 
@@ -12,14 +12,14 @@ from biaslab.simulation.stream import Redraw
 
 from .people import Grouping, clean_label
 
-ANSWER = "the answer"  # no column's name
+ANSWER = "the answer"  # the key of the value, which cannot be a column's name
 
 
 @dataclass(frozen=True)
 class WithoutDirectEffect:
-    """The clean label as a member of the reference group, with the same features and noise.
+    """The clean label that a person would have in the reference group.
 
-    Whatever hidden variables lie behind the features stay as they are too.
+    Their features, the hidden causes of those, and their noise all stay as they are.
     """
 
     process: Process
@@ -38,9 +38,9 @@ class WithoutDirectEffect:
 
 @dataclass(frozen=True)
 class BestScore:
-    """A number above 0 where the clean label is likelier 1 than 0, given the features and group.
+    """A number over 0 where, given the features and group, the clean label is likelier 1.
 
-    `process` has the setting's options as its own.
+    The options of `process` must already be those of the setting.
     """
 
     process: Process
@@ -54,7 +54,7 @@ class BestScore:
         known = {name: sites[name] for name in seen if name in sites}
         consequences = sorted(model.graph.descendants(label) & known.keys())
         targets = [label, *consequences]
-        has_step = model.sites[label].kind == "deterministic"  # which few nodes would misplace
+        has_step = model.sites[label].kind == "deterministic"  # a step needs a fine quadrature
 
         def log_chance(value: int) -> Array:
             columns = {**known, label: jnp.full_like(sites[label], value)}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from biaslab.estimands.population import values_at
 from biaslab.models.process import Process
 from biaslab.simulation.parameters import children_of, require_independent_rows
 
-from .classifiers import require_predictor
+from .classifiers import Classifier, require_predictor
 from .monte_carlo import ROWS, Estimate, LongTable
 from .people import Grouping
 
@@ -26,13 +25,16 @@ FEWEST_ROWS, MOST_ROWS = 1000, 10**11
 
 @dataclass(frozen=True)
 class Request:
-    """`exact` is whether quadrature gives all that does not concern a user's classifier."""
+    """The checked arguments of `truth`.
+
+    If it is `exact`, quadrature gives every value that does not concern a user's classifier.
+    """
 
     process: Process
     setting: Setting
     grouping: Grouping
     exact: bool
-    classifier: Any = None
+    classifier: Classifier = None
     rows: int = ROWS
     seed: int = 0
 
@@ -41,7 +43,7 @@ class Request:
         cls,
         process: Process,
         given: Setting,
-        classifier: Any = None,
+        classifier: Classifier = None,
         group: str | Sequence[str] | None = None,
         method: str = "auto",
         rows: int = ROWS,
@@ -54,16 +56,18 @@ class Request:
         process = process.configured(setting)
         require_independent_rows(process)
         grouping = Grouping.of(process, setting, group)
-        possible = bool(process.population) and grouping.sites == (process.roles.group,)
-        if method == "quadrature" and not (possible and classifier is None):
+        has_quadrature = bool(process.population) and grouping.sites == (process.roles.group,)
+        if method == "quadrature" and not (has_quadrature and classifier is None):
             subject = (
-                "a classifier" if possible else f"the {process.name} process with these groups"
+                "a classifier"
+                if has_quadrature
+                else f"the {process.name} process with these groups"
             )
             raise InputError(f"There is no quadrature for {subject}. Leave `method` out.")
         if classifier is not None:
             require_predictor(classifier, "The classifier")
         rows = whole_number("rows", rows, FEWEST_ROWS, MOST_ROWS)
-        exact = possible and method != "simulation"
+        exact = has_quadrature and method != "simulation"
         return cls(process, setting, grouping, exact, classifier, rows, seed_or_new(seed))
 
     @property
@@ -85,11 +89,14 @@ class Request:
         return self.exact and (self.classifier is None or name in self.rate_names)
 
     def values_with(self, name: str) -> dict[str, Estimate]:
-        """A quantity, and those that the same work gives: all rates, or all of the classifier's."""
+        """A quantity, with the others that the same work gives.
+
+        Those are either all the rates and gaps, or all the classifier's measures.
+        """
         is_rate = name in self.rate_names
         if self.is_exact(name):
-            found = values_at(self.process, self.setting)
+            values = values_at(self.process, self.setting)
             names = self.rate_names if is_rate else self.classifier_names
-            return {name: Estimate(float(found[name][0]), 0.0) for name in names}
+            return {name: Estimate(float(values[name][0]), 0.0) for name in names}
         table = LongTable(self.process, self.setting, self.grouping, self.rows, self.seed)
         return table.rates_and_gaps() if is_rate else table.classifier_values(self.classifier)

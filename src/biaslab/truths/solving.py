@@ -2,9 +2,10 @@
 
 import functools
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from biaslab._core.errors import InputError
 from biaslab.estimands.population import values_at
@@ -39,7 +40,7 @@ class Equation(NamedTuple):
     wanted: float
 
     def grid(self, size: int) -> np.ndarray:
-        """The parameter's whole range, closest near 0."""
+        """Points across the parameter's whole range, which lie densest near 0."""
         process = self.request.process
         site = process.sites[self.parameter]
         low, high = max(site.low, -LARGEST_VALUE), min(site.high, LARGEST_VALUE)
@@ -60,12 +61,12 @@ class Equation(NamedTuple):
         )
 
 
-def exactly(equation: Equation) -> float:
+def by_quadrature(equation: Equation) -> float:
     from scipy.optimize import brentq, minimize_scalar
 
     request, parameter, quantity, wanted = equation
 
-    def miss(value: Any) -> Any:
+    def miss(value: ArrayLike) -> np.ndarray:
         return values_at(request.process, {**request.setting, parameter: value})[quantity] - wanted
 
     grid, site = equation.grid(129), request.process.sites[parameter]
@@ -82,7 +83,7 @@ def exactly(equation: Equation) -> float:
     in_limit = np.minimum.accumulate(hits) & np.isinf(site.low)
     in_limit |= np.minimum.accumulate(hits[::-1])[::-1] & np.isinf(site.high)
     crossings = np.flatnonzero((misses[:-1] * misses[1:] < 0) & ~in_limit[:-1] & ~in_limit[1:])
-    solutions = [brentq(lambda x: miss(x)[0], *grid[at : at + 2]) for at in crossings]
+    solutions = [brentq(lambda x: miss(x)[0], *grid[left : left + 2]) for left in crossings]
     solutions += grid[hits & ~in_limit].tolist()
     if not solutions:
         raise equation.out_of_reach(misses, ", which it only approaches" * bool(in_limit.any()))
@@ -90,7 +91,7 @@ def exactly(equation: Equation) -> float:
 
 
 def by_simulation(equation: Equation) -> Solution:
-    """Survey the range on a short table, and then close in on the long one."""
+    """Find where solutions may lie with a short table, and then locate one with the long table."""
     from scipy.optimize import brentq
 
     request, parameter, quantity, wanted = equation
@@ -109,6 +110,13 @@ def by_simulation(equation: Equation) -> Solution:
     def miss(value: float) -> float:
         return simulated(value).value - wanted
 
+    def solution(value: float, low: float, high: float) -> Solution:
+        """With the quantity's error carried over by the slope from `low` to `high`."""
+        slope = (miss(high) - miss(low)) / (high - low)
+        result = Solution(value)
+        result.mcse = float(simulated(value).mcse / abs(slope)) if slope else np.inf
+        return result
+
     try:
         here = simulated(request.setting[parameter])
     except NoBestClassifier as reason:
@@ -122,26 +130,16 @@ def by_simulation(equation: Equation) -> Solution:
 
     # The long table's curve lies within a few of the short one's errors.
     lowest, highest = misses - 2 * NEAR * errors, misses + 2 * NEAR * errors
-    may_cross = (np.minimum(lowest[:-1], lowest[1:]) <= 0) & (
-        np.maximum(highest[:-1], highest[1:]) >= 0
-    )
+    may_cross = np.minimum(lowest[:-1], lowest[1:]) <= 0
+    may_cross &= np.maximum(highest[:-1], highest[1:]) >= 0
     may_cross &= misses[:-1] != misses[1:]  # a flat stretch is a limit, and no solution
     spans = sorted(np.column_stack([grid[:-1], grid[1:]])[may_cross], key=lambda x: abs(x).min())
     for low, high in spans:
         if miss(low) * miss(high) <= 0:
-            root = brentq(miss, low, high, xtol=1e-4 * (high - low))
-            slope = (miss(high) - miss(low)) / (high - low)
-            return _solution(root, simulated(root).mcse, slope)
+            return solution(brentq(miss, low, high, xtol=1e-4 * (high - low)), low, high)
     for low, high in spans:  # noise can keep a target at the range's end from being crossed
         for end in {low, high} & {grid[0], grid[-1]}:
             if abs(miss(end)) <= NEAR * simulated(end).mcse:
-                slope = (miss(high) - miss(low)) / (high - low)
-                return _solution(end, simulated(end).mcse, slope)
+                return solution(end, low, high)
     extremes = grid[[misses.argmin(), misses.argmax()]]
     raise equation.out_of_reach(np.array(list(map(miss, extremes))), " in simulation")
-
-
-def _solution(value: float, error_of_quantity: float, slope: float) -> Solution:
-    solution = Solution(value)
-    solution.mcse = float(error_of_quantity / abs(slope)) if slope else np.inf
-    return solution
