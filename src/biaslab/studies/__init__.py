@@ -1,1 +1,1 @@
-"""Many simulated fits at once: recovery, calibration and sample-size planning."""
+"""Studies of many simulated tables: recovery, calibration, classifiers and sample sizes."""

@@ -1,4 +1,4 @@
-"""One batch's rows as Parquet, sealed and tied to their study."""
+"""One batch's rows as a Parquet file, with a checksum and the identity of its study."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from biaslab.io.integrity import Damage
 from .manifest import Manifest, identity
 
 STUDY = b"biaslab_study"
-# Those that every release has written.
+# The columns that a batch must have, whichever version of biaslab wrote it
 SHARED_COLUMNS = ("scenario", "replicate", "seed", "failed")
 COLUMNS = {
     "recover": (
@@ -26,6 +26,8 @@ COLUMNS = {
 
 
 class Batch(NamedTuple):
+    """The replicates from `start` up to `stop` of one scenario."""
+
     scenario: int
     start: int
     stop: int

@@ -1,145 +1,38 @@
 """Simulation-based calibration: whether posteriors are right on average over the prior."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from biaslab._core.checks import by_name, open_probability, real_number, require_known
 from biaslab._core.errors import InputError, listing
-from biaslab._core.fingerprint import fingerprint
 from biaslab._core.types import Setting
-from biaslab.estimands.summaries import failure, plain
+from biaslab.estimands.summaries import Record, plain
 from biaslab.inference.engine import checked_effort
-from biaslab.inference.target.model import Model
-from biaslab.inference.target.prior import draw_parameters
 from biaslab.io.display import Tabulated, figure
 from biaslab.io.files import PathLike
 from biaslab.models.keywords import unambiguous
-from biaslab.models.priors import PriorSet, checked_priors
+from biaslab.models.priors import checked_priors
 from biaslab.models.process import Process, resolve
 
-from .batches import Batch
+from .manifest import Manifest
+from .ranking import Ranking, Sampler
 from .replicates import (
     DRAWS,
     MOST_FAILED_SHARE,
     Fitter,
-    Scenario,
     checked_size,
     failure_warning,
-    replicate_seeds,
-    simulation,
 )
 from .running import Execution, run
 from .uniformity import RANKS, uniformity_p_value
 
 if TYPE_CHECKING:
+    from distributed import Client
     from matplotlib.figure import Figure
 
     from biaslab.io.figures import Place
-
-LOG_LIKELIHOOD = "log_likelihood"
-Sampler = Callable[[pd.DataFrame, int], Mapping[str, Any]]
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """The job of a calibration study."""
-
-    fitter: Fitter
-    scenarios: Sequence[Scenario]
-    seed: int
-    priors: PriorSet
-    fixed: Setting
-    posterior: Sampler | None
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        fitting = self.fitter.settings(self.scenarios)
-        return {
-            "kind": "sbc",
-            **fitting,
-            "priors": fitting["priors"] | {name: prior.text for name, prior in self.priors},
-            "fixed": fitting["fixed"] | plain(self.fixed),
-            "scenarios": plain(self.scenarios),
-            "posterior": self.posterior and fingerprint(self.posterior),
-            "seed": self.seed,
-        }
-
-    @property
-    def user_functions(self) -> list[Callable[..., object]]:
-        return [self.posterior] if self.posterior else []
-
-    def batch_size(self, scenario: Scenario) -> int:
-        return self.fitter.batch_size(scenario)
-
-    def run(self, batch: Batch) -> pa.Table:
-        source, target = (
-            self.fitter.source.configured(self.scenarios[0]),
-            self.fitter.target(self.scenarios[0]),
-        )
-        model = target.model
-        numbers = range(batch.start, batch.stop)
-        seeds = replicate_seeds(self.seed, self.scenarios[0], numbers)
-        prior_seeds = replicate_seeds(self.seed, "prior", numbers)
-        drawn = draw_parameters(source, self.priors, self.fixed, np.array(prior_seeds))
-        scenarios = [{**self.scenarios[0], **source.unpack(vector)} for vector in drawn]
-        posterior = self.fitter.posterior(target, scenarios, seeds)
-        if self.posterior:
-            draws = np.array(
-                [self._their_draws(model, *pair) for pair in zip(scenarios, seeds, strict=True)]
-            )
-            errors = [""] * len(seeds)
-        else:
-            samples = self.fitter.sample(posterior, seeds)
-            draws = np.array(
-                [_spaced(sample.draws.reshape(-1, sample.ess.size)) for sample in samples]
-            )
-            errors = [failure(sample, model.free_names) for sample in samples]
-
-        names = [name for name in model.free_names if name in source.scalar_names]
-        truths = drawn[:, None, [source.scalar_names.index(name) for name in names]]
-        values = np.concatenate([truths, draws[..., list(map(model.free_names.index, names))]], 1)
-        if names == model.free_names and model.factors.separable:
-            # This one depends on the data, so it exposes a posterior that ignores them.
-            values = np.dstack([values, posterior.log_likelihood(values)])
-            names = [*names, LOG_LIKELIHOOD]
-        below, ties = (
-            (values[:, 1:] < values[:, :1]).sum(1),
-            (values[:, 1:] == values[:, :1]).sum(1),
-        )
-        for at in np.flatnonzero(ties.any(1)):
-            below[at] += np.random.default_rng(prior_seeds[at]).integers(ties[at] + 1)
-        return pa.table(
-            {
-                "scenario": np.zeros(below.size, int),
-                "replicate": np.repeat(numbers, len(names)),
-                "seed": np.repeat(seeds, len(names)),
-                "parameter": names * len(seeds),
-                "truth": values[:, 0].ravel(),
-                "rank": below.ravel(),
-                "failed": np.repeat(list(map(bool, errors)), len(names)),
-                "error": np.repeat(errors, len(names)),
-            }
-        )
-
-    def _their_draws(self, model: Model, scenario: Scenario, seed: int) -> np.ndarray:
-        assert self.posterior
-        table = simulation(self.fitter.source, scenario, seed).frame(0, scenario["n"])
-        found = self.posterior(table, seed)
-        sizes = {name: math.prod(model.process.sites[name].shape) for name in model.free}
-        for name, size in sizes.items():
-            if found is None or name not in found or np.size(found[name]) < size * (RANKS - 1):
-                raise InputError(f"`posterior` must return at least {RANKS - 1} draws of {name}.")
-        return np.hstack([_spaced(np.reshape(found[name], (-1, k))) for name, k in sizes.items()])
-
-
-def _spaced(draws: np.ndarray) -> np.ndarray:
-    return draws[np.linspace(0, len(draws) - 1, RANKS - 1).round().astype(int)]
 
 
 @unambiguous
@@ -158,7 +51,7 @@ def sbc(
     draws: int = DRAWS,
     target_accept: float | None = None,
     out: PathLike | None = None,
-    client: Any = None,
+    client: "Client | str | None" = None,
     batch_size: int | None = None,
     progress: bool = True,
     **options: Any,
@@ -195,14 +88,14 @@ def sbc(
     Returns:
         A `Calibration`. Its `verdict` says whether the check passed.
     """
-    source, how = resolve(process), Execution(out, client, batch_size, progress)
+    source, execution = resolve(process), Execution(out, client, batch_size, progress)
     if given := [name for name in options if name in source.parameters]:
         raise InputError(f"sbc draws {given[0]} from its prior. To hold it still, use `fixed`.")
     fitted = resolve(fit_as or source)
     priors, fixed = by_name("priors", priors), by_name("fixed", fixed)
     require_known([*priors, *fixed], {**source.parameters, **fitted.parameters}, "parameter")
 
-    def known_to(process: Process, given: Setting) -> dict[str, Any]:
+    def known_to(process: Process, given: Setting) -> Setting:
         return {name: value for name, value in given.items() if name in process.parameters}
 
     require_known(options, source.options, f"option of the {source.name} process:")
@@ -224,8 +117,8 @@ def sbc(
         raise InputError(f"The {source.name} and {fitted.name} processes share no parameter.")
     # Below this, the simulated null distribution could not resolve a corrected p-value.
     alpha = open_probability("alpha", real_number("alpha", alpha, 0.001, 1))
-    job = Ranking(fitter, [scenario], how.seed(seed), source_priors, held, posterior)
-    return Calibration(*run(job, replicates, how), alpha)
+    job = Ranking(fitter, scenario, execution.seed(seed), source_priors, held, posterior)
+    return Calibration(*run(job, replicates, execution), alpha)
 
 
 @dataclass(repr=False, eq=False)
@@ -242,7 +135,7 @@ class Calibration(Tabulated):
     """
 
     ranks: pd.DataFrame
-    manifest: dict[str, Any]
+    manifest: Manifest
     alpha: float = 0.01
 
     @property
@@ -323,9 +216,9 @@ class Calibration(Tabulated):
         """
         from . import plots
 
-        return plots.rank_ecdf(self, ax)
+        return plots.rank_ecdf(self.ranks, self.alpha, ax)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """Return the result as a dictionary of plain values, as `biaslab sbc --json` prints it."""
         names = ("passed", "p_values", "alpha", "verdict", "seed", "warnings")
         rows = self.summary().reset_index().to_dict("records")

@@ -31,7 +31,7 @@ class Folder:
         self.path = Path(path).expanduser()
 
     def manifest(self) -> Manifest | None:
-        """None for a new or empty folder, and an error for one that holds something else."""
+        """The manifest, or None for a new or empty folder. A folder of other files is refused."""
         if not (self.path / MANIFEST).exists():
             if self.path.exists() and not self.path.is_dir():
                 raise InputError(f"{self.path} is a file; a study needs a folder.")
@@ -43,7 +43,7 @@ class Folder:
         return read_manifest(self.path / MANIFEST)
 
     def contents(self) -> Contents:
-        """All that is stored, checked."""
+        """The manifest and every batch, each checked for damage."""
         batches = self._batches()  # first, because a run may be extending the manifest
         if (manifest := self.manifest()) is None:
             return Contents(None, {})
@@ -55,17 +55,19 @@ class Folder:
         return Contents(manifest, parts)
 
     def _merged(self, wanted: Manifest) -> Manifest:
+        """The manifest with which to continue, or an error if the folder holds another study."""
         stored = self.manifest() or wanted
-        there, here = (
+        stored_settings, wanted_settings = (
             {"stream": manifest["stream_version"], **manifest["settings"]}
             for manifest in (stored, wanted)
         )
-        for name in {**there, **here}:
-            # The first release did not record the columns, so their absence says nothing.
-            if there.get(name) != here.get(name) and (name != "columns" or name in there):
+        if "columns" not in stored_settings:  # which the first format did not record
+            wanted_settings.pop("columns", None)
+        for name in {**stored_settings, **wanted_settings}:
+            if (old := stored_settings.get(name)) != (new := wanted_settings.get(name)):
                 raise InputError(
-                    f"{self.path} holds a different study, with {name} = {there.get(name)!r:.200} "
-                    f"instead of {here.get(name)!r:.200}. Use a new folder."
+                    f"{self.path} holds a different study, with {name} = {old!r:.200} "
+                    f"instead of {new!r:.200}. Use a new folder."
                 )
         return stored | {
             "format_version": FORMAT_VERSION,

@@ -1,6 +1,6 @@
 """Where each setting of a study goes in a plot: along the axis, into panels, or into colours.
 
-Whatever varies gets one of the three, so that nothing is pooled unseen.
+Every setting that varies gets one of the three, so that no plot mixes scenarios unseen.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,7 @@ from biaslab.io import figures
 from .results import ScenarioStudy
 
 Names: TypeAlias = str | Sequence[str] | None
+Style: TypeAlias = dict[str, Any]  # keywords for Matplotlib
 
 MARKERS = "osD^vP"
 MOST_SERIES = 40
@@ -54,7 +55,7 @@ class Series(NamedTuple):
     rows: pd.DataFrame
     positions: np.ndarray
     number: int
-    style: dict[str, Any]
+    style: Style
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Layout:
 
     @cached_property
     def _positions(self) -> pd.Series:
-        """By scenario. Values that are no numbers stand side by side."""
+        """Each scenario's position on the axis. Values that are not numbers are evenly spaced."""
         if self._numeric:
             return self.study.scenarios[self.x].astype(float)
         return pd.Series(pd.factorize(self.study.setting_texts[self.x])[0], dtype=float)
@@ -116,7 +117,7 @@ class Layout:
             style["label"] = figures.literal(text) or None
             yield Series(part.iloc[order], positions.to_numpy()[order], number, style)
 
-    def dodged(self, series: Series, spread: float, within: Any = 0.5) -> np.ndarray:
+    def dodged(self, series: Series, spread: float, within: float | np.ndarray = 0.5) -> np.ndarray:
         """Positions moved apart by series, over a share of the room between neighbouring values.
 
         `within` runs from 0 to 1 across one series's own slot.
@@ -140,7 +141,7 @@ class Layout:
             ticks = {n: f"{n:,.0f}" for n in ticks}
         most = max(figures.characters_across(axis) // (1 + max(map(len, ticks.values()))), 2)
         shown = list(ticks)[:: -(-len(ticks) // most) if self._numeric else 1]
-        axis.set_xticks(shown, [figures.literal(ticks[at]) for at in shown])
+        axis.set_xticks(shown, [figures.literal(ticks[position]) for position in shown])
         axis.set_xticks([], minor=True)
 
 

@@ -2,29 +2,30 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 from biaslab._core.errors import InputError
 from biaslab._core.provenance import versions
+from biaslab.estimands.summaries import Record
 from biaslab.io import integrity
 from biaslab.io.files import replacing
 from biaslab.simulation.stream import STREAM_VERSION
 
-Manifest = dict[str, Any]
-Settings = dict[str, Any]  # which differ between the kinds of study
+Manifest: TypeAlias = Record
+Settings: TypeAlias = Record  # all that defines a study, which differs between the kinds
 
 FORMAT_VERSION = 3
 KEYS = {"stream_version": int, "settings": dict, "replicates": int, "versions": list}
 SETTINGS = {"kind": str, "process": str, "seed": int, "scenarios": list}
 SETTINGS_OF_FITS = {"fit_as": str, "sampler": str, "priors": dict, "fixed": dict, "draws": int}
-SETTINGS_BY_KIND: dict[str, dict[str, Any]] = {
+SETTINGS_BY_KIND: dict[str, dict[str, type]] = {
     "recover": {"prob": float, "quantities": list, "estimators": dict},
     "sbc": {"posterior": object},
     "evaluate": {"classifiers": dict, "measures": dict, "group": list, "population_rows": int},
 }
 
 
-def manifest_for(settings: dict[str, Any], replicates: int) -> Manifest:
+def manifest_for(settings: Settings, replicates: int) -> Manifest:
     return {
         "format_version": FORMAT_VERSION,
         "stream_version": STREAM_VERSION,
@@ -35,7 +36,7 @@ def manifest_for(settings: dict[str, Any], replicates: int) -> Manifest:
 
 
 def _checksum(record: object) -> str:
-    """Of the content, so that a change of line endings is harmless."""
+    """A checksum of the content and not of the file, so a change of line endings is harmless."""
     return integrity.digest(json.dumps(record).encode())
 
 
@@ -70,5 +71,5 @@ def read_manifest(file: Path) -> Manifest:
 
 
 def identity(manifest: Manifest) -> str:
-    """What a batch records of its study. Extending the study does not change it."""
+    """The checksum that ties a batch to its study. Extending the study does not change it."""
     return _checksum([manifest["stream_version"], manifest["settings"]])

@@ -38,8 +38,7 @@ def proportion(hits: ArrayLike) -> Estimate:
 
 def columns(estimates: Mapping[str, Estimate]) -> dict[str, float]:
     """Each value, and its error under the same name with `_mcse`."""
-    return {
-        name + suffix: float(value)
-        for name, pair in estimates.items()
-        for suffix, value in zip(("", "_mcse"), pair, strict=True)
-    }
+    row: dict[str, float] = {}
+    for name, estimate in estimates.items():
+        row |= {name: float(estimate.value), f"{name}_mcse": float(estimate.mcse)}
+    return row

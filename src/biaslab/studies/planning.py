@@ -1,12 +1,10 @@
 """Sample-size planning: the smallest table in which an effect's interval excludes zero."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from scipy.special import ndtri
 
 from biaslab._core.checks import open_probability, require_known, whole_number
 from biaslab._core.errors import InputError
@@ -14,7 +12,7 @@ from biaslab._core.provenance import seed_or_new
 from biaslab._core.types import Setting
 from biaslab.estimands import quantities
 from biaslab.estimands.fairness import SIGNED
-from biaslab.estimands.summaries import PROB, estimate, plain, ridge_warning
+from biaslab.estimands.summaries import PROB, Record, estimate, plain, ridge_warning
 from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.prior import prior_draws
 from biaslab.io.display import Tabulated, with_error
@@ -22,11 +20,10 @@ from biaslab.models.keywords import unambiguous
 from biaslab.models.process import Process, resolve
 from biaslab.simulation.parameters import completed
 
-from .monte_carlo import proportion
+from .power import SMALLEST_N, PowerCurve, error_of_n
 from .recovery import performance
-from .recovery.fits import OwnFits
+from .recovery.fits import ModelFits
 from .recovery.influence import idle_parameters
-from .recovery.job import Recovery
 from .replicates import (
     DRAWS,
     MOST_FAILED_SHARE,
@@ -36,18 +33,15 @@ from .replicates import (
     checked_size,
     failure_warning,
 )
-from .running import Execution, run
-from .tables import Tables
+from .running import Execution
 
 if TYPE_CHECKING:
+    from distributed import Client
     from matplotlib.figure import Figure
 
     from biaslab.io.figures import Place
 
-SMALLEST_N, FIRST_N = 10, 25
-OFTEN_WRONG = 0.1
-PILOT_REPLICATES = 100
-BRACKET, PRECISION = 1.25, 1.03  # as ratios of n
+OFTEN_WRONG = 0.1  # the share of intervals with the wrong sign that is worth a remark
 
 
 @dataclass(repr=False, eq=False)
@@ -111,8 +105,8 @@ class Plan(Tabulated):
     def warnings(self) -> list[str]:
         """Sentences to read before you use the plan. The list is empty if all is well."""
         failed, total = self.curve[["failed", "replicates"]].sum()
-        found = failure_warning("biaslab", failed, total, f"{self.error} Each counts as a miss.")
-        return found + ([ridge_warning(self.ridge)] if self.detect in self.ridge else [])
+        failures = failure_warning("biaslab", failed, total, f"{self.error} Each counts as a miss.")
+        return failures + ([ridge_warning(self.ridge)] if self.detect in self.ridge else [])
 
     @property
     def converged(self) -> bool:
@@ -134,9 +128,14 @@ class Plan(Tabulated):
         """
         from . import plots
 
-        return plots.power_curve(self, ax)
+        if self.truth:
+            answer = f"n = {self.n:,}" if self.n else "out of reach"
+            title, y = f"Power {self.target:g} for {self.detect}: {answer}", "power"
+        else:
+            title, y = f"The true {self.detect} is 0", "share of false alarms"
+        return plots.power_curve(self.curve, self.target, self.n, title, y, ax)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """Return the result as a dictionary of plain values, as `biaslab plan --json` prints it."""
         extra = {"message": self.message, "warnings": self.warnings}
         return plain(vars(self) | extra | {"curve": self.curve.to_dict("records")})
@@ -164,7 +163,7 @@ def plan(
     priors: Setting | None = None,
     fixed: Setting | None = None,
     prob: float = PROB,
-    client: Any = None,
+    client: "Client | str | None" = None,
     progress: bool = True,
     **setting: Any,
 ) -> Plan:
@@ -193,24 +192,14 @@ def plan(
     Returns:
         A `Plan`. Its `n` is the answer, and its `message` gives that in words.
     """
-    source, seed, how = resolve(process), seed_or_new(seed), Execution(None, client, None, progress)
+    source, seed = resolve(process), seed_or_new(seed)
     fitter = Fitter.of(source, fit_as, priors, fixed, Effort(DRAWS), setting)
     target, prob = open_probability("power", power), open_probability("prob", prob)
     replicates = whole_number("replicates", replicates, 20, MOST_REPLICATES)
     max_n = checked_size(whole_number("max_n", max_n, SMALLEST_N, 10**7))
     setting, detect = source.setting(setting, drawn=source.children), str(detect).replace(" ", "")
-    source, fitted = source.configured(setting), fitter.target(setting)
-    idle = idle_parameters(source, setting)
-    truths, again = (
-        quantities.truths(source, drawn, idle) for drawn in completed(source, setting, [0, 1])
-    )
-    signed = [name for name, known in truths.items() if known.signed and name not in (fixed or {})]
-    require_known([detect], signed, "signed quantity to detect:")
-    if truths[detect].truth != again[detect].truth:  # NaN too
-        raise InputError(
-            f"{detect} has no one true value to detect: it is drawn for each table, or has no part "
-            "in the data at this setting."
-        )
+    fitted = fitter.target(setting)
+    truth = _true_value(detect, source.configured(setting), setting, fitter.fixed)
     population = [] if detect in quantities.reported(fitted.model, []) else [detect]
     if population and not (detect in SIGNED and fitted.model.process.population):
         if fit_as is not None:
@@ -219,62 +208,41 @@ def plan(
             )
         raise InputError(f"Every term of {detect} is fixed, so there is nothing to detect.")
     _require_open_sign(detect, fitted, setting, prob)
-    truth, tried = truths[detect].truth, dict[int, dict[str, Any]]()
-    fits, errors, wrong_sign = OwnFits(fitter, prob, population), list[str](), dict[int, float]()
-    ridges = dict[int, list[str]]()
 
-    def power_at(n: int, count: int) -> float:
-        if tried.get(n, {}).get("replicates", 0) < count:
-            # The same seeds at every n make the curve smooth, since tables share their first rows.
-            tables = Tables(fitter.source, [{"n": n, **setting}], seed, common_random_numbers=True)
-            rows, _ = run(Recovery(tables, fits, prob), count, how)
-            ridges[n] = rows.loc[rows["ridge"].eq(True), "parameter"].tolist()
-            rows = rows[rows["parameter"] == detect]
-            counts = ~rows["failed"] & (rows["mean"] * truth >= 0)  # the wrong sign is a miss
-            share, mcse = proportion((1 - performance.covers(rows, 0.0)) * counts)
-            wrong_sign[n] = float(
-                ((1 - performance.covers(rows, 0.0)) * (~counts & ~rows["failed"])).mean()
-            )
-            failed = int(rows["failed"].sum())
-            errors.extend(rows.loc[rows["failed"], "error"][:1])
-            tried[n] = {
-                "n": n,
-                "power": share,
-                "power_mcse": mcse,
-                "replicates": count,
-                "failed": failed,
-            }
-        return tried[n]["power"]
-
-    n, pilot = None, min(PILOT_REPLICATES, replicates)
-    if abs(truth) > performance.SLACK:
-        power_at(first := min(FIRST_N, max_n), pilot)
-        if detect in ridges[first]:  # larger tables would take minutes, and tell no more
-            max_n = first
-        else:
-            n = _search(power_at, target, replicates, max_n)
-    power_at(n or max_n, pilot)
-    found = tried[n or max_n]
-    curve = pd.DataFrame(tried.values()).sort_values("n")
-    full = curve["n"][curve["replicates"] == replicates]
-    # A short run says nothing new between full ones.
-    curve = curve[curve["n"].isin(full) | ~curve["n"].between(full.min(), full.max())]
-    curve = curve.reset_index(drop=True)
-    n_mcse = n and _error_of_n(n, target, replicates, prob)
-    measured = found["power"], found["power_mcse"]
+    execution = Execution(client=client, progress=progress)
+    fits = ModelFits(fitter, prob, population)
+    curve = PowerCurve(fits, setting, detect, truth, seed, replicates, execution)
+    n, trial = curve.search(target, max_n)
     return Plan(
-        detect,
-        target,
-        n,
-        n_mcse,
-        *measured,
-        curve,
-        seed,
-        truth,
-        wrong_sign[n or max_n],
-        "".join(errors[:1]),
-        ridges[max(ridges)],
+        detect=detect,
+        target=target,
+        n=n,
+        n_mcse=n and error_of_n(n, target, replicates, prob),
+        power=trial.power,
+        power_mcse=trial.power_mcse,
+        curve=curve.table(),
+        seed=seed,
+        truth=truth,
+        wrong_sign=trial.wrong_sign,
+        error=curve.first_error,
+        ridge=curve.trials[max(curve.trials)].ridge,
     )
+
+
+def _true_value(detect: str, process: Process, setting: Setting, fixed: Setting) -> float:
+    """The value to detect, which must be the same in every table."""
+    idle = idle_parameters(process, setting)
+    truths, in_another_table = (
+        quantities.truths(process, drawn, idle) for drawn in completed(process, setting, [0, 1])
+    )
+    signed = [name for name, known in truths.items() if known.signed and name not in fixed]
+    require_known([detect], signed, "signed quantity to detect:")
+    if truths[detect].truth != in_another_table[detect].truth:  # as it is for NaN, too
+        raise InputError(
+            f"{detect} has no one true value to detect: it is drawn for each table, or has no part "
+            "in the data at this setting."
+        )
+    return truths[detect].truth
 
 
 def _require_open_sign(detect: str, target: Target, setting: Setting, prob: float) -> None:
@@ -286,36 +254,3 @@ def _require_open_sign(detect: str, target: Target, setting: Setting, prob: floa
             f"Under these priors and fixed values, the interval of {detect} excludes zero without "
             f"any data ({prior['lower']:.3g} to {prior['upper']:.3g}), so power means nothing."
         )
-
-
-def _search(
-    power_at: Callable[[int, int], float], target: float, replicates: int, max_n: int
-) -> int | None:
-    """Find the region with short runs, then bracket and bisect with full ones."""
-    pilot, n = min(PILOT_REPLICATES, replicates), min(FIRST_N, max_n)
-    while power_at(n, pilot) < target and n < max_n:
-        n = min(2 * n, max_n)
-    if power_at(n, pilot) < target - 4 * math.sqrt(target * (1 - target) / pilot):
-        return None
-
-    low, high, n = None, None, max(round(n / math.sqrt(2)), SMALLEST_N)
-    while True:
-        if power_at(n, replicates) >= target:
-            high = n
-        else:
-            low = n
-        if (
-            low == max_n
-            or high == SMALLEST_N
-            or (low and high and high <= max(PRECISION * low, low + 1))
-        ):
-            return high
-        guess = math.sqrt(low * high) if low and high else n * BRACKET if low else n / BRACKET
-        n = min(max(round(guess), SMALLEST_N), max_n)
-
-
-def _error_of_n(n: int, power: float, replicates: int, prob: float) -> float:
-    """By the delta method, since the z-score that a table gives grows as the root of n."""
-    z = ndtri(power)
-    z_error = math.sqrt(power * (1 - power) / replicates * 2 * math.pi) * math.exp(z**2 / 2)
-    return float(2 * n * z_error / max(z + ndtri((1 + prob) / 2), 0.5))

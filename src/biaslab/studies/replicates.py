@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from biaslab.simulation.parameters import completed, require_independent_rows
 from biaslab.simulation.stream import BLOCK_ROWS, Extras, draw_rows
 from biaslab.simulation.tables import Simulation
 
+from .manifest import Settings
+
 DRAWS = 200  # in each chain, which aims at 400 effective draws a fit
 MOST_ROWS = 10**8
 MOST_REPLICATES = 10**7
@@ -36,14 +38,15 @@ MOST_FAILED_SHARE = 0.01  # beyond this, a study's summary cannot be trusted
 Scenario = Setting  # n, then the process's parameters and options; None for one that is drawn
 
 
-def replicate_seeds(seed: int, stream: Any, replicates: range) -> list[int]:
-    """Seeds that depend on these three things alone, and fit in a JSON number."""
+def replicate_seeds(seed: int, stream: object, replicates: range) -> list[int]:
+    """Seeds that depend only on the arguments, and are small enough for JSON to hold exactly."""
     prefix = f"{seed}|{json.dumps(plain(stream), sort_keys=True)}|"
     digests = (hashlib.sha256(f"{prefix}{number}".encode()).digest() for number in replicates)
     return [int.from_bytes(digest[:8]) >> 11 for digest in digests]
 
 
 def identity(process: Process) -> str:
+    """The name by which a folder knows a process. A user's has a fingerprint of its model too."""
     return process.name if process.built_in else f"{process.name} {fingerprint(process.model)}"
 
 
@@ -71,9 +74,9 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitter:
-    """The process that makes a study's tables, and the one that is fitted to them.
+    """The process that makes a study's tables, and the process that is fitted to them.
 
-    `shared` are the options whose values in a scenario reach the fits too.
+    `shared` names the options whose values in a scenario apply to the fits too.
     """
 
     source: Process
@@ -93,7 +96,7 @@ class Fitter:
         effort: Effort,
         given: Collection[str],
     ) -> "Fitter":
-        """Another process keeps its own default for an option that is not `given`."""
+        """A fitted process keeps its own default for any option that the user has not `given`."""
         fitted = source if fit_as is None else resolve(fit_as)
         shared = [name for name in fitted.options if name in source.options and name in given]
         return cls(
@@ -105,16 +108,16 @@ class Fitter:
             tuple(shared),
         )
 
-    def options(self, scenario: Scenario) -> dict[str, Any]:
+    def options(self, scenario: Scenario) -> Setting:
         return {name: scenario[name] for name in self.shared}
 
     @cached_property
     def _reads_sites(self) -> bool:
         """Whether fits can take the source's sites as they are drawn, with no table in between."""
-        both_ours = self.source.built_in and self.fitted.built_in
-        all_there = {*self.fitted.columns} <= {*self.source.columns}
-        lean = both_ours and all_there and self.fitted.ignores_later_features
-        return self.fitted is self.source or lean
+        both_built_in = self.source.built_in and self.fitted.built_in
+        has_the_columns = {*self.fitted.columns} <= {*self.source.columns}
+        compatible = both_built_in and has_the_columns and self.fitted.ignores_later_features
+        return self.fitted is self.source or compatible
 
     def _observed(self, scenario: Scenario, seed: int, n: int) -> Observed:
         table = simulation(self.source, scenario, seed).frame(0, n)
@@ -134,8 +137,8 @@ class Fitter:
             fitted = self._observed(scenario, 0, BLOCK_ROWS).process
         return Target(*checked_model(fitted, self.priors, self.fixed))
 
-    def settings(self, scenarios: Sequence[Scenario]) -> dict[str, Any]:
-        """What a folder must agree on, to be continued. Asking also checks each set of options."""
+    def settings(self, scenarios: Sequence[Scenario]) -> Settings:
+        """The settings of the fits, which a folder must agree on. It checks the options too."""
         by_options = {repr(plain([s[name] for name in self.source.options])): s for s in scenarios}
         (model, fixed), *_ = [self.target(scenario) for scenario in by_options.values()]
         values = model.process.unpack(fixed)
@@ -146,7 +149,8 @@ class Fitter:
             and any(plain(s[name]) != plain(self.fitted.options[name]) for s in scenarios)
         ]
         defaults = None if self.fitted is self.source or self.fitted.vetted else self.fitted.options
-        occasional = {
+        # Recorded only when they are in use, so that folders from before they existed still match.
+        optional = {
             "options_in_fits": changed,
             "fit_as_options": plain(defaults),
             "derived": list(model.derived),
@@ -162,7 +166,7 @@ class Fitter:
             },
             "draws": self.effort.draws,
             "sampler": self.effort.sampler,
-            **{name: value for name, value in occasional.items() if value},
+            **{name: value for name, value in optional.items() if value},
         }
 
     def batch_size(self, scenario: Scenario) -> int:
@@ -172,7 +176,7 @@ class Fitter:
     def posterior(
         self, target: Target, scenarios: Sequence[Scenario], seeds: Sequence[int]
     ) -> Posterior:
-        """For scenarios that share their options, and have a value for every parameter."""
+        """The posteriors of scenarios that share their options and set every parameter."""
         source, fitted, tables = self.source.configured(scenarios[0]), target.model.process, []
         for scenario, seed in zip(scenarios, seeds, strict=True):
             if self._reads_sites:
@@ -185,11 +189,11 @@ class Fitter:
         return Posterior(*target, Rows.join(tables))
 
     def sample(self, posterior: Posterior, seeds: Sequence[int]) -> list[Sample]:
-        """As `fit` would, given each table alone with its seed."""
+        """The same draws that `fit` would give for each table alone, with its seed."""
         return engine.sample(posterior, list(map(np.random.default_rng, seeds)), self.effort)
 
 
-def checked_size(n: Any) -> int:
+def checked_size(n: object) -> int:
     n = whole_number("n", n, 1, MOST_ROWS)
     require_memory(400 * n, f"Fitting replicates of {n:,} rows", "Use a smaller n.")
     return n

@@ -1,27 +1,29 @@
 """What the results of studies over scenarios share: their rows, settings and failures."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
 from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError
-from biaslab.estimands.summaries import plain
+from biaslab.estimands.summaries import Record, plain
 from biaslab.io.display import Tabulated, setting_text
 
 from .batches import Batch
+from .manifest import Manifest
 from .replicates import MOST_FAILED_SHARE, failure_warning
 from .tables import Tables
 
 
 @dataclass(repr=False, eq=False)
 class ScenarioStudy(Tabulated):
-    """`manifest` holds the settings, the seed and the versions."""
+    """What `Study` and `Evaluation` share. `manifest` holds the settings, seed and versions."""
 
     _rows: pd.DataFrame
-    manifest: dict[str, Any]
+    manifest: Manifest
     _tables: Tables | None = None
 
     method_column: ClassVar[str]  # the column that says what was tried on each table
@@ -79,7 +81,7 @@ class ScenarioStudy(Tabulated):
         (seed,) = self._tables.seeds(Batch(scenario, replicate, replicate + 1))
         return self._tables.table(self._tables.scenarios[scenario], seed)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         """Return the summary, seed and warnings as the plain values that `--json` prints."""
         rows = self.summary().to_dict("records")
         return plain({"rows": rows, "seed": self.seed, "warnings": self.warnings})
@@ -103,8 +105,8 @@ class ScenarioStudy(Tabulated):
         """The settings that differ between scenarios."""
         return [name for name, texts in self.setting_texts.items() if texts.nunique() > 1]
 
-    def _compact(self, summary: pd.DataFrame, cells: dict[str, Any]) -> pd.DataFrame:
-        """The cells between the settings that say which row is which, and the failures."""
+    def _compact(self, summary: pd.DataFrame, cells: Mapping[str, Iterable[str]]) -> pd.DataFrame:
+        """A table of the settings that identify each row, then these cells, then the failures."""
         settings = self.setting_texts.loc[
             summary["scenario"], list(dict.fromkeys(["n", *self.varied]))
         ]
@@ -120,7 +122,7 @@ class ScenarioStudy(Tabulated):
 
     @cached_property
     def _fits(self) -> pd.DataFrame:
-        """One row a fit, a failed one where there is any."""
+        """One row for each fit. If any of its rows failed, it is one of those."""
         failed_first = self._rows.sort_values("failed", ascending=False, kind="stable")
         return failed_first.drop_duplicates(["scenario", "replicate", self.method_column])
 
@@ -128,8 +130,8 @@ class ScenarioStudy(Tabulated):
         return self.scenarios.reset_index().merge(rows, on="scenario", suffixes=("_setting", ""))
 
 
-def failures(total: int, succeeded: int) -> dict[str, Any]:
-    """A summary's counts. Tables that fail are seldom typical, so the rest are not either."""
+def failures(total: int, succeeded: int) -> Record:
+    """A summary's counts. Tables that fail are seldom typical, so leaving them out may bias it."""
     failed, caution = total - succeeded, ""
     if failed > MOST_FAILED_SHARE * total:
         caution = f"{failed / total:.0%} left out, which may bias this row"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,15 +20,18 @@ from . import cluster
 from .batches import Batch
 from .folder import Folder, joined
 from .job import Job
-from .manifest import manifest_for
+from .manifest import Manifest, manifest_for
 from .replicates import MOST_REPLICATES
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 class Execution(NamedTuple):
     """How a study is run. None of it changes the results."""
 
     out: PathLike | None = None
-    client: Any = None
+    client: "Client | str | None" = None
     batch_size: int | None = None
     progress: bool = True
 
@@ -38,29 +41,43 @@ class Execution(NamedTuple):
         return stored["settings"]["seed"] if stored else seed_or_new(given)
 
 
-def run(job: Job, replicates: int, how: Execution) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The rows of every replicate, and the manifest."""
+class Finished(NamedTuple):
+    rows: pd.DataFrame
+    manifest: Manifest
+
+
+def run(job: Job, replicates: int, execution: Execution) -> Finished:
+    """Do the job's batches, except those that its folder already holds."""
     replicates = whole_number("replicates", replicates, 1, MOST_REPLICATES // len(job.scenarios))
-    size = None if how.batch_size is None else whole_number("batch_size", how.batch_size, 1, 4096)
-    if how.out == "":
+    size = (
+        None
+        if execution.batch_size is None
+        else whole_number("batch_size", execution.batch_size, 1, 4096)
+    )
+    if execution.out == "":
         raise InputError("The name of the study's folder is empty.")
-    manifest, folder = manifest_for(job.settings, replicates), Folder(how.out) if how.out else None
+    manifest, folder = (
+        manifest_for(job.settings, replicates),
+        Folder(execution.out) if execution.out else None,
+    )
     with ExitStack() as stack:
-        client = stack.enter_context(cluster.connected(how.client))
+        client = stack.enter_context(cluster.connected(execution.client))
         stack.enter_context(in_use(job.user_functions))
         stored = stack.enter_context(folder.claimed(manifest)) if folder else {}
         done = [batch for batch in stored if batch.start < replicates]
         parts = [stored[batch] for batch in done]
         todo = list(_remaining(job, replicates, done, size))
         total = replicates * len(job.scenarios)
-        advance = stack.enter_context(progress_bar("Fitting", total, how.progress))
+        advance = stack.enter_context(progress_bar("Fitting", total, execution.progress))
         advance(total - sum(batch.stop - batch.start for batch in todo))
-        for batch, rows in cluster.run_batches(job, todo, client) if client else _here(job, todo):
+        for batch, rows in (
+            cluster.run_batches(job, todo, client) if client else _run_locally(job, todo)
+        ):
             if folder:
                 folder.write(batch, rows)
             parts.append(rows)
             advance(batch.stop - batch.start)
-    return joined(parts, replicates), manifest
+    return Finished(joined(parts, replicates), manifest)
 
 
 def _remaining(job: Job, replicates: int, done: list[Batch], size: int | None) -> Iterator[Batch]:
@@ -71,9 +88,11 @@ def _remaining(job: Job, replicates: int, done: list[Batch], size: int | None) -
         step = size or job.batch_size(scenario)
         edges = np.flatnonzero(np.diff(wanted[index], prepend=False, append=False))
         for start, stop in edges.reshape(-1, 2).tolist():
-            yield from (Batch(index, at, min(at + step, stop)) for at in range(start, stop, step))
+            yield from (
+                Batch(index, first, min(first + step, stop)) for first in range(start, stop, step)
+            )
 
 
-def _here(job: Job, todo: list[Batch]) -> Iterator[tuple[Batch, pa.Table]]:
+def _run_locally(job: Job, todo: list[Batch]) -> Iterator[tuple[Batch, pa.Table]]:
     # A user's function need not be thread-safe.
     return zip(todo, (map if job.user_functions else in_threads)(job.run, todo), strict=True)

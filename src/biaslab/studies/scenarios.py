@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,13 +23,13 @@ Listed: TypeAlias = Sequence[Setting] | pd.DataFrame | None
 
 
 class Design(NamedTuple):
-    """`given` are the names that the user set, in any scenario."""
+    """A study's scenarios, and the names that the user has `given` a value in any of them."""
 
     scenarios: list[Scenario]
     given: set[str]
 
     @classmethod
-    def of(cls, source: Process, n: Any, listed: Listed, grid: Setting) -> "Design":
+    def of(cls, source: Process, n: object, listed: Listed, grid: Setting) -> "Design":
         grid = dict(grid) if n is None else {"n": n, **grid}
         entries = _entries(listed)
         named = {name for entry in entries for name in entry}
@@ -39,7 +39,7 @@ class Design(NamedTuple):
         count = len(entries) * math.prod(map(len, axes))
         whole_number("The number of scenarios", count, 1, MOST_SCENARIOS)
         scenarios: dict[str, Scenario] = {}
-        for entry, *values in itertools.product(entries, *axes):
+        for entry, values in itertools.product(entries, itertools.product(*axes)):
             given = {**entry, **dict(zip(grid, values, strict=True))}
             scenario = {
                 "n": checked_size(given.pop("n", DEFAULT_N)),
@@ -64,14 +64,15 @@ def _entries(listed: Listed) -> list[Setting]:
     return entries
 
 
-def _axis(source: Process, name: str, given: Any) -> list[Any]:
+def _axis(source: Process, name: str, given: object) -> list[object]:
+    """The values to try for one setting. A list is one value if the setting is a vector."""
     is_parameter = name in source.parameters
     rank = len(source.sites[name].shape) if is_parameter else _rank(source.options.get(name))
-    return list(given) if _rank(given) > rank else [given]
+    return list(given) if np.iterable(given) and _rank(given) > rank else [given]
 
 
-def _rank(value: Any) -> int:
+def _rank(value: object) -> int:
     """How deeply lists are nested. Unlike `np.ndim`, it lets their lengths differ."""
     if isinstance(value, list | tuple):
         return 1 + max(map(_rank, value), default=0)
-    return np.ndim(value)
+    return np.asarray(value).ndim

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -11,6 +10,7 @@ from biaslab.models.process import Process
 from biaslab.simulation.stream import Extras
 
 from .batches import Batch
+from .manifest import Settings
 from .replicates import Scenario, identity, replicate_seeds, simulation
 
 
@@ -25,7 +25,7 @@ class Tables:
     extras: Extras = Extras()  # noqa: RUF009 (immutable)
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Settings:
         switches = {"common_random_numbers": self.common_random_numbers, **self.extras._asdict()}
         return {
             "process": identity(self.source),

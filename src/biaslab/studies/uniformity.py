@@ -20,7 +20,7 @@ def _tail(count: np.ndarray, total: int, share: np.ndarray | float) -> np.ndarra
 
 @functools.lru_cache(maxsize=8)
 def _null(total: int) -> np.ndarray:
-    """The smallest tail probability along the ECDF, for many sets of uniform ranks, in order."""
+    """The test statistic's sorted null distribution. The statistic is the smallest tail chance."""
     counts = np.random.default_rng(0).multinomial(total, np.full(RANKS, 1 / RANKS), NULL_SAMPLES)
     smallest = np.ones(NULL_SAMPLES)
     for column, share in zip(counts.cumsum(1).T, SHARES, strict=False):

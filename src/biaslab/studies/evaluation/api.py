@@ -1,7 +1,7 @@
 """The `evaluate` function."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError
@@ -17,10 +17,13 @@ from biaslab.studies.tables import Tables
 from biaslab.truths.people import Grouping
 from biaslab.truths.request import FEWEST_ROWS
 
-from .job import Evaluating
-from .measures import Given, Measures
+from .job import EvaluationJob
+from .measures import GivenMeasures, Measures
 from .result import Evaluation
 from .training import Classifiers, checked_classifiers
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @unambiguous
@@ -29,7 +32,7 @@ def evaluate(
     n: int | Sequence[int] | None = None,
     *,
     classifiers: Classifiers = "logistic",
-    measures: Given = None,
+    measures: GivenMeasures = None,
     replicates: int = 100,
     seed: int | None = None,
     scenarios: Listed = None,
@@ -38,7 +41,7 @@ def evaluate(
     n_test: int | None = None,
     population_rows: int = 100_000,
     out: PathLike | None = None,
-    client: Any = None,
+    client: "Client | str | None" = None,
     batch_size: int | None = None,
     progress: bool = True,
     **grid: Any,
@@ -85,32 +88,32 @@ def evaluate(
     Returns:
         An `Evaluation`. Its `summary()` sets the measured values beside the true ones.
     """
-    source, how = resolve(process), Execution(out, client, batch_size, progress)
+    source, execution = resolve(process), Execution(out, client, batch_size, progress)
     design = Design.of(source, n, scenarios, grid)
     grouping = _grouping(source, design.scenarios, group)
-    job = Evaluating(
-        Tables(source, design.scenarios, how.seed(seed), bool(common_random_numbers)),
+    job = EvaluationJob(
+        Tables(source, design.scenarios, execution.seed(seed), bool(common_random_numbers)),
         checked_classifiers(classifiers),
         Measures.checked(measures, grouping),
         grouping,
         None if n_test is None else whole_number("n_test", n_test, 1, MOST_ROWS),
         whole_number("population_rows", population_rows, FEWEST_ROWS, MOST_ROWS),
     )
-    return Evaluation(*run(job, replicates, how), job.tables)
+    return Evaluation(*run(job, replicates, execution), job.tables)
 
 
 def _grouping(
     source: Process, scenarios: Sequence[Scenario], group: str | Sequence[str] | None
 ) -> Grouping:
-    """Asking also checks that every scenario can be evaluated."""
-    found = set()
+    """The groups that all the scenarios share. It also checks that each can be evaluated."""
+    groupings = set()
     for scenario in scenarios:
         process = source.configured(scenario)
         require_independent_rows(process)
         if not process.sites[outcome := required(process, "outcome")].may_be_label:
             raise InputError(f"A classifier needs a 0/1 outcome, which {outcome} is not.")
         (setting,) = completed(process, scenario, [0])
-        found.add(Grouping.of(process, setting, group))
-    if len(found) > 1:
+        groupings.add(Grouping.of(process, setting, group))
+    if len(groupings) > 1:
         raise InputError("The scenarios have different groups, so evaluate them one by one.")
-    return found.pop()
+    return groupings.pop()

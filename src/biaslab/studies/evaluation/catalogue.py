@@ -1,17 +1,24 @@
 """Classifiers that can be asked for by name, as the command does."""
 
+from collections.abc import Mapping
 from importlib import import_module
-from typing import Any
+from typing import NamedTuple
 
 from biaslab._core.checks import require_known
 from biaslab._core.errors import InputError
 
-# The module, the class and its arguments
-PLAIN: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "logistic": ("sklearn.linear_model", "LogisticRegression", {}),
-    "tree": ("sklearn.tree", "DecisionTreeClassifier", {"max_depth": 4}),
-    "forest": ("sklearn.ensemble", "RandomForestClassifier", {"min_samples_leaf": 5}),
-    "boosting": ("sklearn.ensemble", "HistGradientBoostingClassifier", {}),
+
+class Recipe(NamedTuple):
+    module: str
+    class_name: str
+    arguments: Mapping[str, int] = {}
+
+
+PLAIN = {
+    "logistic": Recipe("sklearn.linear_model", "LogisticRegression"),
+    "tree": Recipe("sklearn.tree", "DecisionTreeClassifier", {"max_depth": 4}),
+    "forest": Recipe("sklearn.ensemble", "RandomForestClassifier", {"min_samples_leaf": 5}),
+    "boosting": Recipe("sklearn.ensemble", "HistGradientBoostingClassifier"),
 }
 # Logistic regression with a threshold for each group, under fairlearn's name for the constraint
 MITIGATED = {
@@ -22,12 +29,11 @@ MITIGATED = {
 NAMES = (*PLAIN, *MITIGATED)
 
 
-def named_classifier(name: str) -> Any:
+def named_classifier(name: str) -> object:
     require_known([name], NAMES, "classifier")
     try:
-        if name in PLAIN:
-            module, kind, arguments = PLAIN[name]
-            return getattr(import_module(module), kind)(**arguments)
+        if recipe := PLAIN.get(name):
+            return getattr(import_module(recipe.module), recipe.class_name)(**recipe.arguments)
         return import_module("fairlearn.postprocessing").ThresholdOptimizer(
             estimator=named_classifier("logistic"), constraints=MITIGATED[name]
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from biaslab._core.errors import InputError, fault
 from biaslab._core.fingerprint import fingerprint
+from biaslab.estimands.summaries import Record
 from biaslab.simulation.parameters import completed
 from biaslab.studies.batches import Batch
+from biaslab.studies.manifest import Settings
 from biaslab.studies.replicates import Scenario, replicate_seeds, tables_per_batch
 from biaslab.studies.tables import Tables
-from biaslab.truths.classifiers import predictions
+from biaslab.truths.classifiers import Classifier, predictions
 from biaslab.truths.people import Grouping, People
 
 from .measures import Measures, Value
@@ -30,11 +32,11 @@ SCHEMA = pa.schema(
     ]
 )
 MOST_IN_A_BATCH = 16
-SMALL_TABLE = 20_000  # rows, up to which BLAS's threads only spin, at the cost of everything else
+SMALL_TABLE = 20_000  # up to this many rows, BLAS's threads cost more time than they save
 
 
 class Samples(NamedTuple):
-    """One replicate's people, none of whom is in two of these."""
+    """One replicate's three independent samples of people."""
 
     training: People
     held_out: People
@@ -42,7 +44,7 @@ class Samples(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluating:
+class EvaluationJob:
     """The job of an evaluation.
 
     Each replicate draws its own `population_rows` people to find the true values. Their error then
@@ -50,7 +52,7 @@ class Evaluating:
     """
 
     tables: Tables
-    classifiers: Mapping[str, Any]
+    classifiers: Mapping[str, Classifier]
     measures: Measures
     grouping: Grouping
     n_test: int | None
@@ -61,13 +63,13 @@ class Evaluating:
         return self.tables.scenarios
 
     @property
-    def settings(self) -> dict[str, Any]:
-        own = {name: fingerprint(function) for name, function in self.measures.own.items()}
+    def settings(self) -> Settings:
+        custom = {name: fingerprint(function) for name, function in self.measures.custom.items()}
         return {
             "kind": "evaluate",
             **self.tables.settings,
             "classifiers": {name: fingerprint(x) for name, x in self.classifiers.items()},
-            "measures": dict.fromkeys(self.measures.built_in) | own,
+            "measures": dict.fromkeys(self.measures.built_in) | custom,
             "group": list(self.grouping.sites),
             "features": list(self.tables.source.feature_sites),
             "n_test": self.n_test,
@@ -77,7 +79,7 @@ class Evaluating:
 
     @property
     def user_functions(self) -> list[Callable[..., object]]:
-        return [*self.classifiers.values(), *self.measures.own.values()]
+        return [*self.classifiers.values(), *self.measures.custom.values()]
 
     def batch_size(self, scenario: Scenario) -> int:
         return tables_per_batch(scenario["n"], MOST_IN_A_BATCH)
@@ -87,7 +89,7 @@ class Evaluating:
         with threadpool_limits(1 if small else None, "blas"):
             return pa.Table.from_pylist(self._rows(batch), SCHEMA)
 
-    def _rows(self, batch: Batch) -> list[dict[str, Any]]:
+    def _rows(self, batch: Batch) -> list[Record]:
         scenario, seeds = self.scenarios[batch.scenario], self.tables.seeds(batch)
         settings = completed(self.tables.source.configured(scenario), scenario, seeds)
         rows = []
@@ -118,7 +120,7 @@ class Evaluating:
     def _judge(
         self, name: str, samples: Samples, seed: int
     ) -> tuple[dict[str, Value], dict[str, Value]]:
-        """Against held-out recorded labels, and against the population's clean ones."""
+        """The measures against held-out recorded labels, and against clean population labels."""
         who, (training, held_out, population) = f"The classifier {name!r}", samples
         try:
             classifier = trained(self.classifiers[name], training, seed, who)

@@ -2,27 +2,24 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 
 from biaslab.io.figures import GUIDE, Panels, Place, label
-from biaslab.studies.layout import Layout, Names, chosen, error_bars
+from biaslab.studies.layout import Layout, Names, Style, chosen, error_bars
+from biaslab.studies.results import ScenarioStudy
 
-if TYPE_CHECKING:
-    from .result import Evaluation
-
-MEASURED: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"}
-KEY: dict[str, Any] = {"color": "0.3", "marker": "o", "markersize": 3.5}
+MEASURED: Style = {"linestyle": "--", "markerfacecolor": "white"}
+KEY: Style = {"color": "0.3", "marker": "o", "markersize": 3.5}
 
 
 def _grid(
-    study: "Evaluation",
+    study: ScenarioStudy,
     measures: Names,
     x: str | None,
     facets: Names,
     place: Place,
-    lines: Mapping[str, Mapping[str, Any]],
+    lines: Mapping[str, Style],
     y: str,
 ) -> Panels:
     """A row for each measure and a column for each facet. `lines` are styles by summary column."""
@@ -43,7 +40,7 @@ def _grid(
 
 
 def true_and_measured(
-    study: "Evaluation", measures: Names, x: str | None, facets: Names, place: Place
+    study: ScenarioStudy, measures: Names, x: str | None, facets: Names, place: Place
 ) -> Figure:
     lines = {"true": {}, "measured": MEASURED | {"label": None}}
     panels = _grid(study, measures, x, facets, place, lines, "")
@@ -53,7 +50,7 @@ def true_and_measured(
 
 
 def bias(
-    study: "Evaluation", measures: Names, x: str | None, facets: Names, place: Place
+    study: ScenarioStudy, measures: Names, x: str | None, facets: Names, place: Place
 ) -> Figure:
     panels = _grid(study, measures, x, facets, place, {"bias": {}}, "bias of ")
     for axis in panels.axes:

@@ -38,7 +38,7 @@ class Evaluation(ScenarioStudy):
             error beside it, as `bias_mcse` and so on. `failed` counts the replicates that are left
             out, and `caution` says when they are enough to bias the row.
         """
-        found, keys = [], ["scenario", "classifier", "measure"]
+        summaries, keys = [], ["scenario", "classifier", "measure"]
         for key, rows in self._rows.groupby(keys, sort=False):
             true, measured = rows.loc[~rows["failed"], ["true", "measured"]].to_numpy().T
             estimates = {
@@ -47,12 +47,12 @@ class Evaluation(ScenarioStudy):
                 "bias": monte_carlo.mean(measured - true),
                 "rmse": monte_carlo.root_mean_square(measured - true),
             }
-            found.append(
+            summaries.append(
                 dict(zip(keys, key, strict=True))
                 | monte_carlo.columns(estimates)
                 | failures(len(rows), len(true))
             )
-        return self._with_scenarios(pd.DataFrame(found))
+        return self._with_scenarios(pd.DataFrame(summaries))
 
     def compact(self) -> pd.DataFrame:
         """Return the table that is printed, with every cell as text."""

@@ -1,7 +1,7 @@
 """The `recover` function."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from biaslab._core.checks import open_probability, require_known
 from biaslab._core.errors import InputError
@@ -21,10 +21,13 @@ from biaslab.studies.scenarios import Design, Listed
 from biaslab.studies.tables import Tables
 
 from .estimators import Estimator, checked_estimators
-from .fits import OwnFits
+from .fits import ModelFits
 from .job import Recovery
-from .known import OwnTruths, checked_truths
+from .known import UserTruths, checked_truths
 from .result import Study
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @unambiguous
@@ -41,14 +44,14 @@ def recover(
     priors: Setting | None = None,
     fixed: Setting | None = None,
     estimators: Mapping[str, Estimator] | None = None,
-    truths: OwnTruths | None = None,
+    truths: UserTruths | None = None,
     quantities: Sequence[str] | None = None,
     prob: float = PROB,
     sampler: str = "auto",
     draws: int = DRAWS,
     target_accept: float | None = None,
     out: PathLike | None = None,
-    client: Any = None,
+    client: "Client | str | None" = None,
     batch_size: int | None = None,
     progress: bool = True,
     **grid: Any,
@@ -99,7 +102,7 @@ def recover(
     Returns:
         A `Study`. Its `summary()` gives the bias, error and coverage of each estimate.
     """
-    source, how = resolve(process), Execution(out, client, batch_size, progress)
+    source, execution = resolve(process), Execution(out, client, batch_size, progress)
     extras = Extras(*(bool(grid.pop(name, False)) for name in Extras._fields))
     design, prob = Design.of(source, n, scenarios, grid), open_probability("prob", prob)
     estimators, truths = checked_estimators(estimators), checked_truths(truths)
@@ -107,25 +110,29 @@ def recover(
     effort = checked_effort(draws, sampler, target_accept)
     if fit:
         fitter = Fitter.of(source, fit_as, priors, fixed, effort, design.given)
-        fits = OwnFits(fitter, prob, _population(fitter, quantities, bool(estimators)))
+        fits = ModelFits(fitter, prob, _population(fitter, quantities, bool(estimators)))
     else:
         fits = None
-        of_fits: dict[str, Any] = {
+        for_fits = {
             "fit_as": fit_as,
             "priors": priors,
             "fixed": fixed,
             "quantities": quantities,
+            "sampler": sampler != "auto",
+            "draws": draws != DRAWS,
+            "target_accept": target_accept,
         }
-        of_fits |= {"sampler": sampler != "auto", "draws": draws != DRAWS}
-        _refuse_unused(of_fits | {"target_accept": target_accept}, "biaslab's own fits")
+        _refuse_unused(for_fits, "biaslab's own fits")
     if not estimators:
         _refuse_unused({"fit=False": not fit, **extras._asdict()}, "a study with `estimators`")
-    tables = Tables(source, design.scenarios, how.seed(seed), bool(common_random_numbers), extras)
+    tables = Tables(
+        source, design.scenarios, execution.seed(seed), bool(common_random_numbers), extras
+    )
     job = Recovery(tables, fits, prob, estimators, truths)
-    return Study(*run(job, replicates, how), tables, fits and fits.fitter)
+    return Study(*run(job, replicates, execution), tables, fits and fits.fitter)
 
 
-def _refuse_unused(arguments: Mapping[str, Any], purpose: str) -> None:
+def _refuse_unused(arguments: Mapping[str, object], purpose: str) -> None:
     for name in filter(arguments.get, arguments):
         raise InputError(f"`{name}` is for {purpose}, so it would do nothing here.")
 

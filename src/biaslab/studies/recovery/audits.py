@@ -1,15 +1,16 @@
 """An audit's estimates, under the names that a process's truths have."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 
 from biaslab._core.errors import InputError
 from biaslab.estimands import comparisons
+from biaslab.estimands.summaries import Record
 from biaslab.models.process import Process
 
-Estimate = Mapping[str, float]
+Estimate: TypeAlias = Mapping[str, float]
 
 # What a group's quantity is called before the group's level, as in rate_1 or fn1
 OF_A_GROUP = {
@@ -19,17 +20,26 @@ OF_A_GROUP = {
     comparisons.UNRECORDED.name: "fn",
 }
 REVERSIBLE = (comparisons.GAMMA.name, comparisons.GAP.name, comparisons.FROM_ERRORS.name)
-# These are averaged over one group's people, so against another reference they are other things.
+# These cannot be turned round by a change of sign when the audit has another reference.
 ONE_WAY = (comparisons.DIRECT.name, comparisons.FROM_COVARIATES.name, comparisons.RATIO.name)
 
 
-def is_audit(result: object) -> bool:
-    """Studies do not import audits, which would slow the start of every one."""
+class Audit(Protocol):
+    """What a study reads of an audit. Importing the real class would slow every study's start."""
+
+    groups: Mapping[str, Record]
+    reference: str
+    withheld: str | None
+
+    def to_dict(self) -> Record: ...
+
+
+def is_audit(result: object) -> TypeGuard[Audit]:
     return all(hasattr(result, name) for name in ("groups", "reference", "withheld"))
 
 
-def require_same_question(audit: Any, process: Process, estimator: str) -> None:
-    """The truths are those of the process's own group and outcome, in the whole population."""
+def require_same_question(audit: Audit, process: Process, estimator: str) -> None:
+    """Refuse an audit that is not of the process's group and outcome in the whole population."""
     settings, roles = audit.to_dict()["settings"], process.roles
     for option, site in (("group", roles.group), ("outcome", roles.outcome), ("where", None)):
         expected = site and process.column_names(site)[0].casefold()
@@ -42,28 +52,28 @@ def require_same_question(audit: Any, process: Process, estimator: str) -> None:
             )
 
 
-def estimates(audit: Any) -> dict[str, Estimate]:
-    """Contrasts are against group 0, as truths are.
+def estimates(audit: Audit) -> dict[str, Estimate]:
+    """The audit's estimates, with contrasts turned to be against group 0, as the truths are.
 
     An audit that is given no reference takes the largest group, which differs between tables.
     """
     groups = audit.groups
-    found = {
+    by_name = {
         prefix + level: group[name]
         for level, group in sorted(groups.items())
         for name, prefix in OF_A_GROUP.items()
         if group.get(name)
     }
-    chosen = audit.reference == "0" and "reference" in audit.to_dict()["settings"]
-    for name in (*REVERSIBLE, *ONE_WAY) if chosen else REVERSIBLE:
+    asked_for_0 = audit.reference == "0" and "reference" in audit.to_dict()["settings"]
+    for name in (*REVERSIBLE, *ONE_WAY) if asked_for_0 else REVERSIBLE:
         if audit.reference == "0":
             against_0 = {level: group[name] for level, group in groups.items() if group.get(name)}
         else:
             mirror = groups.get("0", {}).get(name)
             against_0 = {audit.reference: _negated(mirror)} if mirror else {}
-        found |= {name: against_0["1"]} if "1" in against_0 else {}
-        found |= {f"{name}_{level}": x for level, x in against_0.items() if len(groups) > 2}
-    return found
+        by_name |= {name: against_0["1"]} if "1" in against_0 else {}
+        by_name |= {f"{name}_{level}": x for level, x in against_0.items() if len(groups) > 2}
+    return by_name
 
 
 def _negated(estimate: Estimate) -> Estimate:

@@ -9,13 +9,14 @@ import pandas as pd
 
 from biaslab._core.checks import by_name
 from biaslab._core.errors import InputError, fault
+from biaslab.estimands.summaries import Record
 from biaslab.fitting.result import Fit
 
 from . import audits
 from .known import KnownValues
 
-Estimator = Callable[[pd.DataFrame], Any]
-OURS = "biaslab"
+Estimator = Callable[[pd.DataFrame], object]
+BIASLAB = "biaslab"  # the name of biaslab's own fits among the estimators
 FIELDS = ("mean", "lower", "upper", "sd")
 
 
@@ -24,16 +25,16 @@ def checked_estimators(given: Mapping[str, Estimator] | None) -> dict[str, Estim
     for name, estimator in estimators.items():
         if hasattr(estimator, "predict"):
             raise InputError(f"{name!r} is a classifier, so study it with `evaluate`.")
-        if not isinstance(name, str) or name == OURS or not callable(estimator):
+        if not isinstance(name, str) or name == BIASLAB or not callable(estimator):
             raise InputError(
-                f"The estimator {name!r} must be a function, under a name other than {OURS}."
+                f"The estimator {name!r} must be a function, under a name other than {BIASLAB}."
             )
     return estimators
 
 
 def estimator_rows(
     label: str, estimator: Estimator, table: pd.DataFrame, known: KnownValues
-) -> list[dict[str, Any]]:
+) -> list[Record]:
     """A row for each quantity, or a single failed one if the estimator gives no answer."""
     try:
         result = estimator(table)
@@ -49,7 +50,8 @@ def estimator_rows(
     if isinstance(result, pd.DataFrame):
         result = result.to_dict("index")
     try:
-        estimates = {str(name): _fields(value) for name, value in result.items()}
+        items = result.items() if hasattr(result, "items") else ()
+        estimates = {str(name): _fields(value) for name, value in items}
     except (AttributeError, TypeError, ValueError, KeyError):
         estimates = {}
     if not estimates:
@@ -63,7 +65,7 @@ def estimator_rows(
     ]
 
 
-def _no_answer(result: Any) -> str:
+def _no_answer(result: object) -> str:
     if result is None:
         return "The estimator returned None."
     if isinstance(result, Fit) and not result.converged:
@@ -86,8 +88,6 @@ def _fields(value: Any) -> dict[str, float]:
 def _flaw(fields: dict[str, float]) -> str:
     if not np.isfinite(fields["mean"]) or np.isnan(list(fields.values())).any():
         return "The estimate is not a finite number."
-    return (
-        "The interval's ends are reversed."
-        if fields.get("lower", -np.inf) > fields.get("upper", np.inf)
-        else ""
-    )
+    if fields.get("lower", -np.inf) > fields.get("upper", np.inf):
+        return "The interval's ends are reversed."
+    return ""

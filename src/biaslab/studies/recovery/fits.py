@@ -1,20 +1,20 @@
 """biaslab's own fits of a batch of tables, as rows of a recovery study."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from biaslab.estimands import quantities
-from biaslab.estimands.summaries import estimate, failure
+from biaslab.estimands.summaries import Record, estimate, failure
 from biaslab.inference.diagnostics import shape
 from biaslab.inference.diagnostics.ridges import on_a_ridge
 from biaslab.inference.sample import Sample
 from biaslab.studies.replicates import Fitter, Scenario
 
 
-class OwnFits(NamedTuple):
-    """`population` are the quantities of `truth` to report beside the parameters."""
+class ModelFits(NamedTuple):
+    """biaslab's fits in a study. `population` names the quantities of `truth` to estimate too."""
 
     fitter: Fitter
     prob: float
@@ -22,22 +22,27 @@ class OwnFits(NamedTuple):
 
     def rows(
         self, scenario: Scenario, settings: Sequence[Scenario], seeds: Sequence[int], first: bool
-    ) -> list[list[dict[str, Any]]]:
-        """For each table, a row for each quantity. A scenario's `first` is checked for a ridge."""
+    ) -> list[list[Record]]:
+        """For each table, a row for each quantity.
+
+        If this is the `first` batch of its scenario, its first table is checked for a ridge.
+        """
         target = self.fitter.target(scenario)
         posterior = self.fitter.posterior(target, settings, seeds)
         samples = self.fitter.sample(posterior, seeds)
         names = quantities.reported(target.model, self.population)
         draws = np.stack([sample.draws.reshape(-1, sample.ess.size) for sample in samples])
         with np.errstate(all="ignore"):  # a failed fit may hold NaN
-            found = estimate(quantities.draws_of(names, *target, draws, scenario), self.prob, -1)
-            found["contraction"] = shape.contraction(draws, shape.prior_variance(*target))
-        found["ess"] = np.array([sample.ess for sample in samples])
-        found["r_hat"] = np.array([sample.r_hat for sample in samples])
-        columns = {field: values.tolist() for field, values in found.items()}
+            estimates = estimate(
+                quantities.draws_of(names, *target, draws, scenario), self.prob, -1
+            )
+            estimates["contraction"] = shape.contraction(draws, shape.prior_variance(*target))
+        estimates["ess"] = np.array([sample.ess for sample in samples])
+        estimates["r_hat"] = np.array([sample.r_hat for sample in samples])
+        columns = {field: values.tolist() for field, values in estimates.items()}
         ridge = on_a_ridge(posterior.table(0), draws[0]) if first else []
 
-        def rows_of(at: int, sample: Sample) -> list[dict[str, Any]]:
+        def rows_of(table: int, sample: Sample) -> list[Record]:
             of_fit = {
                 "sampler": sample.sampler,
                 "error": failure(sample, target.model.free_names),
@@ -45,17 +50,21 @@ class OwnFits(NamedTuple):
                 "two_modes": _bimodal(sample),
             }
             return [
-                {field: column[at][i] for field, column in columns.items() if i < len(column[at])}
+                {
+                    field: column[table][i]
+                    for field, column in columns.items()
+                    if i < len(column[table])
+                }
                 | {"parameter": name, **of_fit}
-                | ({"ridge": name in ridge} if first and not at else {})
+                | ({"ridge": name in ridge} if first and table == 0 else {})
                 for i, name in enumerate(names)
             ]
 
-        return [rows_of(at, sample) for at, sample in enumerate(samples)]
+        return [rows_of(table, sample) for table, sample in enumerate(samples)]
 
 
 def _bimodal(sample: Sample) -> bool | None:
-    """Not asked of the grid, where that would take a good part of the time."""
+    """Whether the posterior has two modes. Beside the grid sampler, that is too slow to check."""
     if sample.sampler == "grid":
         return None
     return any(shape.two_modes(draws) for draws in np.moveaxis(sample.draws, -1, 0))

@@ -1,4 +1,4 @@
-"""Which parameters have no part in a scenario's data, so that no fit could recover them."""
+"""Which parameters have no effect on a scenario's data, so that no fit could recover them."""
 
 import numpy as np
 
@@ -15,19 +15,21 @@ from biaslab.simulation.stream import BLOCK_ROWS, draw_rows
 
 
 def idle_parameters(process: Process, scenario: Setting) -> set[str]:
-    """A hyperparameter is idle if its children are given, and a scale if it multiplies zeros."""
+    """The parameters whose values make no difference to the tables.
+
+    A hyperparameter is idle if its children are given, and a scale is idle if it multiplies zeros.
+    """
     if process.vetted:
         return set()
     graph, parameters = process.graph, set(process.parameters)
-    direct = (graph.ancestors(process.columns, cut=parameters) & parameters) - _cancelled(
-        process, scenario
-    )
+    direct = graph.ancestors(process.columns, cut=parameters) & parameters
+    direct -= _cancelled(process, scenario)
     given = {name for name in parameters if scenario[name] is not None}
     return given - direct - graph.ancestors(direct - given, cut=given)
 
 
 def _cancelled(process: Process, scenario: Setting) -> set[str]:
-    """Those that move a table's likelihood in general, but not at these values of the others."""
+    """The parameters that affect the likelihood in general, but not at this scenario's values."""
     try:
         if not factors_of(process).separable:
             return set()
@@ -37,14 +39,16 @@ def _cancelled(process: Process, scenario: Setting) -> set[str]:
     drawn = draw_rows(process, setting, 0, 0, BLOCK_ROWS)
     rows = Rows.of({site: column.T for site, column in drawn.items()})
     model, fixed = checked_model(process, None, None)
-    here, (elsewhere, other, *_) = process.pack(setting), prior_draws(model, fixed)[:2]
+    here = process.pack(setting)
+    elsewhere, other = prior_draws(model, fixed)[:2]
 
     def moves(start: np.ndarray) -> np.ndarray:
+        """For each parameter, whether changing it alone changes the likelihood."""
         points = np.tile(start, (1 + len(process.slices), 1))
         for point, place in zip(points[1:], process.slices.values(), strict=True):
             point[place] = other[place]
-        (heights,) = Posterior(model, fixed, rows).log_likelihood(points[None])
-        return ~np.isclose(heights[1:], heights[0], rtol=1e-12, atol=0)
+        (log_likelihoods,) = Posterior(model, fixed, rows).log_likelihood(points[None])
+        return ~np.isclose(log_likelihoods[1:], log_likelihoods[0], rtol=1e-12, atol=0)
 
     cancelled = moves(elsewhere) & ~moves(here)
     return {name for name, idle in zip(process.parameters, cancelled, strict=True) if idle}

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain
 
 import pyarrow as pa
 
 from biaslab._core.fingerprint import fingerprint
 from biaslab.simulation.parameters import completed
 from biaslab.studies.batches import Batch
+from biaslab.studies.manifest import Settings
 from biaslab.studies.replicates import Scenario, tables_per_batch
 from biaslab.studies.tables import Tables
 
-from .estimators import OURS, Estimator, estimator_rows
-from .fits import OwnFits
+from .estimators import BIASLAB, Estimator, estimator_rows
+from .fits import ModelFits
 from .influence import idle_parameters
-from .known import KnownValues, OwnTruths
+from .known import KnownValues, UserTruths
 
 SCHEMA = pa.schema(
     [
@@ -35,17 +36,17 @@ class Recovery:
     """The job of a recovery study. Without `fits`, only the estimators see the tables."""
 
     tables: Tables
-    fits: OwnFits | None
+    fits: ModelFits | None
     prob: float
     estimators: Mapping[str, Estimator] = field(default_factory=dict)
-    truths: OwnTruths = field(default_factory=dict)
+    truths: UserTruths = field(default_factory=dict)
 
     @property
     def scenarios(self) -> Sequence[Scenario]:
         return self.tables.scenarios
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Settings:
         truths = {name: fingerprint(truth) for name, truth in self.truths.items()}
         return {
             "kind": "recover",
@@ -72,20 +73,24 @@ class Recovery:
         scenario, seeds = self.scenarios[batch.scenario], self.tables.seeds(batch)
         source = self.tables.source.configured(scenario)
         settings, idle = completed(source, scenario, seeds), idle_parameters(source, scenario)
-        ours = self.fits and self.fits.rows(scenario, settings, seeds, first=batch.start == 0)
+        fitted = self.fits and self.fits.rows(scenario, settings, seeds, first=batch.start == 0)
         rows = []
         for offset, (seed, setting) in enumerate(zip(seeds, settings, strict=True)):
             if not offset or setting is not settings[0]:
                 known = KnownValues(source, setting, idle, self.truths)
-            found = {OURS: ours[offset]} if ours else {}
+            by_estimator = {BIASLAB: fitted[offset]} if fitted else {}
             for name, estimator in self.estimators.items():
-                table = self.tables.table(setting, seed)  # its own, as it may edit it
-                found[name] = estimator_rows(name, estimator, table, known)
+                table = self.tables.table(setting, seed)  # anew, since an estimator may edit it
+                by_estimator[name] = estimator_rows(name, estimator, table, known)
+            if self.truths:
+                reported = [row["parameter"] for row in chain(*by_estimator.values())]
+                if all(reported):  # an estimator that failed has named none of its quantities
+                    known.refuse_misspelt_truths(reported)
             place = {"scenario": batch.scenario, "replicate": batch.start + offset, "seed": seed}
             rows += [
                 {**place, **row, **known[row["parameter"]]._asdict()}
                 | {"estimator": name, "failed": bool(row["error"])}
-                for name, theirs in found.items()
-                for row in theirs
+                for name, estimates in by_estimator.items()
+                for row in estimates
             ]
         return pa.Table.from_pylist(rows, SCHEMA)

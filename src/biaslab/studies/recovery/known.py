@@ -1,9 +1,9 @@
 """The true value of whatever an estimator reports: a parameter, a population's, or a user's own."""
 
 import difflib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,33 +17,37 @@ from biaslab.models.process import Process
 from biaslab.truths.monte_carlo import NoBestClassifier
 from biaslab.truths.request import Request
 
-OwnTruths = Mapping[str, float | Callable[[Setting], float] | None]
+UserTruth: TypeAlias = float | Callable[[Setting], float] | None
+UserTruths: TypeAlias = Mapping[str, UserTruth]
 ALIKE = 0.88  # difflib's ratio, which is 0.89 for "gama" and 0.83 for "rate_2" beside "rate_1"
+ROUGHLY_ALIKE = 0.6  # difflib's own default; it is 0.75 for "hlaf" beside "half"
 
 
-def checked_truths(given: OwnTruths | None) -> dict[str, Any]:
+def checked_truths(given: UserTruths | None) -> UserTruths:
     return {
         name: value if value is None or callable(value) else _number(name, value)
         for name, value in by_name("truths", given).items()
     }
 
 
-def _number(name: str, value: Any) -> float:
-    value = value.item() if getattr(value, "ndim", None) == 0 else value
+def _number(name: str, value: object) -> float:
+    value = np.asarray(value).item() if getattr(value, "ndim", None) == 0 else value
     return real_number(f"The truth of {name}", value, -np.inf, np.inf)
 
 
 class KnownValues:
-    """At one setting. Population values without a quadrature are simulated when first asked for."""
+    """The truths at one setting. Those that need a simulation are found when first asked for."""
 
     def __init__(
-        self, process: Process, setting: Setting, idle: Collection[str], own: OwnTruths
+        self, process: Process, setting: Setting, idle: Collection[str], users: UserTruths
     ) -> None:
-        self.process, self.setting = process, setting
-        self.truths = quantities.truths(process, setting, idle)
-        self.truths |= {name: self._own(name, given) for name, given in own.items()}
+        self.process, self.setting, self.users = process, setting, users
+        self._of_the_process = quantities.truths(process, setting, idle)
+        self.truths = self._of_the_process | {
+            name: self._users_truth(name, given) for name, given in users.items()
+        }
 
-    def _own(self, name: str, given: Any) -> Truth:
+    def _users_truth(self, name: str, given: UserTruth) -> Truth:
         if given is None:
             return Truth(signed=True)
         try:
@@ -78,17 +82,40 @@ class KnownValues:
             except NoBestClassifier as reason:
                 raise InputError(f"{name} has no truth here. {reason}") from None
             self.truths = {
-                found: Truth(value, found.startswith(SIGNED), truth_mcse=mcse)
-                for found, (value, mcse) in simulated.items()
+                quantity: Truth(value, quantity.startswith(SIGNED), truth_mcse=mcse)
+                for quantity, (value, mcse) in simulated.items()
             } | self.truths
         return self.truths.get(name, Truth(signed=True))
 
-    def refuse_misspelt(self, names: Iterable[str], estimator: str) -> None:
-        """A new name is welcome, but one that nearly is a known one would lose its score."""
+    def refuse_misspelt(self, names: Collection[str], estimator: str) -> None:
+        """A new name is welcome, but one that is nearly a known name would lose its score."""
         for name in (name for name in names if name not in self):
             others = [known for known in self.truths if known not in name]
             for known in difflib.get_close_matches(name, others, 1, ALIKE):
+                if known in self.users:
+                    raise _spelt_differently(known, name)
                 raise InputError(
                     f"The estimator {estimator!r} returns {name!r}. Did you mean {known!r}? If it "
                     "is a quantity of your own, list it in `truths`."
                 )
+
+    def refuse_misspelt_truths(self, reported: Collection[str]) -> None:
+        """Refuse a key of `truths` that nothing reports, if it is nearly a name that is reported.
+
+        Any other may yet be reported in a later replicate, so the study warns of it at the end.
+        """
+        for key in (key for key in self.users if key not in reported):
+            if key in self._of_the_process or key in self._population:
+                continue
+            for name in (name for name in reported if name not in self.users):
+                if difflib.get_close_matches(
+                    key, [name], 1, ALIKE if name in self else ROUGHLY_ALIKE
+                ):
+                    raise _spelt_differently(key, name)
+
+
+def _spelt_differently(key: str, reported: str) -> InputError:
+    return InputError(
+        f"`truths` has {key!r}, but the quantity that is estimated is called {reported!r}. Spell "
+        f"them alike or, if they are different quantities, list {reported!r} in `truths` too."
+    )

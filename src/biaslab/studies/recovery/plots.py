@@ -1,7 +1,6 @@
 """The plots of a recovery study."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +9,10 @@ from matplotlib.figure import Figure
 
 from biaslab._core.errors import InputError
 from biaslab.io.figures import GUIDE, Panels, Place, label
-from biaslab.studies.layout import Layout, Names, chosen, error_bars, labels, title, varying
+from biaslab.studies.layout import Layout, Names, Style, chosen, error_bars, labels, title, varying
+from biaslab.studies.results import ScenarioStudy
 
 from .performance import covers
-
-if TYPE_CHECKING:
-    from .result import Study
 
 MOST_POINTS = 500
 SPREAD = 0.7  # of the room between two values on the axis, which the colours share
@@ -30,7 +27,7 @@ def _quantities(rows: pd.DataFrame, parameters: Names) -> list[str]:
 
 
 def estimates(
-    study: "Study", parameters: Names, x: str | None, facets: Names, place: Place
+    study: ScenarioStudy, parameters: Names, x: str | None, facets: Names, place: Place
 ) -> Figure:
     rows = study.replicates.query("not failed and replicate < @MOST_POINTS")
     names = _quantities(rows, parameters)
@@ -50,7 +47,7 @@ def estimates(
     return panels.finished()
 
 
-def _points(axis: Axes, x: np.ndarray, y: pd.Series, style: dict[str, Any]) -> None:
+def _points(axis: Axes, x: np.ndarray, y: pd.Series, style: Style) -> None:
     axis.scatter(x, y, 6, color=style["color"], alpha=0.4, linewidths=0)
     axis.plot([], [], "o", color=style["color"], markersize=4, label=style["label"])
 
@@ -66,8 +63,10 @@ def _beside_truths(axis: Axes, layout: Layout, rows: pd.DataFrame) -> None:
     layout.mark_axis(axis)
 
 
-def _against_drawn_truths(axis: Axes, study: "Study", layout: Layout, rows: pd.DataFrame) -> None:
-    """The truth takes the axis, so the setting that had it goes into the points' shapes."""
+def _against_drawn_truths(
+    axis: Axes, study: ScenarioStudy, layout: Layout, rows: pd.DataFrame
+) -> None:
+    """The truth goes along the axis, so the setting `x` is shown by the points' shapes."""
     shapes = dict(zip(labels(study, rows, [layout.x]).unique(), itertools.cycle("o^sDvP*X")))
     for series in layout.series_of(rows):
         colour = series.style["color"]
@@ -82,7 +81,12 @@ def _against_drawn_truths(axis: Axes, study: "Study", layout: Layout, rows: pd.D
 
 
 def performance(
-    study: "Study", parameters: Names, measures: Names, x: str | None, facets: Names, place: Place
+    study: ScenarioStudy,
+    parameters: Names,
+    measures: Names,
+    x: str | None,
+    facets: Names,
+    place: Place,
 ) -> Figure:
     summary = study.summary()
     names = _quantities(summary, parameters)
@@ -105,7 +109,7 @@ def performance(
     return panels.finished()
 
 
-def zipper(study: "Study", parameter: str, place: Place) -> Figure:
+def zip_plot(study: ScenarioStudy, parameter: str, place: Place) -> Figure:
     _quantities(study.replicates, [parameter])
     rows = study.replicates.query("not failed and parameter == @parameter")
     if (rows := rows.dropna(subset=["lower", "truth"])).empty:

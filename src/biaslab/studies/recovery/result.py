@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from biaslab._core.errors import InputError, listing
 from biaslab.estimands.fairness import of_a_classifier
-from biaslab.estimands.summaries import ridge_warning
+from biaslab.estimands.summaries import Record, ridge_warning
 from biaslab.fitting.api import fit
 from biaslab.fitting.result import Fit
 from biaslab.io.display import figure, with_error
@@ -16,7 +16,7 @@ from biaslab.studies.replicates import MOST_FAILED_SHARE, Fitter
 from biaslab.studies.results import ScenarioStudy, failures
 
 from . import performance
-from .estimators import OURS
+from .estimators import BIASLAB
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,7 +63,7 @@ class Study(ScenarioStudy):
         Returns:
             A data frame with a row for each scenario, estimator and quantity.
         """
-        found = []
+        summaries = []
         for (scenario, estimator), fits in self._rows.groupby(
             ["scenario", "estimator"], sort=False
         ):
@@ -71,14 +71,14 @@ class Study(ScenarioStudy):
             for parameter, rows in (named if len(named) else fits).groupby("parameter", sort=False):
                 good, first = rows[~rows["failed"]], rows.iloc[0]
                 drawn = rows["truth"].nunique() > 1
-                found.append(
+                summaries.append(
                     {"scenario": scenario, "estimator": estimator, "parameter": parameter}
                     | {"truth": rows["truth"].mean() if drawn else first["truth"]}
                     | {"boundary": first["boundary"], "drawn": drawn}
                     | failures(total, len(good))
                     | performance.measures(good, first["signed"], first["boundary"])
                 )
-        return self._with_scenarios(pd.DataFrame(found))
+        return self._with_scenarios(pd.DataFrame(summaries))
 
     def compact(self) -> pd.DataFrame:
         """Return the table that is printed, with every cell as text."""
@@ -88,12 +88,14 @@ class Study(ScenarioStudy):
             "parameter": summary["parameter"],
             "truth": summary["truth"].map(figure).mask(summary["drawn"], "drawn"),
         }
-        if (summary["estimator"] == OURS).all():
+        if (summary["estimator"] == BIASLAB).all():
             del cells["estimator"]
         unscored = (summary["truth"].isna() & summary["estimate"].notna()).any()
         for name in (*["estimate"] * bool(unscored), "bias", "rmse", "coverage", "excludes_zero"):
             cells[name] = with_error(summary, name)
-        cells["coverage"] = list(map(_coverage_or_limit, summary.itertuples(), cells["coverage"]))
+        cells["coverage"] = list(
+            map(_coverage_or_limit, summary.to_dict("records"), cells["coverage"])
+        )
         return self._compact(summary, cells)
 
     @property
@@ -111,15 +113,15 @@ class Study(ScenarioStudy):
         return [*super().warnings, *self._about_posteriors(), *self._about_truths()]
 
     @property
-    def _own_fits(self) -> pd.DataFrame:
-        return self._fits[self._fits["estimator"] == OURS]
+    def _biaslab_fits(self) -> pd.DataFrame:
+        return self._fits[self._fits["estimator"] == BIASLAB]
 
     def _about_posteriors(self) -> Iterator[str]:
-        fits = self._own_fits.reindex(columns=["doubt", "two_modes"])  # which old folders lack
+        fits = self._biaslab_fits.reindex(columns=["doubt", "two_modes"])  # which old folders lack
         unsure = fits["doubt"][fits["doubt"].notna() & (fits["doubt"] != "")]
         for doubt in unsure[:1]:
             yield (
-                f"{len(unsure):,} of {len(fits):,} fits by {OURS} could not be sure of the "
+                f"{len(unsure):,} of {len(fits):,} fits by {BIASLAB} could not be sure of the "
                 f"posterior's modes. The first: {doubt}."
             )
         if (count := fits["two_modes"].eq(True).sum()) > BIMODAL_SHARE * len(fits):
@@ -132,7 +134,9 @@ class Study(ScenarioStudy):
             yield ridge_warning(self._rows.loc[on_ridge, "parameter"].unique())
 
     def _about_truths(self) -> Iterator[str]:
-        theirs = self._rows[(self._rows["estimator"] != OURS) & (self._rows["parameter"] != "")]
+        by_users = self._rows[
+            (self._rows["estimator"] != BIASLAB) & (self._rows["parameter"] != "")
+        ]
         unscored = self._rows.loc[self._rows["truth"].isna(), "parameter"].unique()
         if idle := [name for name in unscored if name.partition("[")[0] in self.scenarios]:
             yield (
@@ -141,7 +145,10 @@ class Study(ScenarioStudy):
                 "so that they are drawn."
             )
         declared = self.manifest["settings"].get("truths", {})
-        names = [name for name in theirs["parameter"].unique() if name not in declared]
+        reported = set(self._rows["parameter"].unique())
+        if unused := [name for name in declared if name not in reported]:
+            yield f"`truths` has {listing(unused)}, which nothing estimated. Check the spelling."
+        names = [name for name in by_users["parameter"].unique() if name not in declared]
         if unknown := [name for name in names if name in unscored and name not in idle]:
             yield (
                 f"No truth is known for {listing(unknown)}, so there is no bias or coverage. Give "
@@ -156,7 +163,9 @@ class Study(ScenarioStudy):
     @property
     def converged(self) -> bool:
         """Whether at most 1% of biaslab's own fits failed."""
-        return bool(self._own_fits["failed"].sum() <= MOST_FAILED_SHARE * len(self._own_fits))
+        return bool(
+            self._biaslab_fits["failed"].sum() <= MOST_FAILED_SHARE * len(self._biaslab_fits)
+        )
 
     def fit(self, scenario: int, replicate: int) -> Fit:
         """Fit the table of one replicate again, to look at all its draws.
@@ -178,9 +187,9 @@ class Study(ScenarioStudy):
         effort = {
             name: getattr(fitter.effort, name) for name in ("draws", "sampler", "target_accept")
         }
-        beliefs = {"priors": fitter.priors, "fixed": fitter.fixed, **effort}
+        arguments = {"priors": fitter.priors, "fixed": fitter.fixed, **effort}
         options = fitter.options(self._tables.scenarios[scenario])
-        return fit(fitter.fitted.configured(options), table, seed=seed, **beliefs)
+        return fit(fitter.fitted.configured(options), table, seed=seed, **arguments)
 
     def plot_estimates(
         self,
@@ -255,11 +264,12 @@ class Study(ScenarioStudy):
         """
         from . import plots
 
-        return plots.zipper(self, parameter, ax)
+        return plots.zip_plot(self, parameter, ax)
 
 
-def _coverage_or_limit(row: Any, coverage: str) -> str:
-    if not row.boundary or pd.isna(row.upper_limit):
+def _coverage_or_limit(row: Record, coverage: str) -> str:
+    if not row["boundary"] or pd.isna(row["upper_limit"]):
         return coverage
-    at_top = row.truth > row.upper_limit
-    return f"n/a; > {row.lower_limit:.3f}" if at_top else f"n/a; < {row.upper_limit:.3f}"
+    if row["truth"] > row["upper_limit"]:
+        return f"n/a; > {row['lower_limit']:.3f}"
+    return f"n/a; < {row['upper_limit']:.3f}"
