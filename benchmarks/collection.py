@@ -1,7 +1,7 @@
 """Whether fits of the processes that have no sampler hints are calibrated, and cover."""
 
 import biaslab as bl
-from biaslab.models.process import resolve
+from biaslab.models.lookup import resolve
 
 from .common import SEED
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import biaslab as bl
-from biaslab.models.process import resolve
+from biaslab.models.lookup import resolve
 from tests.auditing.tables import read
 from tests.real_tables import CASES, FOLDER
 
