@@ -14,7 +14,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 # The .myst files exist only for the site, while the .md pages also read well on a git host.
 source_suffix = {".md": "markdown", ".myst": "markdown", ".rst": "restructuredtext"}
 myst_heading_anchors = 3
-smartquotes = False  # it would turn the two dashes of an option into one
+smartquotes_action = "D"  # dashes only, since quotes in docstrings are often code
 
 # Docstrings put names in single backticks, and explain types in words.
 default_role = "literal"
@@ -22,7 +22,6 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 napoleon_use_param = False
-python_maximum_signature_line_length = 2000
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
