@@ -1,4 +1,4 @@
-"""How data arise: the NumPyro models, their priors, forward draws and population truths."""
+"""How data arise: the NumPyro models, their priors and their distributions."""
 
 import lazy_loader
 

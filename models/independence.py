@@ -5,7 +5,6 @@ its position, nor the other rows. So some rows are scored in two tables, and mus
 """
 
 import functools
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpyro import handlers
@@ -14,10 +13,9 @@ from numpyro.distributions import biject_to
 from biaslab._core.runtime import compiled
 from biaslab._core.types import Array, Message, Values
 
-from .structure import PROBE_ROWS, VALUED, Site, site_terms
-
-if TYPE_CHECKING:
-    from .process import Process
+from .declaration import Declaration
+from .sites import VALUED, Site
+from .structure import PROBE_ROWS, site_terms, sites_of
 
 SECOND_TABLE = np.arange(80, 19, -1)  # fewer of the rows, in another order
 
@@ -31,11 +29,11 @@ def _arbitrary(site: Site, generator: np.random.Generator, unconstrained: bool) 
 
 
 @functools.lru_cache(maxsize=128)
-def coupled_sites(process: "Process") -> tuple[str, ...]:
+def coupled_sites(process: Declaration) -> tuple[str, ...]:
     """The sites that score differently in the two tables."""
     if process.vetted:
         return ()
-    sites, generator = process.sites, np.random.default_rng(0)
+    sites, generator = sites_of(process), np.random.default_rng(0)
     free = {
         name: _arbitrary(site, generator, name not in process.columns)
         for name, site in sites.items()

@@ -12,12 +12,13 @@ from biaslab._core.runtime import compiled
 from biaslab._core.types import Values
 
 from .process import Process
-from .structure import VALUED, Site, site_terms
+from .sites import VALUED, Site
+from .structure import site_terms
 
 MOST_LEVELS = 100_000
 
 
-def _traces(process: Process) -> bool:
+def _can_be_traced(process: Process) -> bool:
     try:
         return bool(process.sites)
     except InputError:
@@ -25,7 +26,7 @@ def _traces(process: Process) -> bool:
 
 
 def needs_data(process: Process) -> bool:
-    return bool(process.data_arguments) and not _traces(process)
+    return bool(process.data_arguments) and not _can_be_traced(process)
 
 
 def with_inputs(process: Process, data: Mapping[str, np.ndarray]) -> Process:
@@ -33,7 +34,7 @@ def with_inputs(process: Process, data: Mapping[str, np.ndarray]) -> Process:
 
     def typed(indices: list[str]) -> Process:
         shapes = {name: data[name].shape[1:] for name in process.data_arguments}
-        return process.given(
+        return process.taking(
             {k: Site("input", shape, 0, k in indices) for k, shape in shapes.items()}
         )
 
@@ -42,9 +43,11 @@ def with_inputs(process: Process, data: Mapping[str, np.ndarray]) -> Process:
         for name in process.data_arguments
         if (data[name] % 1 == 0).all() and abs(data[name]).max() < MOST_LEVELS
     ]
-    if _traces(typed([])):
+    if _can_be_traced(typed([])):
         return typed([])
-    return typed([name for name in codes if not _traces(typed([k for k in codes if k != name]))])
+    return typed(
+        [name for name in codes if not _can_be_traced(typed([k for k in codes if k != name]))]
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -61,7 +64,7 @@ def _index_check(process: Process) -> Callable[[Values], tuple[checkify.Error, V
 
 
 def require_valid_indices(process: Process, data: Mapping[str, np.ndarray]) -> None:
-    """JAX takes an index past the end for the last one, without a word."""
+    """Refuse an index past the end of a vector, which JAX would silently take for the last."""
     if not process.inputs:
         return
     ends = {

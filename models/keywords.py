@@ -1,4 +1,4 @@
-"""Keeping a process's names apart from those of our own arguments, which share their keywords."""
+"""Refusing a keyword that could mean either a process's parameter or a function's argument."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 def unambiguous(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a function that takes a process first, and its setting among keywords of its own."""
+    """Decorate a function that takes a process first, and its setting among other keywords."""
     keywords = inspect.signature(function).parameters
 
     @functools.wraps(function)

@@ -2,41 +2,44 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .distributions.label import Link, compounded
 
+Number: TypeAlias = np.ndarray | float  # one value, or an array with a row for each setting
+
 
 class Group(NamedTuple):
-    """One group, through T: the best score that X and A give for the clean label.
+    """One group of people, described by T, the best score for the clean label given X and A.
 
-    T is a mixture of normals along the last axis, with one row for each parameter setting. The
-    clean label is 1 with probability link(T), and is recorded wrongly at the last two rates.
-    `direct` is the part of T that is A's own term.
+    T is a mixture of normals with this `weight`, `mean` and `sd`. The components lie along the last
+    axis, and each setting of the parameters has a row. The clean label is 1 with probability
+    link(T), and is recorded wrongly at the last two rates. `direct` is the part of T that is A's
+    own term.
     """
 
-    weight: Any
-    mean: Any
-    sd: Any
-    direct: Any
+    weight: Number
+    mean: np.ndarray
+    sd: Number
+    direct: Number
     link: Link
-    false_positive: Any = 0.0
-    false_negative: Any = 0.0
+    false_positive: Number = 0.0
+    false_negative: Number = 0.0
 
-    def misrecorded(self, false_positive: Any, false_negative: Any) -> "Group":
+    def misrecorded(self, false_positive: Number, false_negative: Number) -> "Group":
         """With errors at these rates, on top of those that it has."""
         before = self.false_positive, self.false_negative
-        after = compounded(before, (false_positive, false_negative))
-        return self._replace(false_positive=after[0], false_negative=after[1])
+        false_positive, false_negative = compounded(before, (false_positive, false_negative))
+        return self._replace(false_positive=false_positive, false_negative=false_negative)
 
 
 Population = Callable[..., Group]
 _legendre_rule = functools.cache(np.polynomial.legendre.leggauss)
 
 
-def legendre(low: Any, high: Any, nodes: int) -> np.ndarray:
+def legendre(low: Number, high: Number, nodes: int) -> np.ndarray:
     """Gauss-Legendre points and weights on [low, high], stacked."""
     points, weights = _legendre_rule(nodes)
     half = (high - low) / 2

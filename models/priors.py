@@ -4,7 +4,6 @@ import ast
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
@@ -96,7 +95,7 @@ def _literal(node: ast.expr) -> float:
 
 
 def describe(prior: dist.Distribution) -> str:
-    """A distribution as text that no other has. For the plain families, `parse` reads it back."""
+    """A distribution as unambiguous text. If it is of one of `FAMILIES`, `parse` reads it back."""
     plain = prior.base_dist if type(prior) in TRUNCATED else prior
     name = type(plain).__name__
     if name in FAMILIES and type(plain) is getattr(dist, name):
@@ -124,7 +123,7 @@ def _spelled(value: object) -> str:
     return type(value).__name__ if array.dtype == object else repr(array.tolist())
 
 
-def checked_prior(name: str, given: Any, low: float, high: float) -> Prior:
+def checked_prior(name: str, given: object, low: float, high: float) -> Prior:
     distribution = parse(given) if isinstance(given, str) else given
     if not isinstance(distribution, dist.Distribution):
         raise InputError(
@@ -152,7 +151,7 @@ def checked_prior(name: str, given: Any, low: float, high: float) -> Prior:
     return Prior(text, distribution)
 
 
-def checked_priors(process: Process, priors: Mapping[str, Any] | None) -> PriorSet:
+def checked_priors(process: Process, priors: Mapping[str, object] | None) -> PriorSet:
     priors = by_name("priors", priors)
     require_known(priors, process.parameters, f"parameter of the {process.name} process:")
     for name in priors:

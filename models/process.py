@@ -1,38 +1,30 @@
-"""The record that describes a model to the rest of the library."""
+"""A process: a declared model, with all that the rest of the library needs to know of it."""
 
 import functools
-import importlib
-import inspect
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import numpyro
 
 from biaslab._core.checks import by_name, real_number, require_known, whole_number
-from biaslab._core.errors import InputError, listing
+from biaslab._core.errors import InputError
 from biaslab._core.fingerprint import fingerprint
-from biaslab._core.types import Array, ModelFunction, Setting, Values
+from biaslab._core.types import Array, Setting, Values
 
 from . import independence, roles, structure
-from .block import Block
-from .population import Population
-from .processes.catalogue import DEFAULTS, NAMES, SHARES, WITH_NOISE
+from .declaration import Declaration
 from .roles import OptionRoles, Roles
-from .structure import Graph, Site
+from .sites import Graph, Site
 from .vectors import entry_names, split
 
 LARGEST_VALUE = 1e4  # beyond this, single precision would round away a row's unit noise
 MOST_FEATURES = 2000
-# Every table is asked for, and recorded, with these beside the parameters and options.
-RESERVED = ("process", "n", "seed", "latent", "probability", "twins", "scenario")
+SHARES = ("share", "share_b")  # the options of vetted processes that are probabilities
 
 
-@dataclass(frozen=True, eq=False)
-class Process:
+class Process(Declaration):
     """A NumPyro model of your own, described so that biaslab can simulate it and fit it.
 
     Pass it wherever the name of a built-in process would go. Only the first four arguments are
@@ -76,101 +68,31 @@ class Process:
         inputs: The shapes of the columns that a model takes as arguments. `fit` sets this itself.
     """
 
-    name: str
-    model: ModelFunction
-    parameters: Setting
-    columns: Sequence[str]
-    _: KW_ONLY
-    hidden: Sequence[str] = ()
-    group: str | None = None
-    attributes: Sequence[str] = ()
-    outcome: str | None = None
-    features: Sequence[str] | None = None
-    clean_outcome: str | None = None
-    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    options: Setting = field(default_factory=dict)
-    positive: Sequence[str] = ()
-    differences: Sequence[tuple[str, str]] = ()
-    blocks: Sequence[Block] = ()
-    start: Mapping[str, float] | None = None
-    population: Population | None = None
-    vetted: bool = False
-    first_feature_only: bool = False
-    inputs: Mapping[str, Site] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.parameters, Mapping):
-            raise InputError("`parameters` must be a dictionary of default values by name.")
-        for name in ("columns", "hidden", "attributes", "features", "positive"):
-            if isinstance(single := getattr(self, name), str):
-                object.__setattr__(self, name, (single,))
-        for name in (*self.parameters, *self.options):
-            if name in RESERVED:
-                raise InputError(
-                    f"Rename {name!r} in the {self.name} process: biaslab takes "
-                    f"{listing(RESERVED)} as arguments of its own."
-                )
-        if both := sorted(self.parameters.keys() & self.options.keys()):
-            raise InputError(f"{both[0]!r} is both a parameter and an option; rename one.")
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        # On a cluster's worker, a built-in process must be the one that its code is compiled for.
-        return (resolve, (self.name,)) if self.built_in else super().__reduce_ex__(protocol)
-
-    @property
-    def built_in(self) -> bool:
-        return self.name in NAMES and self is resolve(self.name)
-
     # Running the model
 
-    @functools.cached_property
-    def _arguments(self) -> dict[str, bool]:
-        """The model's arguments, and whether each is required."""
-        declared = inspect.signature(self.model).parameters.values()
-        named = (arg for arg in declared if arg.kind not in (arg.VAR_POSITIONAL, arg.VAR_KEYWORD))
-        return {argument.name: argument.default is argument.empty for argument in named}
-
-    @property
-    def data_arguments(self) -> list[str]:
-        """The columns that the model takes as arguments, as it does for `obs=`."""
-        return [name for name in self.columns if name in self._arguments]
-
-    @property
-    def takes_latent(self) -> bool:
-        """Whether the model makes its hidden variables sites only when asked to."""
-        return "latent" in self._arguments
-
-    def call(self, n: int, columns: Values | None = None, **options: Any) -> None:
-        """Run the model for n rows. Handlers give sites their values; `columns` give arguments."""
-        required = {name: None for name, needed in self._arguments.items() if needed}
-        arguments, columns = {**required, **self.options, **options}, columns or {}
-        if "n" in self._arguments or not self.inputs:
-            arguments["n"] = n
-        for name, site in self.inputs.items():
-            arguments[name] = columns[name] if name in columns else site.placeholder(n)
-        features = columns.get(self.roles.leading_features or "")
+    def call(self, n: int, columns: Values | None = None, **options: object) -> None:
+        """Run the model, with as many features as `columns` has if the process is vetted."""
+        features = (columns or {}).get(self.roles.leading_features or "")
         if features is not None and self.vetted and (width := self.option_roles.width):
-            arguments[width] = features.shape[1]
-        with structure.name_observations({name: arguments[name] for name in self.inputs}):
-            self.model(**arguments)
-
-    def validation(self) -> AbstractContextManager[None]:
-        """NumPyro gives a value outside its support density 0 only while it validates."""
-        return numpyro.validation_enabled(not self.vetted)
+            options[width] = features.shape[1]
+        super().call(n, columns, **options)
 
     @functools.cached_property
     def revealed(self) -> "Process":
-        """The process with its hidden variables as sites."""
+        """The same process, with its hidden variables as sites instead of integrated out."""
         if not self.takes_latent:
             return self
         return replace(self, model=functools.partial(self.model, latent=True))
 
     def configured(self, setting: Setting) -> "Process":
-        """The process with the setting's options as its own. They can change any site."""
+        """The process with the setting's options as its defaults, which may change its sites.
+
+        A vetted process is returned as it is, so that all its settings share compiled code.
+        """
         return self if self.vetted else self.with_options(setting)
 
     def with_options(self, setting: Setting) -> "Process":
-        """The same for a vetted process too, which seldom needs it."""
+        """Like `configured`, but it changes a vetted process too."""
         options = {name: setting.get(name, default) for name, default in self.options.items()}
         if all(options[name] is self.options[name] for name in options):
             return self
@@ -178,8 +100,8 @@ class Process:
             return self
         return _variant(self, _Change(key, {"options": options}))
 
-    def given(self, inputs: Mapping[str, Site]) -> "Process":
-        """The process for a model that cannot run without columns of these kinds."""
+    def taking(self, inputs: Mapping[str, Site]) -> "Process":
+        """The process whose model is passed columns of these kinds, as it cannot run without."""
         return _variant(self, _Change(repr(inputs), {"inputs": inputs}))
 
     # What the model is made of
@@ -261,7 +183,7 @@ class Process:
     # Tables and settings
 
     def column_names(self, site: str, width: int | None = None) -> list[str]:
-        """The table columns of a row site, where the leading features number `width`."""
+        """The table's columns for a row site. `width` is the number of features, if it varies."""
         sites = self.sites if site in self.sites else self.revealed.sites
         shape = sites[site].shape if site in sites else ()
         if site in self.labels or not shape:
@@ -275,7 +197,7 @@ class Process:
         return setting.get(self.option_roles.width or "")
 
     def narrowed(self, setting: Setting) -> Setting:
-        """Without the features that are only noise. X1 and Y are the same at any width."""
+        """The setting without the features that are pure noise. That changes neither X1 nor Y."""
         width = self.option_roles.width
         return {**setting, width: 1} if width and self.ignores_later_features else setting
 
@@ -283,7 +205,7 @@ class Process:
         """The probability of group 1, which population values need."""
         return setting.get(self.option_roles.group_share or "", 0.5)
 
-    def checked_value(self, name: str, value: Any) -> Any:
+    def checked_value(self, name: str, value: Any) -> float | np.ndarray:
         """A parameter's value, or an error if the parameter cannot take it."""
         require_known([name], self.parameters, f"parameter of the {self.name} process:")
         site = self.sites[name]
@@ -334,6 +256,8 @@ class Process:
 
 @dataclass(frozen=True)
 class _Change:
+    """New values for some fields, which compare by `key` because they may not be hashable."""
+
     key: str
     fields: Mapping[str, Any] = field(compare=False)
 
@@ -342,16 +266,3 @@ class _Change:
 def _variant(process: Process, change: _Change) -> Process:
     """Equal changes give the same object, and so share compiled code."""
     return replace(process, **change.fields)
-
-
-def resolve(process: str | Process) -> Process:
-    if isinstance(process, Process):
-        return process
-    if callable(process):
-        raise InputError("Wrap a model in biaslab.Process, which names its parameters and columns.")
-    if isinstance(process, str) and process.endswith(WITH_NOISE):
-        from .processes.label_noise import with_label_noise
-
-        return with_label_noise(process.removesuffix(WITH_NOISE))
-    require_known([process], DEFAULTS, "process")
-    return importlib.import_module(f"{__package__}.processes.{process}").PROCESS

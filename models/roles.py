@@ -1,13 +1,14 @@
 """What each column is for. Code outside `models` asks for a role, never for a name."""
 
+import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from biaslab._core.checks import require_known
 from biaslab._core.errors import InputError
 
-if TYPE_CHECKING:
-    from .process import Process
+from .declaration import Declaration
+from .structure import graph_of, sites_of
 
 
 class Roles(NamedTuple):
@@ -35,7 +36,8 @@ def _site(role: str, declared: str | None, usual: str, among: Sequence[str]) -> 
     return usual if usual in among else scoped[0] if len(scoped) == 1 else None
 
 
-def roles_of(process: "Process") -> Roles:
+@functools.lru_cache(maxsize=128)
+def roles_of(process: Declaration) -> Roles:
     require_known(process.features or (), process.columns, "column for `features`:")
     require_known(process.attributes, process.columns, "column for `attributes`:")
     return Roles(
@@ -46,45 +48,45 @@ def roles_of(process: "Process") -> Roles:
     )
 
 
-def required(process: "Process", role: str) -> str:
+def required(process: Declaration, role: str) -> str:
     """The site that has a role, for a call that cannot do without it."""
-    if (site := getattr(process.roles, role)) is None:
+    if (site := getattr(roles_of(process), role)) is None:
         raise InputError(
             f"Say which column of the {process.name} process is its {role}, with `{role}=`."
         )
     return site
 
 
-def option_roles_of(process: "Process") -> OptionRoles:
-    """A user's `d` or `share` may mean something else, so the model must bear the meaning out."""
-    features, width = process.roles.leading_features, process.options.get("d")
+def option_roles_of(process: Declaration) -> OptionRoles:
+    """A user's `d` or `share` may mean something else, so each counts only if the model agrees."""
+    features, width = roles_of(process).leading_features, process.options.get("d")
     sets_width = (
         features
         and type(width) is int
         and features not in process.labels
-        and process.sites[features].shape == (width,)
+        and sites_of(process)[features].shape == (width,)
     )
     sets_share = process.population and "share" in process.options
     return OptionRoles("d" if sets_width else None, "share" if sets_share else None)
 
 
-def predictors_of(process: "Process", outcome: str) -> tuple[str, ...]:
+def predictors_of(process: Declaration, outcome: str) -> tuple[str, ...]:
     """The columns that are known before the outcome: all but itself and its consequences."""
-    graph = process.graph
+    graph = graph_of(process)
     later = graph.descendants(outcome)
-    if process.sites[outcome].kind == "deterministic":
+    if sites_of(process)[outcome].kind == "deterministic":
         # The graph looks through a deterministic site, to the hidden variables that it is made of.
         causes = graph.parents[outcome] - {*process.columns, *process.parameters}
-        order = list(process.sites)
+        order = list(sites_of(process))
         after = order[order.index(outcome) :]
         later = {name for name in after if causes and causes <= graph.ancestors([name])}
     return tuple(name for name in process.columns if name != outcome and name not in later)
 
 
-def response_of(process: "Process") -> str | None:
+def response_of(process: Declaration) -> str | None:
     """What the model predicts: the outcome, or else the one column that informs no other."""
-    if process.roles.outcome and process.sites[process.roles.outcome].kind != "input":
-        return process.roles.outcome
-    modelled = [name for name in process.columns if process.sites[name].kind == "sample"]
-    last = set(modelled) - process.graph.ancestors(modelled)
+    if (outcome := roles_of(process).outcome) and sites_of(process)[outcome].kind != "input":
+        return outcome
+    modelled = [name for name in process.columns if sites_of(process)[name].kind == "sample"]
+    last = set(modelled) - graph_of(process).ancestors(modelled)
     return last.pop() if len(last) == 1 else None

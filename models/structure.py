@@ -1,9 +1,7 @@
 """What tracing a model shows: its sites, what each depends on, and whether it is usable."""
 
 import functools
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
@@ -27,100 +25,26 @@ from biaslab._core.errors import InputError, fault, listing
 from biaslab._core.runtime import settings, tracing
 from biaslab._core.types import Array, Message, ModelFunction
 
-if TYPE_CHECKING:
-    from .process import Process
+from .declaration import Declaration
+from .sites import VALUED, Edge, Graph, Site
 
-PROBE_ROWS = 97  # unlike any likely parameter length, so that the rows' axis stands out
-
-# "observed" is a sample site whose value the model itself gives, as `numpyro.factor` does, and
-# "input" a column that the model takes as an argument and gives no distribution.
-Kind = Literal["sample", "observed", "deterministic", "input"]
-
-# At a "limit", NumPyro leaves the end out of the support though the density is finite there.
-Edge = Literal["closed", "open", "limit"]
-VALUED = ("sample", "input")  # the kinds whose values come from outside the model
+PROBE_ROWS = 97  # no parameter is likely to have this length, so the rows' axis stands out
 
 
-class Site(NamedTuple):
-    """One named value of a model. Shapes leave the rows' axis out.
-
-    `term_axis` is the rows' axis in its log density, and `joint` constrains a whole vector.
-    """
-
-    kind: Kind
-    shape: tuple[int, ...]
-    row_axis: int | None
-    discrete: bool
-    low: float = -np.inf
-    high: float = np.inf
-    term_axis: int | None = None
-    unconstrained_shape: tuple[int, ...] = ()
-    joint: constraints.Constraint | None = None
-    lower_edge: Edge = "closed"
-
-    @property
-    def per_row(self) -> bool:
-        return self.row_axis is not None
-
-    @property
-    def binary(self) -> bool:
-        return self.discrete and (self.low, self.high) == (0, 1)
-
-    @property
-    def may_be_label(self) -> bool:
-        """Tracing shows no range for a computed integer, so it gets the benefit of the doubt."""
-        return not self.shape and (self.binary or (self.discrete and self.kind == "deterministic"))
-
-    def shape_with(self, n: int) -> tuple[int, ...]:
-        axis = self.row_axis
-        return self.shape if axis is None else (*self.shape[:axis], n, *self.shape[axis:])
-
-    @property
-    def typical(self) -> float:
-        """A value inside the support, where that is constant."""
-        inside = min(self.low + 1, (self.low + self.high) / 2) if self.low >= 0.5 else 0.5
-        inside = inside if inside < self.high else max(self.high - 1, (self.low + self.high) / 2)
-        return int(np.clip(0, self.low, self.high)) if self.discrete else inside
-
-    def placeholder(self, n: int) -> jax.Array:
-        """While tracing, the value of a site that plays no part in a result."""
-        return jnp.full(self.shape_with(n), self.typical, int if self.discrete else float)
+def elementary(distribution: Distribution) -> Distribution:
+    """The distribution without the wrappers that only change its shape."""
+    while isinstance(distribution, Independent | ExpandedDistribution):
+        distribution = distribution.base_dist
+    return distribution
 
 
-@dataclass(frozen=True)
-class Graph:
-    """For each site, the sampled values and inputs that its density, or its value, is made from."""
-
-    parents: Mapping[str, frozenset[str]]
-
-    def ancestors(self, names: Iterable[str], cut: Iterable[str] = ()) -> set[str]:
-        """Every site upstream of these, without looking past the sites in `cut`."""
-        found, waiting, ends = set[str](), list(names), set(cut)
-        while waiting:
-            new = self.parents[waiting.pop()] - found
-            found |= new
-            waiting += new - ends
-        return found
-
-    def descendants(self, name: str) -> set[str]:
-        return {other for other in self.parents if name in self.ancestors([other])}
-
-
-def elementary(law: Distribution) -> Distribution:
-    """Without the wrappers that only change its shape."""
-    while isinstance(law, Independent | ExpandedDistribution):
-        law = law.base_dist
-    return law
-
-
-def _lower_edge(law: Distribution) -> Edge:
-    law = elementary(law)
-    if isinstance(law, Exponential | HalfNormal | HalfCauchy):
+def _lower_edge(distribution: Distribution) -> Edge:
+    distribution = elementary(distribution)
+    if isinstance(distribution, Exponential | HalfNormal | HalfCauchy):
         return "limit"
-    strict = isinstance(law.support, constraints.greater_than)
-    return (
-        "open" if strict and not isinstance(law.support, constraints.greater_than_eq) else "closed"
-    )
+    strict = isinstance(distribution.support, constraints.greater_than)
+    includes_end = isinstance(distribution.support, constraints.greater_than_eq)
+    return "open" if strict and not includes_end else "closed"
 
 
 def bounds(distribution: Distribution) -> tuple[float, float]:
@@ -146,54 +70,42 @@ class _refuse_hidden_randomness(Messenger):
             )
 
 
-class name_observations(Messenger):
-    """Names a site after the column that it observes, as `sample("obs", ..., obs=y)` does y."""
-
-    def __init__(self, columns: dict[str, Array]) -> None:
-        self.unclaimed = columns
-        super().__init__()
-
-    def process_message(self, msg: Message) -> None:
-        for name, column in list(self.unclaimed.items()):
-            if msg["type"] == "sample" and msg["value"] is column:
-                msg["name"] = name
-                del self.unclaimed[name]
-
-
 def _row_axis(shape: tuple[int, ...]) -> int | None:
     return shape.index(PROBE_ROWS) if PROBE_ROWS in shape else None
 
 
-def _described(message: Message, process: "Process") -> Site:
+def _described(message: Message, process: Declaration) -> Site:
     name, shape = message["name"], np.shape(message["value"])
     axis = None if name in process.parameters else _row_axis(shape)
-    row_shape = tuple(size for at, size in enumerate(shape) if at != axis)
+    row_shape = tuple(size for index, size in enumerate(shape) if index != axis)
     if message["type"] == "deterministic":
         kind = jnp.result_type(message["value"]).kind
         limits = (0.0, 1.0) if kind == "b" else (-np.inf, np.inf)
         return Site("deterministic", row_shape, axis, kind != "f", *limits, term_axis=axis)
-    law = message["fn"]
-    support, sampled = law.support, name in process.columns or not message["is_observed"]
+    distribution = message["fn"]
+    support, sampled = distribution.support, name in process.columns or not message["is_observed"]
     free_shape = row_shape
     if sampled and not support.is_discrete and name not in process.columns:
         whole = biject_to(support).inverse_shape(shape)
-        free_shape = tuple(size for at, size in enumerate(whole) if at != axis)
-    terms = np.broadcast_shapes(law.batch_shape, shape[: len(shape) - law.event_dim])
+        free_shape = tuple(size for index, size in enumerate(whole) if index != axis)
+    terms = np.broadcast_shapes(
+        distribution.batch_shape, shape[: len(shape) - distribution.event_dim]
+    )
     return Site(
         "sample" if sampled else "observed",
         row_shape,
         axis,
         support.is_discrete,
-        *bounds(law),
+        *bounds(distribution),
         term_axis=None if name in process.parameters else _row_axis(terms),
         unconstrained_shape=free_shape,
-        lower_edge=_lower_edge(law),
+        lower_edge=_lower_edge(distribution),
         joint=support if support.event_dim and not jax.tree.leaves(support) else None,
     )
 
 
 @functools.lru_cache(maxsize=128)
-def sites_of(process: "Process") -> dict[str, Site]:
+def sites_of(process: Declaration) -> dict[str, Site]:
     """The sites in the model's order. Tracing for shapes alone compiles nothing."""
     sites = dict(process.inputs)
 
@@ -215,7 +127,7 @@ def sites_of(process: "Process") -> dict[str, Site]:
     return sites
 
 
-def _untraceable(process: "Process", error: Exception) -> str:
+def _untraceable(process: Declaration, error: Exception) -> str:
     if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
         return (
             f"The model of the {process.name} process is compiled, so it must use jax.numpy, and "
@@ -236,7 +148,7 @@ def _untraceable(process: "Process", error: Exception) -> str:
     )
 
 
-def _check_declarations(process: "Process", sites: Mapping[str, Site]) -> None:
+def _check_declarations(process: Declaration, sites: Mapping[str, Site]) -> None:
     where = f"the model of the {process.name} process"
     hidden = () if process.takes_latent else process.hidden
     for name in (*process.parameters, *process.columns, *hidden):
@@ -266,7 +178,7 @@ def _check_declarations(process: "Process", sites: Mapping[str, Site]) -> None:
                 )
 
 
-def site_terms(process: "Process", model: ModelFunction, *arguments: object) -> dict[str, Array]:
+def site_terms(process: Declaration, model: ModelFunction, *arguments: object) -> dict[str, Array]:
     """NumPyro's log density of each sample site, and the value of each deterministic one."""
     with process.validation():
         terms, trace = compute_log_probs(model, arguments, {}, {}, sum_log_prob=False)
@@ -277,10 +189,10 @@ def site_terms(process: "Process", model: ModelFunction, *arguments: object) -> 
 
 
 @functools.lru_cache(maxsize=128)
-def graph_of(process: "Process") -> Graph:
+def graph_of(process: Declaration) -> Graph:
     sites = sites_of(process)
-    # Keywords carry the values, and a site may have any name, so they go by number.
-    names = {f"_{at}": name for at, name in enumerate(sites) if sites[name].kind in VALUED}
+    # The values are passed as keywords. A site's name may not be a valid one, so they are numbered.
+    names = {f"_{index}": name for index, name in enumerate(sites) if sites[name].kind in VALUED}
 
     def terms(**numbered: Array) -> dict[str, Array]:
         values = {names[key]: value for key, value in numbered.items()}

@@ -1,12 +1,13 @@
 """A probit label behind a probit gate whose noise is correlated with its own."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution, constraints
+
+from biaslab._core.types import Array
 
 from .label import PROBIT, Label
 
@@ -16,12 +17,12 @@ LARGEST_CORRELATION = 1 - 1e-6
 LEAST_SHARE = 1e-7
 
 
-def unexplained_sd(rho: Any) -> Any:
+def unexplained_sd(rho: Array) -> Array:
     """Of one standard normal, given another that has correlation rho with it."""
     return jnp.sqrt(jnp.maximum(1 - rho**2, 1e-12))
 
 
-def _covariance(h: Any, k: Any, rho: Any, log_divisor: Any) -> Any:
+def _covariance(h: Array, k: Array, rho: Array, log_divisor: Array) -> Array:
     """Phi2(h, k; rho) - Phi(h) Phi(k), divided before it can underflow.
 
     It is the integral of the bivariate normal density over the correlation (Plackett's identity).
@@ -47,13 +48,15 @@ class GatedLabel(Distribution):
     support = constraints.boolean
     pytree_data_fields = ("score", "gate_score", "rho", "passed", "seen")
 
-    def __init__(self, score: Any, gate_score: Any, rho: Any, passed: Any, seen: Any) -> None:
+    def __init__(
+        self, score: Array, gate_score: Array, rho: Array, passed: Array, seen: Array
+    ) -> None:
         self.score, self.gate_score, self.rho = score, gate_score, rho
         self.passed, self.seen = passed, seen
         shapes = map(jnp.shape, (score, gate_score, rho, passed, seen))
         super().__init__(jnp.broadcast_shapes(*shapes))
 
-    def _chance_if_seen(self, label: Any) -> Any:
+    def _chance_if_seen(self, label: Array | int) -> Array:
         sign = 2 * label - 1
         alone = PROBIT.cdf(sign * self.score)
         log_gate = Label(self.gate_score).log_prob(self.passed)
@@ -62,12 +65,12 @@ class GatedLabel(Distribution):
         return jnp.clip(chance, LEAST_SHARE * alone + jnp.finfo(chance.dtype).tiny, 1)
 
     @property
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.seen * self._chance_if_seen(1)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> Array:
         return (jax.random.uniform(key, sample_shape + self.batch_shape) < self.mean).astype(int)
 
-    def log_prob(self, value: Any) -> Any:
+    def log_prob(self, value: Array) -> Array:
         if_unseen = jnp.where(value == 0, 0.0, -jnp.inf)
         return jnp.where(self.seen == 1, jnp.log(self._chance_if_seen(value)), if_unseen)

@@ -13,7 +13,6 @@ WITH_NOISE = "+noise"  # after any name, it asks for `with_label_noise`
 NOISE_DEFAULTS = {"fp0": 0.02, "fn0": 0.1, "fp1": 0.02, "fn1": 0.3}
 NAMES = (*DEFAULTS, *(name + WITH_NOISE for name in DEFAULTS))
 
-SHARES = ("share", "share_b")  # the options that are probabilities
 OPTION_HELP = {
     "d": "Number of features.  [default: 5]",
     "share": "Share of group 1.  [default: 0.5]",

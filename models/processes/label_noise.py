@@ -12,7 +12,7 @@ from biaslab._core.errors import InputError, listing
 from biaslab._core.types import Array, Message
 from biaslab.models.distributions.label import Label, certain
 from biaslab.models.population import Group, Population
-from biaslab.models.process import Process, resolve
+from biaslab.models.process import Process
 from biaslab.models.roles import required
 
 from .catalogue import NOISE_DEFAULTS, WITH_NOISE
@@ -75,26 +75,9 @@ def _population(inner: Population, A: int, nodes: int, **values: Any) -> Group:
     return inner(A, nodes, **values).misrecorded(rates[f"fp{A}"], rates[f"fn{A}"])
 
 
-def with_label_noise(process: str | Process) -> Process:
-    """Make a version of a process in which some labels are recorded wrongly.
-
-    Each group gets two new parameters. In group 0, `fp0` is the probability that a true 0 is
-    recorded as 1, and `fn0` that a true 1 is recorded as 0. Group 1 has `fp1` and `fn1`, and so on.
-    For a built-in process, a name such as "linear+noise" does the same.
-
-    Args:
-        process: The name of a built-in process, or a `Process` with a group and a 0/1 outcome.
-
-    Returns:
-        The new `Process`. The original label becomes its hidden column `Y_clean`. If the process
-        already has a clean label, that stays as it is, and the original label becomes
-        `Y_before_noise`.
-    """
-    return _wrapped(resolve(process))
-
-
 @functools.cache  # one object for each process, so that compiled code is shared
-def _wrapped(inner: Process) -> Process:
+def misrecorded_process(inner: Process) -> Process:
+    """The work of `with_label_noise`, which documents it."""
     group, outcome = required(inner, "group"), required(inner, "outcome")
     levels = _levels(inner, group)
     if not inner.sites[outcome].may_be_label:

@@ -1,7 +1,5 @@
 """Linear bias: the group shifts the first feature, and acts on the outcome directly."""
 
-from typing import Any
-
 import numpy as np
 import numpyro
 from numpyro.distributions import Bernoulli, HalfNormal, Normal
@@ -37,11 +35,13 @@ def linear_bias(
         numpyro.sample("Y", Label(X1 + gamma * A), obs=Y)
 
 
-def group_and_feature(mu_gap: Any, A: Any, X: Any, d: int, share: float) -> tuple[Array, Array]:
-    """A and X1: everything up to the outcome, which other processes share."""
-    A = numpyro.sample("A", Bernoulli(share), obs=A)
-    X = numpyro.sample("X", ShiftedNormal(mu_gap * A, d), obs=X)
-    return A, X[..., 0]
+def group_and_feature(
+    mu_gap: Array, A: Array | None, X: Array | None, d: int, share: float
+) -> tuple[Array, Array]:
+    """Sample what precedes the outcome, and return A and X1. Other processes share it."""
+    group = numpyro.sample("A", Bernoulli(share), obs=A)
+    features = numpyro.sample("X", ShiftedNormal(mu_gap * group, d), obs=X)
+    return group, features[..., 0]
 
 
 def population(A: int, nodes: int, mu_gap: np.ndarray, gamma: np.ndarray) -> Group:

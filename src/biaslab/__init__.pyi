@@ -11,8 +11,8 @@ from .fitting.api import fit as fit
 from .fitting.result import Fit as Fit
 from .loading import load as load
 from .models.block import Block as Block
+from .models.lookup import with_label_noise as with_label_noise
 from .models.process import Process as Process
-from .models.processes.label_noise import with_label_noise as with_label_noise
 from .simulation.tables import simulate as simulate
 from .simulation.tables import simulate_batches as simulate_batches
 from .simulation.tables import simulate_to_file as simulate_to_file

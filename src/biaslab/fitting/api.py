@@ -13,7 +13,8 @@ from biaslab.inference import engine
 from biaslab.inference.target.model import checked_model
 from biaslab.inference.target.posterior import Posterior
 from biaslab.models.keywords import unambiguous
-from biaslab.models.process import Process, resolve
+from biaslab.models.lookup import resolve
+from biaslab.models.process import Process
 
 from .columns import informative_rows, observe
 from .result import Fit

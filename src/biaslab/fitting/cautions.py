@@ -7,6 +7,7 @@ from biaslab.inference.diagnostics import misfit, shape
 from biaslab.inference.diagnostics.ridges import on_a_ridge
 from biaslab.inference.samplers.grid.blocks import blocks_fail
 from biaslab.inference.target.posterior import Posterior
+from biaslab.models.lookup import is_built_in
 
 from .columns import informative_rows
 from .fitted import FittedModel
@@ -97,7 +98,7 @@ def _misfit(fit: FittedModel) -> Iterator[str]:
     if result.p_value < misfit.FALSE_ALARM_RATE:
         size = f"p = {result.p_value:.2g}" if result.p_value > 1e-6 else "p < 1e-6"
         advice = "The estimates may be biased."
-        if fit.model.process.built_in:
+        if is_built_in(fit.model.process):
             advice += " For a table of your own use `audit`, which estimates every coefficient."
         yield (
             f"The table does not look like the {fit.process} process: {result.worst} (predictive "

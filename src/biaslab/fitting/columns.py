@@ -14,8 +14,9 @@ from biaslab.io.tables.column import Column
 from biaslab.io.tables.sources import open_table
 from biaslab.io.tables.table import Table
 from biaslab.models.inputs import needs_data, require_valid_indices, with_inputs
+from biaslab.models.lookup import is_built_in
 from biaslab.models.process import Process
-from biaslab.models.structure import Site
+from biaslab.models.sites import Site
 from biaslab.simulation.tables import feature_count, numbered_columns
 
 LARGEST_CELL = 1e6  # squares of larger values would swamp the log likelihood's precision
@@ -46,7 +47,7 @@ def observe(
     if width := _features_to_read(table, process):
         process = process.configured({str(process.option_roles.width): width})
     names = {site: process.column_names(site, width) for site in process.columns}
-    data = _read(table, names, process.sites, LARGEST_CELL if process.built_in else np.inf)
+    data = _read(table, names, process.sites, LARGEST_CELL if is_built_in(process) else np.inf)
     require_valid_indices(process, data)
     return Observed(process, data)
 

@@ -9,6 +9,7 @@ from biaslab.estimands.summaries import Record, plain
 from biaslab.io import netcdf
 from biaslab.io.files import PathLike
 from biaslab.io.integrity import Damage, damaged, require_keys, require_names
+from biaslab.models.lookup import is_built_in
 from biaslab.models.processes.catalogue import NAMES
 
 from .export import column_dimensions
@@ -45,7 +46,7 @@ def write(fit: FittedModel, warnings: list[str], path: PathLike) -> None:
     record = {
         **fit.settings,
         "warnings": warnings,
-        "built_in": bool(fit.source and fit.source.built_in),
+        "built_in": bool(fit.source and is_built_in(fit.source)),
         "parameters": [name for name in fit.draws if name not in fit.derived],
         "derived": fit.derived,
         "columns": list(fit.data),

@@ -13,8 +13,9 @@ from biaslab.inference.engine import checked_effort
 from biaslab.io.display import Tabulated, figure
 from biaslab.io.files import PathLike
 from biaslab.models.keywords import unambiguous
+from biaslab.models.lookup import resolve
 from biaslab.models.priors import checked_priors
-from biaslab.models.process import Process, resolve
+from biaslab.models.process import Process
 
 from .manifest import Manifest
 from .ranking import Ranking, Sampler

@@ -17,7 +17,8 @@ from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.prior import prior_draws
 from biaslab.io.display import Tabulated, with_error
 from biaslab.models.keywords import unambiguous
-from biaslab.models.process import Process, resolve
+from biaslab.models.lookup import resolve
+from biaslab.models.process import Process
 from biaslab.simulation.parameters import completed
 
 from .power import SMALLEST_N, PowerCurve, error_of_n

@@ -22,7 +22,8 @@ from biaslab.inference.samplers.base import Effort
 from biaslab.inference.target.model import Model, checked_model
 from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.rows import Rows
-from biaslab.models.process import Process, resolve
+from biaslab.models.lookup import is_built_in, resolve
+from biaslab.models.process import Process
 from biaslab.simulation.parameters import completed, require_independent_rows
 from biaslab.simulation.stream import BLOCK_ROWS, Extras, draw_rows
 from biaslab.simulation.tables import Simulation
@@ -47,7 +48,7 @@ def replicate_seeds(seed: int, stream: object, replicates: range) -> list[int]:
 
 def identity(process: Process) -> str:
     """The name by which a folder knows a process. A user's has a fingerprint of its model too."""
-    return process.name if process.built_in else f"{process.name} {fingerprint(process.model)}"
+    return process.name if is_built_in(process) else f"{process.name} {fingerprint(process.model)}"
 
 
 def simulation(
@@ -114,7 +115,7 @@ class Fitter:
     @cached_property
     def _reads_sites(self) -> bool:
         """Whether fits can take the source's sites as they are drawn, with no table in between."""
-        both_built_in = self.source.built_in and self.fitted.built_in
+        both_built_in = is_built_in(self.source) and is_built_in(self.fitted)
         has_the_columns = {*self.fitted.columns} <= {*self.source.columns}
         compatible = both_built_in and has_the_columns and self.fitted.ignores_later_features
         return self.fitted is self.source or compatible

@@ -11,7 +11,8 @@ from biaslab._core.errors import InputError
 from biaslab.estimands.summaries import Record, plain
 from biaslab.io.display import Tabulated
 from biaslab.models.keywords import unambiguous
-from biaslab.models.process import Process, resolve
+from biaslab.models.lookup import resolve
+from biaslab.models.process import Process
 
 from . import solving
 from .classifiers import Classifier

@@ -7,7 +7,8 @@ from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError
 from biaslab.io.files import PathLike
 from biaslab.models.keywords import unambiguous
-from biaslab.models.process import Process, resolve
+from biaslab.models.lookup import resolve
+from biaslab.models.process import Process
 from biaslab.models.roles import required
 from biaslab.simulation.parameters import completed, require_independent_rows
 from biaslab.studies.replicates import MOST_ROWS, Scenario

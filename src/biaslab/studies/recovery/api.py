@@ -12,7 +12,8 @@ from biaslab.estimands.summaries import PROB
 from biaslab.inference.engine import checked_effort
 from biaslab.io.files import PathLike
 from biaslab.models.keywords import unambiguous
-from biaslab.models.process import Process, resolve
+from biaslab.models.lookup import resolve
+from biaslab.models.process import Process
 from biaslab.simulation.stream import Extras
 from biaslab.simulation.tables import require_drawable
 from biaslab.studies.replicates import DRAWS, Fitter
