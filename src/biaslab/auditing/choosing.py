@@ -174,11 +174,9 @@ def plan_verification(
         dict(zip(people.levels[1:], (width_in_sds * sd).tolist(), strict=True))
         for sd in (allocation.sd, allocation.sd_at_random)
     )
-    warnings = [
-        *people.warnings,
-        *cautions.small_groups(people),
-        *[cautions.about_the_loss(people, where)] * bool(people.loss.total),
-    ]
+    warnings = [*people.warnings, *cautions.small_groups(people)]
+    if people.loss.total:
+        warnings.append(cautions.about_the_loss(people, where))
     row_numbers = people.row_numbers[chosen]
     return VerificationPlan(
         index=_index(table, np.searchsorted(reading.loaded.row_numbers, row_numbers)),

@@ -81,7 +81,9 @@ def as_python(settings: Record) -> str:
 
 
 def as_command(settings: Record, file_name: str) -> str:
-    words = ["biaslab audit " + shlex.quote("./" * file_name.startswith("-") + file_name)]
+    if file_name.startswith("-"):  # which would be read as an option
+        file_name = f"./{file_name}"
+    words = [f"biaslab audit {shlex.quote(file_name)}"]
     for name, value in settings.items():
         option = "--" + name.replace("_", "-")
         if name in FLAGS:

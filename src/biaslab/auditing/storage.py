@@ -33,7 +33,8 @@ def labelled(
     """The draws as a tree of labelled arrays, in which the reference has no contrasts."""
     estimands, levels = summary.estimands, list(summary.groups)
     posterior = {
-        name: values[..., int(estimands[name].contrast) :] for name, values in draws.items()
+        name: values[..., 1:] if estimands[name].contrast else values
+        for name, values in draws.items()
     }
     dims = {name: ["contrast" if estimands[name].contrast else "group"] for name in draws}
     if coefficients:

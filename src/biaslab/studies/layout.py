@@ -46,7 +46,7 @@ def labels(study: ScenarioStudy, rows: pd.DataFrame, names: Sequence[str]) -> pd
 
 def varying(study: ScenarioStudy, rows: pd.DataFrame) -> list[str]:
     several = rows[study.method_column].nunique() > 1
-    return [study.method_column] * several + study.varied
+    return [study.method_column, *study.varied] if several else study.varied
 
 
 class Series(NamedTuple):

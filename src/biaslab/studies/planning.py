@@ -92,11 +92,13 @@ class Plan(Tabulated):
                 f"size the share of false alarms is {measured}."
             )
         if self.n is None:
-            wrong = f" There, {self.wrong_sign:.0%} of intervals find the opposite sign."
-            return (
+            message = (
                 f"No n up to {largest:,} detects {self.detect} with power {self.target:g}: at that "
-                f"size the power is {measured}." + wrong * (self.wrong_sign >= OFTEN_WRONG)
+                f"size the power is {measured}."
             )
+            if self.wrong_sign >= OFTEN_WRONG:
+                message += f" There, {self.wrong_sign:.0%} of intervals find the opposite sign."
+            return message
         return (
             f"n = {self.n:,} (Monte Carlo error {self.n_mcse:,.0f}) detects {self.detect} "
             f"with power {measured}."

@@ -22,7 +22,7 @@ def rank_ecdf(rows: pd.DataFrame, alpha: float, place: Place) -> Figure:
         axis.fill_between(shares, *(ends - shares), color="0.85", label="passes")
         axis.plot(shares, ecdf - shares)
         axis.axhline(0, **GUIDE)
-        label(axis, name, "rank, from 0 to 1", "ECDF minus uniform" * (panel % columns == 0))
+        label(axis, name, "rank, from 0 to 1", "" if panel % columns else "ECDF minus uniform")
     return panels.finished()
 
 

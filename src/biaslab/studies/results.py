@@ -89,7 +89,9 @@ class ScenarioStudy(Tabulated):
     @property
     def notes(self) -> list[str]:
         counts = self._rows.groupby("scenario")["replicate"].nunique()
-        count = f"{counts.min():,}" + f" to {counts.max():,}" * (counts.nunique() > 1)
+        count = f"{counts.min():,}"
+        if counts.nunique() > 1:
+            count += f" to {counts.max():,}"
         if count == "1":
             return [f"1 replicate, seed {self.seed}."]
         return [f"{count} replicates, seed {self.seed}. Monte Carlo errors are in brackets."]
@@ -115,7 +117,7 @@ class ScenarioStudy(Tabulated):
         )
         if summary["failed"].any():
             table["failed"] = [
-                f"{row.failed:,}" + f" ({row.caution})" * bool(row.caution)
+                f"{row.failed:,} ({row.caution})" if row.caution else f"{row.failed:,}"
                 for row in summary.itertuples()
             ]
         return table

@@ -44,7 +44,8 @@ class Equation(NamedTuple):
         process = self.request.process
         site = process.sites[self.parameter]
         low, high = max(site.low, -LARGEST_VALUE), min(site.high, LARGEST_VALUE)
-        low += 1e-9 * (self.parameter in process.positive or site.lower_edge == "open")
+        if self.parameter in process.positive or site.lower_edge == "open":
+            low += 1e-9
         return np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), size)).clip(low, high)
 
     def require_dependence(self, misses: np.ndarray, value: float) -> None:
@@ -86,7 +87,7 @@ def by_quadrature(equation: Equation) -> float:
     solutions = [brentq(lambda x: miss(x)[0], *grid[left : left + 2]) for left in crossings]
     solutions += grid[hits & ~in_limit].tolist()
     if not solutions:
-        raise equation.out_of_reach(misses, ", which it only approaches" * bool(in_limit.any()))
+        raise equation.out_of_reach(misses, ", which it only approaches" if in_limit.any() else "")
     return float(min(solutions, key=abs))
 
 

@@ -37,7 +37,8 @@ def about_the_correction(names: Names) -> Iterator[str]:
         summary.others, key=lambda g: (groups[g]["conclusion"] == INCONCLUSIVE, -groups[g]["n"])
     )
     shown = [g for g in dict.fromkeys(largest) if g in informed][: MOST_NAMED - 1]
-    shown += [summary.reference] * (summary.reference in informed)
+    if summary.reference in informed:
+        shown.append(summary.reference)
     if not shown:
         return
 

@@ -11,7 +11,8 @@ MOST_NAMED = 4
 
 def four_fifths(names: Names, direction: str) -> str:
     rows = [row for row in names.summary.impact if row.favourable == direction]
-    wanted = f"{names.decision} is {'un' * (direction == 'negative')}favourable"
+    desirability = "unfavourable" if direction == "negative" else "favourable"
+    wanted = f"{names.decision} is {desirability}"
     lead = f"Four-fifths rule, {'as' if 'favourable' in names.summary.settings else 'if'} {wanted}"
     if all(row.ratio is None for row in rows):
         return f"{lead}: nobody of a known group is favoured, so there is no ratio."
@@ -43,7 +44,9 @@ def _under(names: Names, rows: list[Impact], ratio_of: Callable[[Impact], float 
         f"{counted(row.n, 'person', 'people')})"
         for row in under[:MOST_NAMED]
     ]
-    return in_words(named + [f"{len(under) - MOST_NAMED} more"] * (len(under) > MOST_NAMED))
+    if len(under) > MOST_NAMED:
+        named.append(f"{len(under) - MOST_NAMED} more")
+    return in_words(named)
 
 
 def directions(names: Names) -> list[str]:
@@ -51,21 +54,25 @@ def directions(names: Names) -> list[str]:
 
 
 def notes(names: Names) -> list[str]:
-    """Sentences on how the question was read, and then on what was assumed."""
+    return [*_question(names), *assumptions(names)]
+
+
+def _question(names: Names) -> Iterator[str]:
+    """How the question was read."""
     summary = names.summary
-    negative = ", ".join(summary.negative) or "the rest"
-    unadjusted = " That concerns the outcome: the prediction's error rates are not adjusted."
-    unadjusted *= bool(summary.prediction and summary.controlled_for)
-    default = ", the largest known group" * ("reference" not in summary.settings)
-    return [
-        _numeric_outcome(names)
-        if summary.is_numeric
-        else f"Positive outcome: {summary.outcome}; negative: {negative}.",
-        *[f"Positive prediction: {summary.prediction}."] * bool(summary.prediction),
-        f"Reference: {names.reference}{default}.",
-        f"Controlled for: {', '.join(summary.controlled_for) or 'nothing'}.{unadjusted}",
-        *assumptions(names),
-    ]
+    if summary.is_numeric:
+        yield _numeric_outcome(names)
+    else:
+        negative = ", ".join(summary.negative) or "the rest"
+        yield f"Positive outcome: {summary.outcome}; negative: {negative}."
+    if summary.prediction:
+        yield f"Positive prediction: {summary.prediction}."
+    default = "" if "reference" in summary.settings else ", the largest known group"
+    yield f"Reference: {names.reference}{default}."
+    controls = f"Controlled for: {', '.join(summary.controlled_for) or 'nothing'}."
+    if summary.prediction and summary.controlled_for:
+        controls += " That concerns the outcome: the prediction's error rates are not adjusted."
+    yield controls
 
 
 def _numeric_outcome(names: Names) -> str:
@@ -94,11 +101,12 @@ def _design(names: Names) -> str:
     for option, one in (("strata", "stratum"), ("clusters", "cluster")):
         if option in settings:
             parts.append(f"{counted(design[option], one, option)} ({settings[option]})")
-    return (
-        f"Intervals allow for {in_words(parts)}."
-        + " Rates and gaps are weighted, and counts of people are not." * ("weights" in settings)
-        + " People are otherwise taken as independent." * ("clusters" not in settings)
-    )
+    text = f"Intervals allow for {in_words(parts)}."
+    if "weights" in settings:
+        text += " Rates and gaps are weighted, and counts of people are not."
+    if "clusters" not in settings:
+        text += " People are otherwise taken as independent."
+    return text
 
 
 def assumptions(names: Names) -> Iterator[str]:
@@ -106,7 +114,8 @@ def assumptions(names: Names) -> Iterator[str]:
     yield _design(names)
     if summary.is_pooled:
         unpooled = ["raw gaps"] if summary.is_numeric else ["the four-fifths table"]
-        unpooled += ["the score's figures"] * bool(summary.score)
+        if summary.score:
+            unpooled.append("the score's figures")
         yield (
             "Estimates are pooled: a small group's is drawn towards those of groups like it. That "
             f"does not apply to {in_words(unpooled)}."
@@ -117,11 +126,8 @@ def assumptions(names: Names) -> Iterator[str]:
         labels = counted(
             sum(group["verified"] for group in summary.groups.values()), "verified label"
         )
-        deciding = [
-            "the group",
-            *["the covariates"] * bool(summary.controlled_for),
-            "the recorded label",
-        ]
+        covariates = ["the covariates"] if summary.controlled_for else []
+        deciding = ["the group", *covariates, "the recorded label"]
         yield (
             f"Label errors are estimated from {labels} ({summary.verified}). Those rows are "
             "taken as chosen at random, or by nothing but "

@@ -57,6 +57,10 @@ class Plot(NamedTuple):
         return f"{100 * min(max((value - self.low) / (self.high - self.low), 0), 1):.2f}%"
 
 
+def _style(conclusion: str | None) -> str:
+    return "muted" if conclusion == INCONCLUSIVE else ""
+
+
 class Figures:
     """The plots and tables that the template asks for."""
 
@@ -71,13 +75,10 @@ class Figures:
     def by_group(self, name: str, judged: str | None = None) -> Plot:
         """A mark for each group. It is grey unless the group differs in what is `judged`."""
         estimand, marks = self.summary.estimands[name], []
-        for level in tables.ordered_groups(self.names)[estimand.contrast :]:
+        reference, *others = tables.ordered_groups(self.names)
+        for level in others if estimand.contrast else [reference, *others]:
             conclusion = self.summary.groups[level].get("conclusions", {}).get(judged)
-            marks.append(
-                self._mark(
-                    self.names.group(level), level, estimand, "muted" * (conclusion == INCONCLUSIVE)
-                )
-            )
+            marks.append(self._mark(self.names.group(level), level, estimand, _style(conclusion)))
         return Plot.of(marks, estimand.unit)
 
     def parts_of_the_gap(self) -> Plot:
@@ -94,7 +95,7 @@ class Figures:
         for level in self.singled_out:
             marks.append(Mark(self.names.group(level)))
             marks += [
-                self._mark(text, level, part, "muted" * (part is GAP))
+                self._mark(text, level, part, "muted" if part is GAP else "")
                 for part, text in parts.items()
             ]
         return Plot.of(marks, Unit.POINTS)
@@ -106,7 +107,7 @@ class Figures:
             for label, part in sections.parts_of_a_numeric_gap(self.summary.groups[level]).items():
                 text, is_detail = wording.with_span(part, Unit.DIFFERENCE), label.startswith("by ")
                 label = label if is_detail else label.capitalize()
-                marks.append(Mark(label, part, text, "muted part" * is_detail))
+                marks.append(Mark(label, part, text, "muted part" if is_detail else ""))
         return Plot.of(marks, Unit.DIFFERENCE)
 
     def within(self, judged: str, level: str) -> Plot:
@@ -117,7 +118,7 @@ class Figures:
                 sections.section_name(self.names, section),
                 wording.with_span(estimate, size.unit),
             )
-            marks.append(Mark(label, estimate, text, "muted" * (conclusion == INCONCLUSIVE)))
+            marks.append(Mark(label, estimate, text, _style(conclusion)))
         return Plot.of(marks, size.unit)
 
     def picture(self, name: str) -> str:
@@ -180,7 +181,8 @@ class Figures:
         }
         marks = []
         for band in (band for band in bands if band["group"] in levels):
-            marks += [Mark(self.names.group(band["group"]))] * (band["band"] == 1)
+            if band["band"] == 1:
+                marks.append(Mark(self.names.group(band["group"])))
             estimate = {"mean": band["observed"], "lower": band["lower"], "upper": band["upper"]}
             label = f"Band {band['band']} ({wording.counted(band['n'], 'person', 'people')})"
             marks.append(
@@ -188,7 +190,7 @@ class Figures:
                     label,
                     estimate,
                     wording.with_span(estimate, Unit.SHARE),
-                    "alert" * band["misfit"],
+                    "alert" if band["misfit"] else "",
                 )
             )
         return Plot.of(marks, Unit.SHARE)

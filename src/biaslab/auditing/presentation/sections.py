@@ -190,7 +190,7 @@ def parts_of_a_numeric_gap(group: Record) -> dict[str, Record]:
 def explained(names: Names, level: str) -> Grid:
     parts = parts_of_a_numeric_gap(names.summary.groups[level])
     rows = [
-        ["  " * label.startswith("by ") + label, with_span(part, Unit.DIFFERENCE)]
+        [f"  {label}" if label.startswith("by ") else label, with_span(part, Unit.DIFFERENCE)]
         for label, part in parts.items()
     ]
     return Grid([names.group(level), f"in {names.summary.outcome}"], rows)

@@ -50,7 +50,7 @@ def ordered_groups(names: Names) -> list[str]:
 def shown(names: Names, group: Record, estimand: Estimand) -> Record | None:
     """A group's estimate, unless it is absent or says more of the prior than of the data."""
     summary = names.summary
-    involved = [group, *[summary.groups[summary.reference]] * estimand.contrast]
+    involved = [group, summary.groups[summary.reference]] if estimand.contrast else [group]
     unsupported = summary.withheld or any(g.get("rests_on_prior") for g in involved)
     if summary.correction and estimand in CORRECTED and unsupported:
         return None
@@ -216,7 +216,7 @@ def detail(names: Names, level: str) -> Grid:
     group = names.summary.groups[level]
     rows = [
         [
-            _label(names, estimand) + ", points" * (estimand.unit is Unit.POINTS),
+            _label(names, estimand) + (", points" if estimand.unit is Unit.POINTS else ""),
             with_span(shown(names, group, estimand), estimand.unit),
         ]
         for estimand in reported(names)

@@ -47,7 +47,8 @@ def figure(estimate: Estimate, unit: Unit, end: str = "mean") -> str:
         return points({name: value / 100 for name, value in estimate.items()}, end) + "%"
     if unit in (Unit.AMOUNT, Unit.DIFFERENCE):
         decimals = _decimals(max(estimate["sd"], 1e-4 * abs(estimate["mean"])), 0)
-        return f"{estimate[end]:{'+' * (unit is Unit.DIFFERENCE)}z,.{decimals}f}"
+        sign = "+" if unit is Unit.DIFFERENCE else ""
+        return f"{estimate[end]:{sign}z,.{decimals}f}"
     return {Unit.SHARE: percent, Unit.RATIO: ratio}.get(unit, "{:z.3f}".format)(estimate[end])
 
 

@@ -127,7 +127,7 @@ def zip_plot(study: ScenarioStudy, parameter: str, place: Place) -> Figure:
         _intervals(axis, fits)
         axis.axhline(100 * study.manifest["settings"]["prob"], **GUIDE)
         heading = title(text, f"{covers(fits, fits['truth']).mean():.1%} cover")
-        y = "percentile of the error" * (panels.axes.index(axis) % columns == 0)
+        y = "" if panels.axes.index(axis) % columns else "percentile of the error"
         label(axis, heading, f"{parameter} minus its truth" if drawn else parameter, y)
     return panels.finished()
 

@@ -90,8 +90,9 @@ class Study(ScenarioStudy):
         }
         if (summary["estimator"] == BIASLAB).all():
             del cells["estimator"]
-        unscored = (summary["truth"].isna() & summary["estimate"].notna()).any()
-        for name in (*["estimate"] * bool(unscored), "bias", "rmse", "coverage", "excludes_zero"):
+        if (summary["truth"].isna() & summary["estimate"].notna()).any():
+            cells["estimate"] = with_error(summary, "estimate")
+        for name in ("bias", "rmse", "coverage", "excludes_zero"):
             cells[name] = with_error(summary, name)
         cells["coverage"] = list(
             map(_coverage_or_limit, summary.to_dict("records"), cells["coverage"])
@@ -101,7 +102,7 @@ class Study(ScenarioStudy):
     @property
     def notes(self) -> list[str]:
         boundary = "No interval covers a truth on a boundary, so the mean limit is shown instead."
-        return super().notes + [boundary] * bool(self._rows["boundary"].any())
+        return [*super().notes, boundary] if self._rows["boundary"].any() else super().notes
 
     @property
     def warnings(self) -> list[str]:
