@@ -6,9 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from biaslab._core.types import Array
+
 from .distributions.label import Link, compounded
 
-Number: TypeAlias = np.ndarray | float  # one value, or an array with a row for each setting
+Number: TypeAlias = Array | float  # one value, or an array with a row for each setting
 
 
 class Group(NamedTuple):

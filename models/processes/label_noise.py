@@ -83,8 +83,8 @@ def misrecorded_process(inner: Process) -> Process:
     if not inner.sites[outcome].may_be_label:
         raise InputError(f"Label noise needs a 0/1 outcome, which {outcome} is not.")
     rates = {
-        f"{kind}{level}": NOISE_DEFAULTS[f"{kind}{min(at, 1)}"]
-        for at, level in enumerate(levels)
+        f"{kind}{level}": NOISE_DEFAULTS[f"{kind}{min(position, 1)}"]
+        for position, level in enumerate(levels)
         for kind in ("fp", "fn")
     }
     hidden = "Y_before_noise" if inner.roles.clean_outcome else "Y_clean"

@@ -1,7 +1,5 @@
 """Measurement bias: the table's X1 is a shifted, noisy reading of the one that decides Y."""
 
-from typing import Any
-
 import numpy as np
 import numpyro
 from numpyro.distributions import Bernoulli, HalfNormal, Normal
@@ -50,7 +48,7 @@ def mismeasured_feature(
         numpyro.sample("Y", Label(score), obs=Y)
 
 
-def attenuation(error: Any) -> tuple[Any, Any]:
+def attenuation(error: Array) -> tuple[Array, Array]:
     """The slope of X1_true on X1, and the sd of what X1 leaves unknown of the outcome's score."""
     reliability = 1 / (1 + error**2)
     return reliability, (2 - reliability) ** 0.5

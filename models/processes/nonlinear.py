@@ -1,5 +1,6 @@
 """Nonlinear bias: the group bends three features and their proxy, and U confounds them."""
 
+from types import ModuleType
 from typing import Any
 
 import jax.numpy as jnp
@@ -47,8 +48,10 @@ def nonlinear_bias(
         numpyro.sample("Y", Label(Z + U_IN_SCORE * U.mean, link=link), obs=Y)
 
 
-def equations(A: Any, a_scale: Any, sigma_proxy: Any, xp: Any = jnp) -> list[Equation]:
-    def sin(x: Any) -> Any:
+def equations(
+    A: Array | int, a_scale: Array, sigma_proxy: Array, xp: ModuleType = jnp
+) -> list[Equation]:
+    def sin(x: Array) -> Array:
         return x * xp.sinc(x / np.pi)  # XLA would redo a plain sine for every parameter value
 
     return [
@@ -59,7 +62,7 @@ def equations(A: Any, a_scale: Any, sigma_proxy: Any, xp: Any = jnp) -> list[Equ
     ]
 
 
-def feature_score(X1: Any, X2: Any, X3: Any, proxy: Any) -> Any:
+def feature_score(X1: Array, X2: Array, X3: Array, proxy: Array) -> Array:
     return 1.2 * X1 - X2 + 0.8 * X3 + 0.7 * proxy
 
 

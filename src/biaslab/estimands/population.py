@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from biaslab._core.errors import InputError
-from biaslab._core.types import Setting
+from biaslab._core.types import Array, Setting
 from biaslab.models.population import Group, Population, legendre
 from biaslab.models.process import Process
 
@@ -32,7 +32,8 @@ def _mistakes(group: Group, centre: np.ndarray, sd: np.ndarray, nodes: int) -> n
 def _confusion(group: Group, nodes: int) -> np.ndarray:
     """P(T > 0 is predicted, clean label), indexed [predicted, label, setting]."""
 
-    def side(mean: np.ndarray) -> list[np.ndarray]:
+    def side(mean: np.ndarray) -> list[Array]:
+        """The chances that T with this mean is positive and that the label is 1, and then 0."""
         centre, sd = (part.reshape(-1, 1) for part in np.broadcast_arrays(mean, group.sd))
         step = TERMS_AT_A_TIME // nodes
         chunks = (slice(start, start + step) for start in range(0, len(centre), step))
