@@ -82,7 +82,7 @@ def spawn(*words, **options):
     return subprocess.Popen([*COMMAND, *map(str, words)], **pipes, **options)
 
 
-def sizes(name, in_ci, in_full):
+def sized(name, in_ci, in_full):
     """Run a test at a size for CI, and at its full size under `make test-long`."""
     full = pytest.param(in_full, marks=pytest.mark.long)
     return pytest.mark.parametrize(name, [pytest.param(in_ci, marks=pytest.mark.slow), full])

@@ -157,10 +157,10 @@ def worst_distance(exact, draws):
 
 
 @functools.cache
-def prior_tables():
-    """A hundred noisy tables of 500 rows, drawn from the priors, with their exact posteriors."""
+def prior_tables(count):
+    """Noisy tables of 500 rows, drawn from the priors, with their exact posteriors."""
     rng, tables = np.random.default_rng(7), []
-    for _ in range(100):
+    for _ in range(count):
         q0, q1 = rng.random(2)
         tables.append(noisy(rng, 500, q0, q1, mu_gap=abs(rng.normal(0, 2)), gamma=rng.normal(0, 2)))
     return [(table, posterior("noisy", table)) for table in tables]

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import ndtr
 
 import biaslab as bl
+from tests.conftest import sized
 
 ASK = {"outcome": "hired", "positive": "yes", "group": "sex", "reference": "man", "covariates": "x"}
 
@@ -369,12 +370,13 @@ def test_refusals_name_the_cause(table, columns, changes, message):
         audit(table.assign(**columns), **changes)
 
 
-@pytest.mark.slow
+@sized("share", 0.2, 1)
 @pytest.mark.parametrize(
     ("name", "setting", "replicates"),
     [("linear", {}, 300), ("linear", {"gamma": -0.5}, 300), ("noisy", {}, 120)],
 )
-def test_intervals_cover_the_truth(name, setting, replicates):
+def test_intervals_cover_the_truth(name, setting, replicates, share):
+    replicates = round(share * replicates)
     truth, covered = bl.truth(name, **setting), []
     gamma = setting.get("gamma", 0.5)
     expected = {part: truth[part] for part in ("gap", "gap_features", "gap_direct", "gap_noise")}

@@ -11,7 +11,7 @@ from biaslab.inference.samplers.modes import newton
 from tests.auditing import scenarios
 from tests.auditing.scenarios import GAMMA, TRUE_RATES, claims, scored_texts
 from tests.auditing.tables import read
-from tests.conftest import invoke, said
+from tests.conftest import invoke, said, sized
 
 RECORDED = {"outcome": "Y", "group": "A", "reference": 0, "seed": 0, "draws": 250}
 ASK = RECORDED | {"covariates": "x", "verified": "truth"}
@@ -77,12 +77,12 @@ def test_verified_by_serves_a_classifier_with_counts_and_one_sided_errors():
         bl.audit(table, **RECORDED, **options | {"false_positive": 0.1})
 
 
-@pytest.mark.slow
-def test_intervals_cover_with_rows_chosen_by_a_score():
-    tables = (scored_texts(seed, 1500, 300) for seed in range(60))
+@sized("count", 20, 60)
+def test_intervals_cover_with_rows_chosen_by_a_score(count):
+    tables = (scored_texts(seed, 1500, 300) for seed in range(count))
     found = np.array([misses(bl.audit(table, **ASK, verified_by="score")) for table in tables])
-    assert (np.mean(abs(found) < 1.96, axis=0) > 0.95 - 3 * (0.95 * 0.05 / 60) ** 0.5).all()
-    assert (abs(found.mean(0)) < 3 / 60**0.5).all()
+    assert (np.mean(abs(found) < 1.96, axis=0) > 0.95 - 3 * (0.95 * 0.05 / count) ** 0.5).all()
+    assert (abs(found.mean(0)) < 3 / count**0.5).all()
 
 
 def randomly_verified(seed, rate, missed, verified, false=0.0):
@@ -163,9 +163,9 @@ def test_walkers_match_stock_nuts():
         assert stats.ks_2samp(*pair).statistic.max() < 0.06
 
 
-@pytest.mark.slow
-def test_awkward_tables_converge_or_name_the_cause():
-    for seed in range(12):
+@sized("tables", 4, 12)
+def test_awkward_tables_converge_or_name_the_cause(tables):
+    for seed in range(tables):
         table, ask = scenarios.awkward(seed, 400)
         result = bl.audit(table, **ask)
         assert result.converged or "far-out value of" in result.finding

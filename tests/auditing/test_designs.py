@@ -18,6 +18,7 @@ from tests.auditing import designs
 from tests.auditing.designs import ASK, DESIGN
 from tests.auditing.scenarios import claims
 from tests.auditing.tables import applicants, read, refusal
+from tests.conftest import sized
 
 BLACK, WHITE = "Non-Hispanic Black", "Non-Hispanic White"
 NHANES = {"group": "race", "reference": WHITE, "covariates": "age + bmi + sex"}
@@ -206,24 +207,25 @@ def assert_nominal(shares, count):
     assert shares.between(low / count, high / count).all(), shares
 
 
-@pytest.mark.slow
+@sized("count", 60, 200)
 @pytest.mark.parametrize("clusters", [10, 30, 300])
-def test_intervals_cover_with_few_and_many_clusters(clusters):
-    assert_nominal(coverage(lambda s: designs.clustered(s, clusters), 200, clusters="cluster"), 200)
+def test_intervals_cover_with_few_and_many_clusters(clusters, count):
+    shares = coverage(lambda seed: designs.clustered(seed, clusters), count, clusters="cluster")
+    assert_nominal(shares, count)
 
 
-@pytest.mark.slow
-def test_intervals_cover_under_two_informative_stages():
-    assert_nominal(coverage(designs.two_stage, 200, **DESIGN), 200)
+@sized("count", 60, 200)
+def test_intervals_cover_under_two_informative_stages(count):
+    assert_nominal(coverage(designs.two_stage, count, **DESIGN), count)
     assert coverage(designs.two_stage, 30, strata="stratum", clusters="cluster")["gamma"] < 0.5
-    assert coverage(lambda seed: designs.clustered(seed, 30), 100)["gamma"] < 0.85
+    assert coverage(lambda seed: designs.clustered(seed, 30), count // 2)["gamma"] < 0.85
 
 
-@pytest.mark.slow
+@sized("count", 10, 30)
 @pytest.mark.parametrize("verified_by", [None, "x"])
-def test_corrected_intervals_cover_under_a_design(verified_by):
+def test_corrected_intervals_cover_under_a_design(verified_by, count):
     options = DESIGN | {"verified": "truth", "verified_by": verified_by}
-    assert_nominal(coverage(lambda seed: designs.two_stage(seed, 0.25), 30, **options), 30)
+    assert_nominal(coverage(lambda seed: designs.two_stage(seed, 0.25), count, **options), count)
 
 
 def rural_errors(seed):

@@ -12,7 +12,7 @@ from biaslab.models.distributions.contrasts import Contrasts
 from tests.auditing import scenarios
 from tests.auditing.scenarios import claims, counted, many_groups
 from tests.auditing.tables import refusal
-from tests.conftest import said
+from tests.conftest import said, sized
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,11 @@ def test_the_audit_follows_that_test():
     assert claims(counted([300, 0], [1000, 30])) == ["1"]
 
 
-@pytest.mark.slow
-def test_many_equal_groups_are_seldom_found_to_differ_but_one_bad_one_is():
-    equal = [many_groups(seed, [0.3] * 20) for seed in range(150)]
-    assert np.mean([bool(claims(result)) for result in equal]) <= 0.075
+@sized("count", 50, 150)
+def test_many_equal_groups_are_seldom_found_to_differ_but_one_bad_one_is(count):
+    most = 0.05 + 0.025 * (150 / count) ** 0.5
+    equal = [many_groups(seed, [0.3] * 20) for seed in range(count)]
+    assert np.mean([bool(claims(result)) for result in equal]) <= most
     assert all(
         bool(claims(result)) != result.finding.startswith("Inconclusive") for result in equal
     )
@@ -67,9 +68,9 @@ def test_many_equal_groups_are_seldom_found_to_differ_but_one_bad_one_is():
         (result.summary().xs("gamma", level=1).eval("lower * upper") > 0).any() for result in equal
     ]
     assert np.mean(uncorrected) > 0.3
-    found = [claims(many_groups(seed, [0.3] * 19 + [0.14])) for seed in range(150)]
+    found = [claims(many_groups(seed, [0.3] * 19 + [0.14])) for seed in range(count)]
     assert np.mean(["19" in named for named in found]) >= 0.8
-    assert np.mean([bool({*named} - {"19"}) for named in found]) <= 0.075
+    assert np.mean([bool({*named} - {"19"}) for named in found]) <= most
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ import biaslab as bl
 from tests.auditing.scenarios import claims
 from tests.auditing.tables import read, refusal
 from tests.auditing.test_designs import assert_near
+from tests.conftest import sized
 
 ASK = {"outcome": "np.log(pay)", "family": "normal", "group": "sex", "reference": "M", "seed": 0}
 COVARIATES = "years + I(years**2) + grade"
@@ -152,11 +153,11 @@ def test_a_limit_in_percent_is_refused():
         bl.audit(staff(), **ASK, limit=5)
 
 
-@pytest.mark.slow
-def test_intervals_cover_under_skewed_and_unequal_noise():
+@sized("count", 60, 200)
+def test_intervals_cover_under_skewed_and_unequal_noise(count):
     ask = ASK | {"covariates": COVARIATES, "draws": 250}
-    results = [bl.audit(staff(seed, 200, gap=0), **ask | {"seed": seed}) for seed in range(200)]
-    low, high = stats.binom.interval(0.998, 200, 0.95)
+    results = [bl.audit(staff(seed, 200, gap=0), **ask | {"seed": seed}) for seed in range(count)]
+    low, high = stats.binom.interval(0.998, count, 0.95)
     assert (
         low
         <= sum(
@@ -164,10 +165,10 @@ def test_intervals_cover_under_skewed_and_unequal_noise():
         )
         <= high
     )
-    assert sum(bool(claims(result)) for result in results) <= 200 - low
+    assert sum(bool(claims(result)) for result in results) <= count - low
 
 
-@pytest.mark.slow
-def test_the_normal_model_is_calibrated():
+@sized("replicates", 100, 300)
+def test_the_normal_model_is_calibrated(replicates):
     process = bl.models.regression_process(3, covariates=2, family="normal")
-    assert bl.sbc(process, n=100, replicates=300, seed=0).passed
+    assert bl.sbc(process, n=100, replicates=replicates, seed=0).passed

@@ -12,6 +12,7 @@ from biaslab.models.regression.group_effects import SPREAD_RATE, SPREAD_SHAPE, T
 from tests.auditing import designs
 from tests.auditing.scenarios import claims, counted
 from tests.auditing.tables import applicants, refusal
+from tests.conftest import sized
 
 CASES, PEOPLE = np.array([60, 0, 3, 14, 1, 2]), np.array([200, 25, 8, 20, 3, 40])
 
@@ -138,7 +139,7 @@ def test_one_badly_treated_group_is_found_and_few_others():
     assert false <= stats.binom.ppf(0.999, 40, 0.05)
 
 
-@pytest.mark.slow
-def test_the_pooled_model_is_calibrated():
+@sized("replicates", 40, 150)
+def test_the_pooled_model_is_calibrated(replicates):
     process = bl.models.regression_process((3, 2), covariates=1, pool=True)
-    assert bl.sbc(process, n=60, replicates=150, draws=250, seed=0).passed
+    assert bl.sbc(process, n=60, replicates=replicates, draws=250, seed=0).passed

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import biaslab as bl
-from tests.conftest import invoke_json
+from tests.conftest import invoke_json, sized
 from tests.real_tables import CASES
 
 GOLD = {"obesity": ("obese_measured", 0.995), "diabetes": ("diabetes_total", 0.217)}
@@ -76,11 +77,16 @@ def test_traps_are_refused(real, name, covariates, message):
         audit(real, name, covariates=covariates)
 
 
-@pytest.mark.slow
+def largest_rmse(samples):
+    """The 99th percentile of the RMSE of so many standard normal errors."""
+    return (stats.chi2.ppf(0.99, samples) / samples) ** 0.5
+
+
+@sized("samples", 8, 30)
 @pytest.mark.parametrize("name", GOLD)
-def test_a_random_15_percent_verified_recovers_the_gold_gamma(real, name):
+def test_a_random_15_percent_verified_recovers_the_gold_gamma(real, name, samples):
     (column, gold), table, found = GOLD[name], pd.read_csv(real / CASES[name][0]), []
-    for seed in range(30):
+    for seed in range(samples):
         some = table[column].where(np.random.default_rng(seed).random(len(table)) < 0.15)
         result = audit(real, name, table.assign(some=some), verified="some", seed=seed, draws=250)
         assert result.converged
@@ -88,6 +94,6 @@ def test_a_random_15_percent_verified_recovers_the_gold_gamma(real, name):
     rmse = np.sqrt(np.mean((np.mean(found, axis=1) - gold) ** 2))
     lower, upper = np.quantile(found, [0.025, 0.975], axis=1)
     covered = ((lower < gold) & (gold < upper)).sum()
-    print(f"{name}: RMSE {rmse:.3f}, covered in {covered} of 30")
-    assert rmse <= 0.12
-    assert covered >= 25
+    print(f"{name}: RMSE {rmse:.3f}, covered in {covered} of {samples}")
+    assert rmse <= 0.12 * largest_rmse(samples) / largest_rmse(30)
+    assert covered >= stats.binom.ppf(0.005, samples, 0.95)  # 25 of 30

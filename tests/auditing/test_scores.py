@@ -12,6 +12,7 @@ import biaslab as bl
 from biaslab.auditing.estimation.ranking import Ranking
 from tests.auditing import scenarios
 from tests.auditing.tables import applicants, refusal
+from tests.conftest import sized
 
 ASK = {"outcome": "Y", "group": "A", "reference": 0, "score": "s", "draws": 250, "seed": 0}
 
@@ -99,10 +100,10 @@ def test_what_cannot_correct_an_area_is_refused():
     assert "must be a number" in refusal(applicants(), score="dept")
 
 
-@pytest.mark.slow
-def test_equal_areas_are_seldom_said_to_differ():
-    groups = [bl.audit(scored(seed, 300), **ASK).groups["1"] for seed in range(200)]
-    most = stats.binom.ppf(0.999, 200, 0.05)
+@sized("count", 60, 200)
+def test_equal_areas_are_seldom_said_to_differ(count):
+    groups = [bl.audit(scored(seed, 300), **ASK).groups["1"] for seed in range(count)]
+    most = stats.binom.ppf(0.999, count, 0.05)
     assert sum(group["conclusions"]["auc"] != "inconclusive" for group in groups) <= most
     true = stats.norm.cdf(0.5**0.5)
     assert sum(not g["auc"]["lower"] < true < g["auc"]["upper"] for g in groups) <= most

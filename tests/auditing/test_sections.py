@@ -10,6 +10,7 @@ import biaslab as bl
 from tests.auditing import designs
 from tests.auditing.tables import applicants, refusal
 from tests.auditing.test_designs import assert_near
+from tests.conftest import sized
 
 ASK = {"outcome": "Y", "group": "A", "reference": 0, "covariates": "x + branch", "seed": 0}
 
@@ -100,14 +101,14 @@ def test_a_reversal_is_never_called_no_difference():
     assert bl.audit(table, **ASK, draws=250).finding.startswith("Inconclusive")
 
 
-@pytest.mark.slow
-def test_gaps_of_one_sign_are_seldom_called_a_reversal():
+@sized("count", 30, 100)
+def test_gaps_of_one_sign_are_seldom_called_a_reversal(count):
     """The hardest case: one level has a plain gap, so any chance gap in another would do."""
     ask = ASK | {"draws": 100, "by": "branch"}
     found = [
-        bl.audit(branches(seed, (0.8, 0, 0, 0, 0), 1500), **ask).to_dict() for seed in range(100)
+        bl.audit(branches(seed, (0.8, 0, 0, 0, 0), 1500), **ask).to_dict() for seed in range(count)
     ]
-    most = stats.binom.ppf(0.999, 100, 0.05)
+    most = stats.binom.ppf(0.999, count, 0.05)
     assert sum(bool(result["reversals"]) for result in found) <= most
     assert (
         sum(any(r["by"][b]["1"]["conclusion"] != "inconclusive" for b in "SEWX") for r in found)

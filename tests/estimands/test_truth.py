@@ -58,7 +58,7 @@ def largest_z(name, setting, n, truth):
     )
 
 
-@pytest.mark.parametrize("n", [300_000, pytest.param(10**7, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n", [300_000, pytest.param(10**7, marks=pytest.mark.long)])
 @pytest.mark.parametrize(("name", "setting"), SETTINGS)
 def test_truths_agree_with_simulated_rows(name, setting, n):
     assert largest_z(name, setting, n, bl.truth(name, **setting)) < 4

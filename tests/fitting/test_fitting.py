@@ -7,7 +7,7 @@ from scipy.special import log_ndtr
 
 import biaslab as bl
 from tests import oracle
-from tests.conftest import PROCESSES, STORED, compilations, said
+from tests.conftest import PROCESSES, STORED, compilations, said, sized
 from tests.hand_written import NOISY
 
 
@@ -95,23 +95,23 @@ def test_tables_unlike_the_process_are_sent_to_audit(change):
     assert said(bl.fit("linear", change(bl.simulate("linear", seed=0)), seed=0), "`audit`")
 
 
-@pytest.mark.slow
+@sized("tables", 200, 1000)
 @pytest.mark.parametrize(
     ("name", "n"), [("linear", 30), ("nonlinear", 300), ("noisy", 2000), (NOISY, 200)]
 )
-def test_the_predictive_check_raises_one_false_alarm_in_a_hundred(name, n):
+def test_the_predictive_check_raises_one_false_alarm_in_a_hundred(name, n, tables):
     fits = (
-        bl.fit(name, bl.simulate(name, n, seed=seed), seed=0, draws=100) for seed in range(1000)
+        bl.fit(name, bl.simulate(name, n, seed=seed), seed=0, draws=100) for seed in range(tables)
     )
     alarms = sum(bool(said(fit, "does not look like")) for fit in fits)
-    print(f"{alarms} false alarms in 1,000")
-    assert abs(alarms - 10) < 3 * 9.9**0.5
+    print(f"{alarms} false alarms in {tables}")
+    assert abs(alarms - 0.01 * tables) < 3 * (0.01 * 0.99 * tables) ** 0.5
 
 
-@pytest.mark.slow
+@sized("most", 40, 300)
 @pytest.mark.parametrize("process", ["noisy", NOISY], ids=["built in", "by hand"])
-def test_one_sided_noise_is_noticed(process):
-    tables, alarms = 300 if process == "noisy" else 40, 0
+def test_one_sided_noise_is_noticed(process, most):
+    tables, alarms = most if process == "noisy" else 40, 0
     for seed in range(tables):
         rng = np.random.default_rng(seed)
         table = oracle.linear(rng, 2000)

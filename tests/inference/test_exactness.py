@@ -17,7 +17,7 @@ from biaslab.inference.target.model import checked_model
 from biaslab.inference.target.posterior import ONLY_TABLE, Posterior
 from biaslab.models.lookup import resolve
 from tests import oracle
-from tests.conftest import PROCESSES
+from tests.conftest import PROCESSES, sized
 
 LIMIT = 0.06
 
@@ -111,15 +111,24 @@ def test_large_tables(setting, window):
     assert distance("noisy", table, **window) < LIMIT
 
 
-@pytest.mark.slow
-def test_a_hundred_tables_from_the_prior_where_stock_nuts_fails():
-    ours, stock = [], []
-    for seed, (table, exact) in enumerate(oracle.prior_tables()):
-        ours.append(oracle.worst_distance(exact, bl.fit("noisy", table, seed=seed).draws))
-        stock.append(oracle.worst_distance(exact, stock_nuts(table, seed)))
-    print(f"largest distance {max(ours):.3f}; stock NUTS misses {sum(d > LIMIT for d in stock)}")
-    assert max(ours) < LIMIT
-    assert sum(d > LIMIT for d in stock) >= 30
+@sized("tables", 25, 100)
+def test_tables_from_the_prior(tables):
+    distances = [
+        oracle.worst_distance(exact, bl.fit("noisy", table, seed=seed).draws)
+        for seed, (table, exact) in enumerate(oracle.prior_tables(tables))
+    ]
+    print(f"largest distance {max(distances):.3f}")
+    assert max(distances) < LIMIT
+
+
+@pytest.mark.long
+def test_those_tables_are_hard_enough_for_stock_nuts_to_fail():
+    misses = sum(
+        oracle.worst_distance(exact, stock_nuts(table, seed)) > LIMIT
+        for seed, (table, exact) in enumerate(oracle.prior_tables(100))
+    )
+    print(f"stock NUTS misses {misses}")
+    assert misses >= 30
 
 
 def stock_nuts(table, seed):

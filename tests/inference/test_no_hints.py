@@ -4,6 +4,7 @@ At an ESS of 2,000 a probability's Monte Carlo error is at most 0.011, so the li
 distance and 0.08 on a mode's weight are over five standard errors.
 """
 
+import math
 from dataclasses import replace
 
 import jax.numpy as jnp
@@ -19,7 +20,7 @@ import biaslab as bl
 from biaslab.inference.samplers.tempered import annealing
 from biaslab.inference.samplers.tempered import sampler as tempered
 from tests import oracle
-from tests.conftest import compilations, said
+from tests.conftest import compilations, said, sized
 from tests.hand_written import ENUMERATED, HIERARCHY, NOISY, SWITCHING, mirrored
 
 pytestmark = pytest.mark.slow  # each new model compiles for seconds
@@ -38,10 +39,11 @@ def test_a_posterior_with_two_modes_is_exact(process):
     assert not said(fit, UNSURE)
 
 
-def test_a_hundred_tables_from_the_prior():
+@sized("tables", 25, 100)
+def test_tables_from_the_prior(tables):
     fits = [
         (bl.fit(NOISY, table, seed=seed), exact)
-        for seed, (table, exact) in enumerate(oracle.prior_tables())
+        for seed, (table, exact) in enumerate(oracle.prior_tables(tables))
     ]
     distances = [oracle.worst_distance(exact, fit.draws) for fit, exact in fits]
     print(f"largest distance {max(distances):.3f}")
@@ -59,10 +61,10 @@ def test_a_hundred_tables_from_the_prior():
     ],
     ids=["5", "7", "label switching", "11"],
 )
-def test_mirror_images_get_half_each(process, positive, tables):
-    fits = [
-        bl.fit(process, bl.simulate(process, 2000, seed=seed), seed=seed) for seed in range(tables)
-    ]
+@sized("share", 0.2, 1)
+def test_mirror_images_get_half_each(process, positive, tables, share):
+    seeds = range(math.ceil(share * tables))
+    fits = [bl.fit(process, bl.simulate(process, 2000, seed=seed), seed=seed) for seed in seeds]
     misses = [abs(positive(fit.draws).mean() - 0.5) for fit in fits]
     print(f"largest miss {max(misses):.3f}")
     assert max(misses) < 0.08
@@ -228,8 +230,9 @@ def test_stock_nuts_diverges_in_that_funnel_and_less_with_smaller_steps():
     assert steps[0] > steps[1]
 
 
-def test_a_centred_hierarchy_is_calibrated():
-    check = bl.sbc(HIERARCHY, 100, replicates=300, seed=0)
+@sized("replicates", 60, 300)
+def test_a_centred_hierarchy_is_calibrated(replicates):
+    check = bl.sbc(HIERARCHY, 100, replicates=replicates, seed=0)
     print(check)
     assert check.passed
     assert check.ranks.failed.mean() < 0.01

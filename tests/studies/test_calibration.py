@@ -4,7 +4,7 @@ import pytest
 import biaslab as bl
 from biaslab.models import regression_process
 from biaslab.studies import uniformity
-from tests.conftest import PROCESSES, invoke
+from tests.conftest import PROCESSES, invoke, sized
 
 
 def test_the_false_alarm_rate_is_as_stated():
@@ -53,31 +53,33 @@ def test_parameters_come_from_the_prior():
         bl.sbc("linear", gamma=1)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("factor", "passes"), [(0.8, False), (1, True)])
-def test_a_posterior_that_is_too_narrow_fails(factor, passes):
+@sized("replicates", 250, 1000)
+@pytest.mark.parametrize("passes", [False, True])
+def test_a_posterior_that_is_too_narrow_fails(passes, replicates):
+    factor = 1 if passes else 1 - 0.2 * (1000 / replicates) ** 0.5
+
     def scaled(table, seed):
         draws = bl.fit("linear", table, draws=200, seed=seed).draws
         return {name: own.mean() + factor * (own - own.mean()) for name, own in draws.items()}
 
-    assert bl.sbc("linear", replicates=1000, posterior=scaled, seed=0).passed == passes
+    assert bl.sbc("linear", replicates=replicates, posterior=scaled, seed=0).passed == passes
 
 
-@pytest.mark.slow
+@sized("replicates", 400, 2000)
 @pytest.mark.parametrize("name", PROCESSES)
-def test_each_process_is_calibrated(name):
-    check = bl.sbc(name, replicates=2000, seed=0)
+def test_each_process_is_calibrated(name, replicates):
+    check = bl.sbc(name, replicates=replicates, seed=0)
     print(check.p_values)
     assert check.passed
     assert not check.ranks.failed.any()
 
 
-@pytest.mark.slow
+@sized("share", 0.2, 1)
 @pytest.mark.parametrize(
     ("options", "replicates"), [({}, 500), ({"noise": "verified", "error_slopes": True}, 150)]
 )
-def test_the_regression_is_calibrated(options, replicates):
-    check = bl.sbc(regression_process(**options), 250, replicates=replicates, seed=0)
+def test_the_regression_is_calibrated(options, replicates, share):
+    check = bl.sbc(regression_process(**options), 250, replicates=share * replicates, seed=0)
     print(check)
     assert check.passed
 

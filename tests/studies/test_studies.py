@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 import biaslab as bl
 from biaslab.inference import engine
-from tests.conftest import PROCESSES, STORED, invoke, spawn
+from tests.conftest import PROCESSES, STORED, invoke, sized, spawn
 
 SMALL = {"n": [50, 200], "gamma": [0, 0.5], "replicates": 20, "seed": 0}
 
@@ -215,12 +215,13 @@ def test_plan_says_when_no_size_will_do():
         bl.plan("linear", detect="mu_gap")
 
 
-@pytest.mark.slow
+@sized("replicates", 400, 2000)
 @pytest.mark.parametrize("name", PROCESSES)
-def test_intervals_cover_at_their_stated_rate(name):
-    summary = bl.recover(name, 2000, replicates=2000, seed=0).summary()
+def test_intervals_cover_at_their_stated_rate(name, replicates):
+    summary = bl.recover(name, 2000, replicates=replicates, seed=0).summary()
     print(summary[["parameter", "coverage"]].to_numpy().tolist())
-    assert summary.coverage.between(0.925, 0.97).all()
+    errors = (summary.coverage - 0.95) * (replicates / 2000) ** 0.5
+    assert errors.between(-0.025, 0.02).all()  # five Monte Carlo errors below, and four above
     assert not summary.failed.any()
 
 
