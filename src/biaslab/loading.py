@@ -27,13 +27,11 @@ def load(path: PathLike, process: Process | None = None) -> Fit | Audit:
     Raises:
         InputError: If the file is missing or damaged, or was not saved by biaslab.
     """
-    try:
-        return load_fit(path, netcdf.load(path, fitting_storage.FORMAT), process)
-    except netcdf.OtherKind as other:
-        if auditing_storage.FORMAT.attribute not in other.attributes:
-            raise InputError(
-                f"Cannot read {path}: it is not a fit or an audit that biaslab saved."
-            ) from None
+    contents = netcdf.load(path, [fitting_storage.FORMAT, auditing_storage.FORMAT])
+    if contents is None:
+        raise InputError(f"Cannot read {path}: it is not a fit or an audit that biaslab saved.")
+    if contents.form == fitting_storage.FORMAT:
+        return load_fit(path, contents, process)
     if process is not None:
         raise InputError(f"{path} is an audit, which needs no process.")
-    return load_audit(netcdf.load(path, auditing_storage.FORMAT))
+    return load_audit(contents)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import biaslab as bl
+from biaslab.io import netcdf
 from biaslab.io.figures import PAGE_WIDTH
 from biaslab.io.tables import delimited
 
@@ -46,6 +47,14 @@ def test_a_notebook_shows_names_as_text(audit):
     assert "mathjax_ignore" in page
     assert "<b>" not in page
     assert page.count("<tr") == 1 + len(audit.compact()) == 3
+
+
+def test_a_saved_audit_is_parsed_once(audit, tmp_path, monkeypatch):
+    audit.save(tmp_path / "audit.nc")
+    calls, parse = [], netcdf._parsed
+    monkeypatch.setattr(netcdf, "_parsed", lambda content: calls.append(1) or parse(content))
+    assert bl.load(tmp_path / "audit.nc").finding == audit.finding
+    assert len(calls) == 1
 
 
 def test_choosing_rows_reads_each_set_of_columns_once(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from biaslab._core.errors import InputError
 
-Place: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
+Place: TypeAlias = Axes | Sequence[Axes] | np.ndarray | Figure | None
 
 PAGE_WIDTH, PAGE_HEIGHT = 6.5, 9.0  # inches of text on a letter page; A4's are about the same
 PANEL_WIDTH, PANEL_HEIGHT = 3.6, 2.1
@@ -30,7 +30,10 @@ class Panels(NamedTuple):
 
     @classmethod
     def of(cls, count: int, columns: int, place: Place = None) -> "Panels":
-        """Panels in rows of `columns`, or of a multiple of that if the page would overflow."""
+        """Panels in rows of `columns`, or of a multiple of that if the page would overflow.
+
+        A `place` that is an empty figure is laid out like a new one, without involving pyplot.
+        """
         if count > MOST_PANELS:
             raise InputError(
                 f"This plot would have {count} panels, and {MOST_PANELS} fit a page. Choose fewer."
@@ -39,10 +42,11 @@ class Panels(NamedTuple):
         while math.ceil(count / columns) > MOST_ROWS and 2 * columns <= MOST_COLUMNS:
             columns *= 2
         rows = math.ceil(count / columns)
-        if place is None:
+        if place is None or (isinstance(place, Figure) and not place.axes):
             size = min(PANEL_WIDTH * columns + 0.6, PAGE_WIDTH), PANEL_HEIGHT * rows + 0.4
-            figure = plt.figure(
-                figsize=np.minimum(size, (np.inf, PAGE_HEIGHT)), layout="constrained"
+            figure = place or plt.figure()
+            figure.set(
+                size_inches=np.minimum(size, (np.inf, PAGE_HEIGHT)), layout_engine="constrained"
             )
             axes = [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
             for axis in axes:

@@ -31,16 +31,10 @@ class Format(NamedTuple):
 
 
 class Contents(NamedTuple):
+    form: Format
     version: int
     groups: Groups
     record: dict[str, Any]
-
-
-class OtherKind(Exception):
-    """A file is not of the kind that was asked for. Its `attributes` may show what it is."""
-
-    def __init__(self, attributes: Mapping[str, Any]) -> None:
-        self.attributes = attributes
 
 
 def variable_name(site: str) -> str:
@@ -78,7 +72,8 @@ def save(path: PathLike, form: Format, tree: Any, record: Mapping[str, Any]) -> 
         temporary.write_bytes(integrity.sealed(image.getvalue()))
 
 
-def load(path: PathLike, form: Format) -> Contents:
+def load(path: PathLike, forms: Sequence[Format]) -> Contents | None:
+    """The contents of a file in any of these formats, or None if it is in none of them."""
     file = Path(path).expanduser()
     try:
         if not file.is_file():
@@ -89,8 +84,9 @@ def load(path: PathLike, form: Format) -> Contents:
     try:
         has_seal = integrity.check_seal(content)
         attributes, groups = _parsed(content) if content.startswith(b"\x89HDF") else ({}, {})
-        if form.attribute not in attributes:
-            raise OtherKind(attributes)
+        form = next((form for form in forms if form.attribute in attributes), None)
+        if form is None:
+            return None
         integrity.require_keys(attributes, {VERSION: np.integer, form.attribute: str})
         version = int(attributes[VERSION])
         integrity.require_known_format(path, version, form.version)
@@ -99,7 +95,7 @@ def load(path: PathLike, form: Format) -> Contents:
         record = integrity.json_object(attributes[form.attribute])
     except integrity.Damage as cause:
         raise integrity.damaged(path, cause) from cause
-    return Contents(version, groups, record)
+    return Contents(form, version, groups, record)
 
 
 def _parsed(content: bytes) -> tuple[dict[Any, Any], Groups]:

@@ -78,7 +78,5 @@ def as_data_url(drawing: Drawing, names: Names, levels: Sequence[str]) -> str:
     """The picture itself, as the `src` of an img tag."""
     picture = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "biaslab", "text.usetex": False}):
-        drawing(names, levels, Figure(layout="constrained").add_subplot()).savefig(
-            picture, format="svg", metadata={"Date": None}
-        )
+        drawing(names, levels, Figure()).savefig(picture, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
