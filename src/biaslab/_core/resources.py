@@ -30,13 +30,15 @@ def progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int]
     from rich.progress import MofNCompleteColumn, Progress
 
     console = Console(stderr=True)
+    if not (shown and console.is_terminal):
+        yield lambda _: None
+        return
     with Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not (shown and console.is_terminal),
     ) as bar:
         task = bar.add_task(label, total=total)
         yield lambda done: bar.advance(task, done)

@@ -17,19 +17,20 @@ DAY_OF_TIMES = "1970-01-01 "
 
 def parse_dates(texts: pd.Series, in_utc: bool = False) -> pd.Series:
     """NaT where unreadable. Times are as their clocks showed, unless `in_utc`."""
+    texts = texts.astype("string")  # before pandas 3, text may be held as any objects
     if not in_utc:
         texts = texts.str.replace(rf"(:[\d.]+){ZONE}", r"\1", regex=True)
-    if (year_last := texts.str.match(YEAR_LAST)).any():
+    if (year_last := texts.str.match(YEAR_LAST, na=False)).any():
         first, second = (texts[year_last].str.extract(YEAR_LAST)[at].astype(int) for at in (0, 1))
         if (first > 12).any() != (second > 12).any() or first.equals(second):
             order = r"\3-\2-\1" if (first > 12).any() else r"\3-\1-\2"
             texts = texts.str.replace(f"^{YEAR_LAST}", order, regex=True)
-    texts = texts.where(texts.str.contains(UNAMBIGUOUS + r"|^\d{8}$"))
-    texts = texts.mask(texts.str.match(TIME_OF_DAY, case=False), DAY_OF_TIMES + texts)
+    texts = texts.where(texts.str.contains(UNAMBIGUOUS + r"|^\d{8}$", na=False))
+    texts = texts.mask(texts.str.match(TIME_OF_DAY, case=False, na=False), DAY_OF_TIMES + texts)
 
     def parsed(some: pd.Series, form: str) -> pd.Series:
         found = pd.to_datetime(some, format=form, errors="coerce", utc=True)
         return found.dt.tz_localize(None).dt.as_unit("us")
 
-    in_words = texts.str.contains(f"(?i){MONTH}|[ap]m")
+    in_words = texts.str.contains(f"(?i){MONTH}|[ap]m", na=False)
     return parsed(texts.mask(in_words), "ISO8601").fillna(parsed(texts[in_words], "mixed"))
