@@ -95,6 +95,7 @@ def test_the_prior_stays_weak_whatever_the_covariates_look_like(kind):
     assert abs(slope - reference.params.s) < reference.bse.s / 2
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(
     "where",
     [

@@ -17,6 +17,8 @@ from biaslab.io.tables.sources import open_table
 from tests.auditing.tables import applicants, read, refusal
 from tests.conftest import invoke_json
 
+pytestmark = pytest.mark.smoke
+
 TESTS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 RANKS = ["low", "mid", "high"]
 VALUES = {

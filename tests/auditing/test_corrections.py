@@ -125,7 +125,7 @@ def test_a_corrected_finding_gives_the_true_rates_and_only_errors_that_were_seen
 
 
 @pytest.mark.parametrize(
-    ("n", "level"), [(200, -0.3), pytest.param(600_000, -3.5, marks=pytest.mark.slow)]
+    ("n", "level"), [(200, -0.3), pytest.param(600_000, -3.5, marks=pytest.mark.long)]
 )
 def test_sensitivity_cells_agree_with_full_audits(n, level):
     rng = np.random.default_rng(0)

@@ -13,6 +13,8 @@ from biaslab.auditing.data.outliers import outlier_warnings
 from biaslab.io.tables.sources import open_table
 from tests.auditing.tables import advised, applicants, assert_same_people, read, refusal
 
+pytestmark = pytest.mark.smoke
+
 TABLE = applicants().assign(pay=np.random.default_rng(1).lognormal(10, 0.3, 90).round(2))
 TURN = TABLE.index % 3
 

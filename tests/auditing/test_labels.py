@@ -8,6 +8,8 @@ import biaslab as bl
 from tests.auditing.tables import ASK, advised, applicants, assert_same_people, read, refusal
 from tests.conftest import invoke, invoke_json
 
+pytestmark = pytest.mark.smoke
+
 TABLE = applicants()
 TURN = TABLE.index % 3
 

@@ -61,11 +61,11 @@ def crossed(seed=0, n=1500):
     return table.assign(Y=table.z > 0, flag=table.z + rng.normal(size=n) > 0.3 * table.b)
 
 
-@pytest.mark.slow
-def test_crossed_effects_with_a_covariate_match_stock_nuts():
+@sized("draws", 400, 2000)
+def test_crossed_effects_with_a_covariate_match_stock_nuts(draws):
     ask = {"outcome": "z", "family": "normal", "group": ["a", "b"], "covariates": "x", "pool": True}
     ours, theirs = (
-        bl.audit(crossed(n=300), **ask, sampler=s, draws=2000, seed=0) for s in ("auto", "nuts")
+        bl.audit(crossed(n=300), **ask, sampler=s, draws=draws, seed=0) for s in ("auto", "nuts")
     )
     gammas = [result.draws["gamma"][..., 1:] for result in (ours, theirs)]
     error = sum(1 / result.diagnostics["naive"]["ess"] for result in (ours, theirs)) ** 0.5
@@ -124,19 +124,20 @@ def test_two_groups_cannot_be_pooled():
     assert "three groups" in refusal(applicants(), pool=True)
 
 
-@pytest.mark.slow
-def test_pooling_halves_the_error_in_samples_of_adult(real):
+@sized("samples", 3, 8)
+def test_pooling_halves_the_error_in_samples_of_adult(real, samples):
     adult = designs.adult_bands(real)
-    pooled, raw, covered = np.mean([designs.pooled_sample(adult, seed) for seed in range(8)], 0)
-    assert pooled / raw < 0.55
-    assert covered > 0.88
+    pooled, raw, covered = np.mean([designs.pooled_sample(adult, k) for k in range(samples)], 0)
+    error = (8 / samples) ** 0.5  # relative to the Monte Carlo error of the full run
+    assert pooled / raw < 0.5 + 0.05 * error
+    assert covered > 0.95 - 0.07 * error
 
 
-@pytest.mark.slow
-def test_one_badly_treated_group_is_found_and_few_others():
-    assert sum("4 & 4" in claims(designs.planted(seed, -1)) for seed in range(20)) > 10
-    false = sum(bool(claims(designs.planted(seed, 0, crossed=False))) for seed in range(40))
-    assert false <= stats.binom.ppf(0.999, 40, 0.05)
+@sized("count", 8, 20)
+def test_one_badly_treated_group_is_found_and_few_others(count):
+    assert sum("4 & 4" in claims(designs.planted(seed, -1)) for seed in range(count)) > count / 2
+    false = sum(bool(claims(designs.planted(seed, 0, crossed=False))) for seed in range(2 * count))
+    assert false <= stats.binom.ppf(0.999, 2 * count, 0.05)
 
 
 @sized("replicates", 40, 150)

@@ -39,6 +39,7 @@ def audited(tmp_path_factory):
     return folder, words, invoke(*words, "--report", folder / "page.html")
 
 
+@pytest.mark.smoke
 def test_file_text_stays_text(audited):
     folder, _, result = audited
     page = (folder / "page.html").read_text()
@@ -125,6 +126,7 @@ def test_the_terminal_has_one_row_for_each_group(tmp_path):
 QUESTION = {"covariates": "age", "prediction": "age > 45", "false_negative": 0.1, "link": "logit"}
 
 
+@pytest.mark.smoke
 def test_an_audit_saves_and_loads_without_its_rows(tmp_path):
     table = applicants(300).assign(age=lambda rows: rows.age + 0.123456789)
     result = bl.audit(table, **ASK, **QUESTION, seed=0)
@@ -146,6 +148,7 @@ def test_an_audit_saves_and_loads_without_its_rows(tmp_path):
         bl.load(tmp_path / "a.nc")
 
 
+@pytest.mark.smoke
 def test_an_audit_of_the_first_format_opens(tmp_path):
     loaded = bl.load(STORED / "audit-1.nc")
     assert (loaded.n, loaded.groups["F"]["observed"]["positives"]) == (

@@ -6,6 +6,8 @@ import pytest
 
 from tests.auditing.tables import advised, applicants, assert_same_people, read, refusal
 
+pytestmark = pytest.mark.smoke
+
 TABLE = applicants()
 COUNTS = TABLE.value_counts(["dept", "sex", "hired"]).rename("n").sort_index().reset_index()
 

@@ -23,6 +23,7 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.smoke
 def test_simulate_prints_csv():
     expected = bl.simulate("noisy", 20, mu_gap=1, gamma=-1, seed=3)
     printed = invoke(
@@ -118,11 +119,13 @@ def test_bad_input_gets_one_message_and_loses_nothing(here, command, message):
     assert [file.read_bytes() for file in here.iterdir()] == [before]
 
 
+@pytest.mark.smoke
 def test_help_imports_nothing_heavy():
     code = "import sys, biaslab.cli; print([*{'jax', 'numpy', 'rich'} & set(sys.modules)])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
+@pytest.mark.smoke
 def test_arguments_are_not_expanded_on_windows(here, monkeypatch, capsys):
     monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
     monkeypatch.setattr(sys, "argv", ["biaslab", "fit", "noisy", "t.c?v", "--seed", "0"])

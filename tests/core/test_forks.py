@@ -40,3 +40,8 @@ def test_a_fork_works_before_jax_starts_and_is_refused_after():
     assert early == parent == "20000"
     assert late.startswith(REFUSAL)
     assert 'get_context("spawn")' in late
+
+
+def test_the_users_own_use_of_jax_counts_too():
+    (line,) = printed("import jax; jax.devices(); in_a_fork()")
+    assert line.startswith(REFUSAL)

@@ -29,6 +29,7 @@ def fit(table):
     return bl.fit("noisy", table, seed=0)
 
 
+@pytest.mark.smoke
 def test_the_groups_and_the_plots(fit, table):
     data = fit.to_arviz(**EVERYTHING)
     assert (list(data.observed_data), sorted(data.constant_data)) == (["Y"], ["A", "X"])
@@ -130,6 +131,7 @@ def test_a_factor_for_each_row_is_part_of_the_outcomes_likelihood():
     )
 
 
+@pytest.mark.smoke
 def test_factors_work_when_arviz_is_imported_before_numpyro():
     program = (
         "import arviz, numpyro.distributions, biaslab.models as models, biaslab;"

@@ -53,6 +53,7 @@ def test_fixing_q_at_zero_gives_the_linear_posterior(table):
     assert oracle.worst_distance(oracle.posterior("linear", table), fit.draws) < 0.06
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("name", PROCESSES)
 def test_new_data_compile_nothing(name):
     repr(bl.fit(name, bl.simulate(name, 1000, seed=0)))
@@ -121,6 +122,7 @@ def test_one_sided_noise_is_noticed(process, most):
     assert alarms >= 0.6 * tables
 
 
+@pytest.mark.smoke
 def test_saving_and_loading(table, tmp_path):
     priors = {"q0": Beta(1, 9), "mu_gap": TruncatedNormal(1.0, 2.0, low=0.0)}
     fit = bl.fit("noisy", table, priors=priors, fixed={"q1": 0.9}, seed=2**62)
@@ -134,6 +136,7 @@ def test_saving_and_loading(table, tmp_path):
     )
 
 
+@pytest.mark.smoke
 def test_format_1_still_opens():
     fit = bl.load(STORED / "fit-1.nc")
     assert (fit.process, fit.n, fit.fixed, fit.priors) == (
@@ -146,6 +149,7 @@ def test_format_1_still_opens():
     assert fit.to_arviz(log_likelihood=True).log_likelihood["Y"].shape == (4, 100, 50)
 
 
+@pytest.mark.smoke
 def test_format_2_still_opens():
     fit = bl.load(STORED / "fit-2.nc")
     assert (fit.process, fit.options, fit.derived) == ("stored", {"sd": 2.0}, ["a/double"])

@@ -56,6 +56,7 @@ def test_a_hidden_variable_for_each_row_is_sampled():
     assert_exact(fit.draws["level"], stats.norm(table.seen.sum() / 22, 11**-0.5))
 
 
+@pytest.mark.smoke
 def test_a_vector_parameter():
     process = bl.Process("means", means, {"mean": np.arange(3.0)}, ["X"])
     study = bl.recover(process, 35, replicates=2, seed=0)

@@ -83,6 +83,7 @@ def test_the_grid_keeps_a_sharp_mode_beside_a_broad_one():
 
 
 # The pooling sampler takes only pooled regressions, and meets its own quadrature with the audits.
+@pytest.mark.smoke
 @pytest.mark.parametrize("sampler", [name for name in engine.SAMPLERS if name != "pooling"])
 def test_every_sampler_can_be_named_and_is_exact_on_a_skewed_posterior(sampler):
     table = oracle.linear(np.random.default_rng(0), 60, mu_gap=1.5, gamma=3)
@@ -141,4 +142,5 @@ def test_modes_are_found_only_where_there_are_two(seed):
         assert two_modes(draws) is None
     for share in (0.04, 0.5):
         low, high, mass = two_modes(rng.normal(size=4000) + 8 * (rng.random(4000) > share))
-        assert (low, high, mass) == pytest.approx((0, 8, share), abs=0.5)
+        assert (low, high) == pytest.approx((0, 8), abs=0.5)
+        assert abs(mass - share) < 4 * (share * (1 - share) / 4000) ** 0.5

@@ -16,6 +16,8 @@ from pyarrow import parquet
 import biaslab as bl
 from tests.conftest import STORED
 
+pytestmark = pytest.mark.smoke
+
 FIRST, SECOND = "00000-00000000-00000002.parquet", "00000-00000002-00000004.parquet"
 OLD = "00000-00000000-00000004.parquet"
 
@@ -201,5 +203,6 @@ def test_extending_an_old_study_guards_its_old_batches(stored):
         with refused(file, "does not match its checksum"):
             bl.load_study(folder)
     file.unlink()
-    bl.recover("linear", 50, replicates=8, out=folder)
-    assert set(bl.load_study(folder).summary()["replicates"]) == {8}
+    remade = bl.recover("linear", 50, replicates=8, out=folder)
+    fresh = bl.recover("linear", 50, replicates=8, seed=remade.seed)
+    pd.testing.assert_frame_equal(bl.load_study(folder).replicates, fresh.replicates, rtol=1e-5)

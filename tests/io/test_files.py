@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import jax
 import pytest
 
 import biaslab as bl
@@ -59,10 +60,13 @@ def redirected(descriptor, file):
 @contextmanager
 def files_limited_to(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # Or the compilation cache would be left with entries that are cut short.
+    jax.config.update("jax_persistent_cache_min_entry_size_bytes", 2**62)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
         yield
     finally:
+        jax.config.update("jax_persistent_cache_min_entry_size_bytes", 0)
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
@@ -150,6 +154,7 @@ except biaslab.InputError as error:
     assert [file.read_text() for file in Path().iterdir()] == ["precious"]
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(
     "command",
     [

@@ -19,6 +19,8 @@ import biaslab as bl
 from biaslab.io.tables.sources import open_table
 from tests.auditing.tables import ASK, advised, applicants, assert_same_people, read, refusal
 
+pytestmark = pytest.mark.smoke
+
 TABLE = applicants()
 
 

@@ -11,6 +11,8 @@ import biaslab as bl
 from biaslab.io.tables.sources import open_table
 from biaslab.io.tables.table import MissingTokens
 
+pytestmark = pytest.mark.smoke
+
 CLEAN = pd.DataFrame(
     {
         "town": ["Zürich", "Besançon", "Zürich", "Zürich", "Besançon", "Zürich"],

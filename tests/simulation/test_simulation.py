@@ -13,16 +13,24 @@ import biaslab as bl
 from biaslab.simulation.tables import Simulation
 from tests.conftest import PROCESSES, compilations
 
+# Each column of 3,000 rows, which span three blocks, summed with a different weight for each row
+PINNED = {
+    "linear": [-2.236, -23.939, 14.02, 14.289, 46.405, -15.241, -15.13],
+    "nonlinear": [-2.236, -42.342, -44.509, -23.722, -15.395, 1.783],
+    "noisy": [-2.236, -23.939, 14.02, 14.289, 46.405, -15.241, -28.3],
+    "mismeasured": [-2.236, -36.61, -34.03, 29.864, 13.747, -39.73, -25.451],
+    "selected": [-2.236, -23.939, 14.02, 14.289, 46.405, -15.241, -8.694, -15.06],
+    "intersectional": [-2.236, 10.562, -23.939, 14.02, 14.289, 46.405, -15.241, -27.287],
+    "linear+noise": [-2.236, -23.939, 14.02, 14.289, 46.405, -15.241, -41.903],
+}
 
-def test_the_stream_is_pinned():
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("name", PINNED)
+def test_the_stream_is_pinned(name):
     """Stored studies depend on these numbers. To change them, raise STREAM_VERSION."""
-    pinned = {
-        "linear": [1.0, 0.31027, 0.30404, -0.96987, -0.09515, 0.85149, 1.0],
-        "nonlinear": [1.0, 0.73146, 0.11311, 1.3691, 0.62443, 1.0],
-        "noisy": [1.0, 0.31027, 0.30404, -0.96987, -0.09515, 0.85149, 1.0],
-    }
-    for name, row in pinned.items():
-        np.testing.assert_allclose(bl.simulate(name, 3000, seed=2**40 + 7).iloc[-1], row, atol=1e-4)
+    table = bl.simulate(name, 3000, seed=2**40 + 7).to_numpy(float)
+    np.testing.assert_allclose(np.cos(np.arange(3000) ** 2) @ table, PINNED[name], atol=1e-3)
 
 
 @given(st.sampled_from(PROCESSES), st.integers(1, 70_000), st.integers(0, 2**63 - 1))
@@ -30,11 +38,13 @@ def test_first_rows_are_the_same_at_any_n(name, n, seed):
     assert bl.simulate(name, n, seed=seed).equals(bl.simulate(name, 70_000, seed=seed).head(n))
 
 
+@pytest.mark.smoke
 @given(st.integers(1, 40), st.integers(50, 5000))
 def test_rows_are_the_same_at_any_batch_size(batches, size):
     n = batches * size - 7
-    joined = pd.concat(bl.simulate_batches("noisy", n, batch_size=size, seed=1))
-    pd.testing.assert_frame_equal(joined, bl.simulate("noisy", n, seed=1))
+    parts = list(bl.simulate_batches("noisy", n, batch_size=size, seed=1))
+    assert list(map(len, parts)) == [size] * (batches - 1) + [size - 7]
+    pd.testing.assert_frame_equal(pd.concat(parts), bl.simulate("noisy", n, seed=1))
 
 
 def test_noise_is_shared_between_settings_and_processes():
@@ -77,6 +87,7 @@ def test_a_drawn_seed_is_recorded():
     assert bl.simulate("linear", seed=table.attrs["biaslab"]["seed"]).equals(table)
 
 
+@pytest.mark.smoke
 def test_tables_can_be_edited():
     table = bl.simulate("linear", seed=0)
     table.loc[0, "X1"] = 50
@@ -122,6 +133,7 @@ def test_probabilities_and_share():
     assert abs(table.A.mean() - 0.2) < 4 * (0.16 / len(table)) ** 0.5
 
 
+@pytest.mark.smoke
 def test_files_hold_the_same_rows_and_the_settings(tmp_path):
     expected = bl.simulate("noisy", 3000, gamma=0.8, seed=9)
     for suffix in ("csv", "parquet"):

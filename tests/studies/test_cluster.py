@@ -43,6 +43,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_study(tmp_path):
         )
 
 
+@pytest.mark.smoke
 def test_estimators_that_use_numpyro_take_turns_on_a_threaded_worker():
     def traces(table):
         with numpyro.handlers.trace() as sites, numpyro.handlers.seed(rng_seed=0):

@@ -80,6 +80,7 @@ def test_true_is_that_of_the_classifier_that_was_trained():
     assert study.replicates.query("measure == 'accuracy'")["true"].std() > 2 * LIMIT * error
 
 
+@pytest.mark.smoke
 @given(st.integers(0, 2**32), st.integers(2, 4))
 def test_the_measures_are_fairlearns(seed, count):
     generator = np.random.default_rng(seed)
@@ -199,6 +200,7 @@ def test_a_folder_resumes_with_every_option(tmp_path):
         bl.evaluate("linear+noise", **arguments(trees=4), replicates=3, out=tmp_path)
 
 
+@pytest.mark.smoke
 def test_format_3_still_opens(tmp_path):
     assert set(bl.load_study(STORED / "recover-3").summary().estimator) == {"raw"}
     shutil.copytree(STORED / "evaluate-3", tmp_path / "old")

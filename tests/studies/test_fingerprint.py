@@ -15,6 +15,8 @@ from sklearn.linear_model import LinearRegression
 import biaslab as bl
 from biaslab._core.fingerprint import fingerprint, in_use
 
+pytestmark = pytest.mark.smoke
+
 
 class Scaled:
     def __init__(self, by):

@@ -10,6 +10,8 @@ from matplotlib.colors import to_hex
 
 import biaslab as bl
 
+pytestmark = pytest.mark.smoke
+
 HOSTILE = r"[<b>_50% & $x^{$ \input{a}"
 
 

@@ -1,6 +1,7 @@
 import json
 import shutil
 import time
+from operator import attrgetter
 
 import filelock
 import numpy as np
@@ -141,12 +142,12 @@ def test_a_folder_resumes_and_extends(study, tmp_path):
     kept = {file: file.stat().st_mtime_ns for file in tmp_path.glob("replicates/*")}
     same(bl.recover("noisy", **SMALL | {"seed": None}, out=tmp_path), study)
     assert all(file.stat().st_mtime_ns == stamp for file, stamp in kept.items())
-    assert (
-        len(bl.recover("noisy", **SMALL | {"replicates": 2}, out=tmp_path).replicates) == 4 * 2 * 5
-    )
+    fewer = SMALL | {"replicates": 2}
+    same(bl.recover("noisy", **fewer, out=tmp_path), bl.recover("noisy", **fewer))
     same(bl.load_study(tmp_path), study)
 
 
+@pytest.mark.smoke
 def test_other_folders_are_refused_untouched(tmp_path):
     settings = {"n": 50, "replicates": 2, "seed": 0, "out": tmp_path / "study"}
     bl.recover("linear", **settings, estimators={"mine": difference_in_rates})
@@ -172,12 +173,23 @@ def test_other_folders_are_refused_untouched(tmp_path):
     }.items() <= before.items()
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("kind", ["recover", "sbc"])
 def test_format_1_still_opens_and_extends(kind, tmp_path):
     shutil.copytree(STORED / f"{kind}-1", tmp_path / "old")
-    assert set(bl.load_study(tmp_path / "old").summary()["replicates"]) == {4}
-    extended = getattr(bl, kind)("linear", 50, replicates=6, out=tmp_path / "old")
-    assert set(extended.summary()["replicates"]) == {6}
+    run, rows_of = getattr(bl, kind), attrgetter("replicates" if kind == "recover" else "ranks")
+    old = bl.load_study(tmp_path / "old")
+    extended = run("linear", 50, replicates=6, out=tmp_path / "old")
+    assert [set(study.summary()["replicates"]) for study in (old, extended)] == [{4}, {6}]
+
+    def replicates(study, numbers):
+        rows = rows_of(study)
+        return rows[rows.replicate.isin(numbers)].reset_index(drop=True)[list(rows_of(old))]
+
+    pd.testing.assert_frame_equal(replicates(extended, range(4)), rows_of(old))
+    fresh = run("linear", 50, replicates=6, seed=old.seed)
+    pd.testing.assert_frame_equal(replicates(extended, [4, 5]), replicates(fresh, [4, 5]))
+    assert rows_of(extended).seed.equals(rows_of(fresh).seed)
 
 
 def test_plots_draw_the_summary(study):
