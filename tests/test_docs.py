@@ -130,7 +130,7 @@ def test_the_reference_lists_each_option_that_is_no_python_keyword():
 def test_the_api_pages_hold_everything_public():
     documented = set(re.findall(r"^\.\. (?:auto\w+|py:data):: biaslab\.([\w.]+)", API, re.M))
     models = {f"models.{name}" for name in bl.models.__all__ if name not in bl.__all__}
-    assert documented == {*bl.__all__, *models} - {"models"}
+    assert {*bl.__all__, *models} - documented == {"models"}
 
 
 @pytest.mark.slow
