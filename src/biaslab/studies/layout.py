@@ -147,9 +147,11 @@ class Layout:
 
 def error_bars(axis: Axes, layout: Layout, series: Series, column: str, **style: Any) -> None:
     """A line through a summary's column, with 95% Monte Carlo intervals."""
-    values, errors = series.rows[column], 1.96 * series.rows[f"{column}_mcse"]
+    # Arrays, since Matplotlib 3.9 would take a Series of one row for a number.
+    values = series.rows[column].to_numpy(float)
+    errors = 1.96 * series.rows[f"{column}_mcse"].to_numpy(float)
     if column in SHARES:
-        errors = [np.minimum(errors, values), np.minimum(errors, 1 - values)]
+        errors = np.minimum(errors, [values, 1 - values])
     style = {"markersize": 3.5, "linewidth": 1.2, "capsize": 1.5} | series.style | style
     axis.errorbar(layout.dodged(series, 0.1), values, errors, **style)
 
