@@ -24,6 +24,7 @@ MOST_FEATURES = 2000
 SHARES = ("share", "share_b")  # the options of vetted processes that are probabilities
 
 
+@dataclass(frozen=True, eq=False)
 class Process(Declaration):
     """A NumPyro model of your own, described so that biaslab can simulate it and fit it.
 
