@@ -66,9 +66,10 @@ def run_together(posterior: Posterior, by_table: Mapping[int, Steps[Result]]) ->
     return results
 
 
-def score_alone(posterior: Posterior, request: Request) -> Scores:
-    """For a posterior of one table."""
-    return _score(posterior, {0: request})[0]
+def on_all_rows(posterior: Posterior, points: np.ndarray, single: bool = True) -> np.ndarray:
+    """The log posterior of a single table."""
+    request = Request(points, len(posterior.rows.weights), single)
+    return _score(posterior, {0: request})[0].log_posterior
 
 
 def _score(posterior: Posterior, requests: Mapping[int, Request]) -> list[Scores]:

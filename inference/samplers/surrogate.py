@@ -61,8 +61,7 @@ def _one_mode(request: Request, accuracy: Accuracy) -> Steps[np.ndarray]:
         checked, rest = inner[:CHECKS], inner[CHECKS:]
         # Least squares is decided by its outer points, so they are taken more often than by chance.
         rest = rest[np.argsort(np.arange(1, len(rest) + 1) / (size + radii[rest]) ** 2)]
-        checking = request._replace(single=request.single and not accuracy.exact)
-        truth = yield from _on_rows(checking, checked)
+        truth = yield from _on_rows(request, checked)
         for degree in degrees if np.isfinite(truth).all() else ():
             fitted = rest[: 2 * sizes[degree] + 8]
             new = fitted[np.isnan(values[fitted])]
@@ -73,6 +72,9 @@ def _one_mode(request: Request, accuracy: Accuracy) -> Steps[np.ndarray]:
             normal = terms @ terms.T + 1e-9 * np.eye(len(terms))
             coefficients = np.linalg.solve(normal, terms @ (values[fitted] - level))
             guess = level + coefficients @ _monomials(whitened[checked], degree)
+            if accuracy.exact and request.single and agree(guess, truth, -np.inf):
+                # Only now, since double precision needs a compilation of its own.
+                truth = yield from _on_rows(request._replace(single=False), checked)
             if agree(guess, truth, -np.inf, accuracy.tolerance):
                 values[inner] = level + coefficients @ _monomials(whitened[inner], degree)
                 break

@@ -127,16 +127,23 @@ def over_rows(
 ) -> dict[str, np.ndarray]:
     """Apply one of the functions above, giving arrays of shape (draws, rows, ...)."""
     n = len(next(iter(columns.values())))
-    starts = range(0, n, ROWS_PER_CALL)
+    size = ROWS_PER_CALL * (16 if len(thetas) == 1 and n > 32 * ROWS_PER_CALL else 1)
+    starts = range(0, n, size)
     words = generator.integers(2**32, size=(len(starts), len(thetas), 2), dtype=np.uint32)
 
     def run(start: int) -> Values:
-        part = {
-            name: padded(column[start : start + ROWS_PER_CALL], ROWS_PER_CALL).astype(
-                int if process.sites[name].discrete else float
+        chunk = {
+            name: padded(column[start : start + size], size).astype(
+                int if process.sites[name].discrete else float, copy=False
             )
             for name, column in columns.items()
         }
-        return _kernel(function, process)(thetas, words[start // ROWS_PER_CALL], part)
+        return _kernel(function, process)(thetas, words[start // size], chunk)
 
-    return jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, :n], *in_threads(run, starts))
+    results: dict[str, np.ndarray] = {}
+    for start, parts in zip(starts, in_threads(run, starts), strict=True):
+        for name, part in parts.items():
+            if name not in results:
+                results[name] = np.empty((len(thetas), n, *part.shape[2:]), part.dtype)
+            results[name][:, start : start + size] = part[:, : n - start]
+    return results

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from biaslab.models.block import Block
 
 from . import scoring
+from .glm import GLM, as_glm
 from .model import Model
 from .rows import Rows, Tiles
 
 TILE_ROWS = 256
-ROUGH_POINTS_PER_JOB = 8
+ROUGH_POINTS_PER_JOB = EXACT_POINTS_PER_JOB = 8
 TOLERANCE = 0.01  # how much the error of an approximate log density may vary across the posterior
 
 # (tables, points of shape (tables, count, dimensions)) -> log densities of shape (tables, count)
@@ -31,6 +33,10 @@ class Posterior:
     _tiles: dict[tuple[int | None, int], Tiles] = field(default_factory=dict)
     _tables: dict[int, "Posterior"] = field(default_factory=dict)
     findings: dict[str, Any] = field(default_factory=dict)  # what one sampler leaves for the next
+
+    @cached_property
+    def glm(self) -> GLM | None:
+        return as_glm(self.model, self.fixed, self.rows)
 
     def with_rows(self, rows: Rows) -> "Posterior":
         return Posterior(self.model, self.fixed, rows)
@@ -68,7 +74,7 @@ class Posterior:
         return self._tiles[group, size]
 
     def constrain(self, points: np.ndarray) -> np.ndarray:
-        return scoring.constrain(self.model, points, self.fixed)
+        return points if self.glm else scoring.constrain(self.model, points, self.fixed)
 
     def prior_and_likelihood(
         self, block: Block, tiles: Tiles, points_per_job: int, single: bool = False
@@ -94,6 +100,13 @@ class Posterior:
                 return parts[..., 0] + parts[..., 1]
 
         return log_density
+
+    def exact_log_density(self, points: np.ndarray) -> np.ndarray:
+        """The log posterior of a single table in double precision, at a few points."""
+        if not self.glm:  # its mode was found by the gradient's kernel, so that is compiled
+            return self.value_and_gradient(points)[0]
+        exact = self.log_density(Block(self.model.free), self.tiles(), EXACT_POINTS_PER_JOB)
+        return exact(ONLY_TABLE, points[None])[0]
 
     def value_and_gradient(
         self, points: np.ndarray, points_per_job: int = 4

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from pandas.util import hash_array
 
 from biaslab._core.types import Array, Values
 
 TILES_PER_STACK = 64
+MOST_STACKS_KEPT = 4
+ALWAYS_MERGED = 1000  # rows
 
 
 class Rows(NamedTuple):
@@ -46,8 +49,11 @@ class Rows(NamedTuple):
         return Rows(columns, self.weights[index], bounds)
 
     def table(self, index: int) -> "Rows":
-        start, stop = self.bounds[index : index + 2]
-        return self._take(slice(start, stop), np.array([0, stop - start]))
+        return self.between(*self.bounds[index : index + 2])
+
+    def between(self, start: int, stop: int) -> "Rows":
+        """As one table."""
+        return self._take(slice(start, stop), np.array([0, len(self.weights[start:stop])]))
 
     def of_tables(self, tables: np.ndarray) -> "Rows":
         return Rows.join([self.table(table) for table in tables])
@@ -69,6 +75,17 @@ class Rows(NamedTuple):
         kept = np.flatnonzero(mask)
         return self._take(kept, np.searchsorted(kept, self.bounds))
 
+    @property
+    def repeats_often(self) -> bool:
+        """Whether merging seems worth its sort, judged by the repeats in a sample."""
+        count = len(self.weights)
+        if count <= ALWAYS_MERGED:
+            return True
+        # If every row came twice, a sample of this size would hold about 18 pairs.
+        places = np.random.default_rng(0).choice(count, int(6 * count**0.5), replace=False)
+        distinct, _ = distinct_rows([column[places] for column in self.columns.values()])
+        return len(places) - len(distinct) > 4
+
     def merged(self) -> "Rows":
         """One table with identical rows merged into one, their weights added."""
         first, place = distinct_rows(list(self.columns.values()))
@@ -77,10 +94,15 @@ class Rows(NamedTuple):
 
 
 def distinct_rows(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Where each different row first occurs, and each row's place among those."""
-    matrix = np.column_stack(columns).astype(float, order="C", copy=False)
-    as_bytes = matrix.view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()
-    _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
+    """Where each different row first occurs, and each row's place among those.
+
+    Rows are told apart by a 64-bit hash, which two of a million share once in 40 million tables.
+    """
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        for values in np.atleast_2d(column.T):
+            hashes = hash_array(hashes ^ values.astype(float).view(np.uint64))
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     return first, inverse
 
 
@@ -113,12 +135,16 @@ class Tiles(NamedTuple):
     last row at weight 0.
     """
 
-    stacks: list[TileStack]
+    stacks: Sequence[TileStack]
     spans: np.ndarray
     size: int
 
     @classmethod
     def of(cls, rows: Rows, size: int, integers: Sequence[str] = ()) -> "Tiles":
+        per_stack, count = size * TILES_PER_STACK, len(rows.weights)
+        if rows.tables == 1 and count > MOST_STACKS_KEPT * per_stack:
+            spans = np.array([[0, -(-count // size)]])
+            return cls(_StacksOnDemand(rows, size, integers), spans, size)
         lengths = rows.bounds[1:] - rows.bounds[:-1]
         spare = -lengths % size
         stops = np.cumsum(lengths + spare) // size
@@ -145,6 +171,23 @@ class Tiles(NamedTuple):
     def first(self, count: int | np.ndarray) -> "Tiles":
         """At most this many tiles of each table, or a column of such numbers."""
         return self._replace(spans=np.minimum(self.spans, self.spans[:, :1] + count))
+
+
+@dataclass(frozen=True)
+class _StacksOnDemand(Sequence[TileStack]):
+    """A large table's stacks, each made when it is needed, since all would double the memory."""
+
+    rows: Rows
+    size: int
+    integers: Sequence[str]
+
+    def __len__(self) -> int:
+        return -(-len(self.rows.weights) // (self.size * TILES_PER_STACK))
+
+    def __getitem__(self, number: int) -> TileStack:  # type: ignore[override]
+        per_stack = self.size * TILES_PER_STACK
+        rows = self.rows.between(number * per_stack, (number + 1) * per_stack)
+        return Tiles.of(rows, self.size, self.integers).stacks[0]
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:

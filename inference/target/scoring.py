@@ -1,7 +1,7 @@
 """Scoring many points on many tables in few compiled calls of one fixed shape."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from biaslab.models.block import Block
 
 from .density import log_prior, row_log_likelihood
 from .model import Model
-from .rows import TILES_PER_STACK, Tiles, TileStack
+from .rows import MOST_STACKS_KEPT, TILES_PER_STACK, Tiles, TileStack
 
 JOBS_PER_CALL = 64
 TERMS_PER_CALL = 2**19  # rows times points: a few milliseconds, enough to be worth a thread
@@ -34,6 +34,15 @@ class Kernel(NamedTuple):
     run: Callable[..., np.ndarray]
     points: int
     result_shape: tuple[int, ...]
+
+
+class Call(NamedTuple):
+    """Some jobs on one stack, with each one's span of tiles there."""
+
+    stack: int
+    jobs: np.ndarray
+    spans: np.ndarray
+    starts_here: np.ndarray
 
 
 def summing(
@@ -138,33 +147,33 @@ def score(
     # A table's once-only term goes with the stack where it starts, even if it has no rows.
     home = np.minimum(spans[:, 0] // TILES_PER_STACK, len(tiles.stacks) - 1)
 
-    calls = []
-    for number, stack in enumerate(tiles.stacks):
+    def calls(number: int) -> Iterator[Call]:
+        """A stack's jobs, in lots that are each worth a thread."""
         local = np.minimum(np.maximum(spans - number * TILES_PER_STACK, 0), TILES_PER_STACK)
         starts_here, lengths = home == number, local[:, 1] - local[:, 0]
         (jobs,) = (starts_here | (lengths > 0)).nonzero()
         terms = int(lengths.max()) * tiles.size * kernel.points
         step = min(max(TERMS_PER_CALL // max(terms, 1), 1), JOBS_PER_CALL)
-        calls += [
-            (stack, local, starts_here, jobs[at : at + step]) for at in range(0, len(jobs), step)
-        ]
+        if (
+            len(tiles.spans) == 1 and len(tiles.stacks) > MOST_STACKS_KEPT
+        ):  # there are enough calls, and each makes its stack
+            step = JOBS_PER_CALL
+        for first in range(0, len(jobs), step):
+            lot = jobs[first : first + step]
+            yield Call(number, lot, local[lot], starts_here[lot])
 
-    def run(call: tuple[TileStack, np.ndarray, np.ndarray, np.ndarray]) -> tuple[Any, np.ndarray]:
-        stack, local, starts_here, jobs = call
-        slots, used = np.empty((JOBS_PER_CALL, kernel.points, width)), len(jobs)
-        plan = np.full(
-            (JOBS_PER_CALL, 4), used, np.int32
-        )  # first tile, stop, starts_here, job count
-        slots[:used], plan[:used, :2], plan[:used, 2] = (
-            batches[jobs],
-            local[jobs],
-            starts_here[jobs],
-        )
-        return jobs, kernel.run(slots, plan, held, stack)[:used]
+    def run(call: Call) -> tuple[np.ndarray, np.ndarray]:
+        slots, used = np.empty((JOBS_PER_CALL, kernel.points, width)), len(call.jobs)
+        # For each job: its first tile, its stop, whether it starts here, and the count of jobs.
+        plan = np.full((JOBS_PER_CALL, 4), used, np.int32)
+        slots[:used] = batches[call.jobs]
+        plan[:used, :2], plan[:used, 2] = call.spans, call.starts_here
+        return call.jobs, kernel.run(slots, plan, held, tiles.stacks[call.stack])[:used]
 
+    work = [call for number in range(len(tiles.stacks)) for call in calls(number)]
     totals = np.zeros((len(batches), kernel.points, *kernel.result_shape))
     with np.errstate(invalid="ignore", over="ignore"):
-        for jobs, sums in in_threads(run, calls):
+        for jobs, sums in in_threads(run, work):
             totals[jobs] += sums
     return totals.reshape(len(tables), -1, *kernel.result_shape)[:, :count]
 

@@ -48,6 +48,12 @@ class FreeEffects:
     def by_group(self, theta: Values) -> Array:
         return jnp.pad(theta["gamma"], (1, 0))
 
+    by_cell = by_group
+
+    def cell(self, columns: Values) -> Array:
+        """A cell is a set of rows that share their effect."""
+        return columns["group"]
+
     def of_rows(self, theta: Values, group: Array) -> Array:
         return by_row(self.by_group(theta), group)
 
@@ -75,10 +81,16 @@ class EffectsWithin:
             for site, prior in priors.items()
         }
 
+    def by_cell(self, theta: Values) -> Array:
+        cells = theta["section_effect"][:, None] + jnp.pad(theta["gamma"], ((0, 0), (1, 0)))
+        return cells.ravel()
+
+    def cell(self, columns: Values) -> Array:
+        return columns["section"] * self.groups + columns["group"]
+
     def of_rows(self, theta: Values, group: Array) -> Array:
         section = uniform_index("section", self.sections)
-        cells = theta["section_effect"][:, None] + jnp.pad(theta["gamma"], ((0, 0), (1, 0)))
-        return by_row(cells.ravel(), section * self.groups + group)
+        return by_row(self.by_cell(theta), self.cell({"section": section, "group": group}))
 
 
 @dataclass(frozen=True)

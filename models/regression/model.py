@@ -55,6 +55,13 @@ class Regression:
 
 
 @dataclass(frozen=True, eq=False)
+class RegressionProcess(Process):
+    """A regression with unpooled effects, whose structure gives its curvature cheaply."""
+
+    regression: Regression = field(kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
 class PooledProcess(Process):
     """A regression with pooled effects, whose structure the pooling sampler uses."""
 
@@ -82,7 +89,7 @@ def _process(regression: Regression) -> Process:
         scale = regression.family.scale
         return PooledProcess(*described, vetted=True, effects=effects, scale=scale)
     start = {rate.site: -2.0 for rate in measurement.rates(effects.groups)}
-    return Process(*described, start=start, vetted=True)
+    return RegressionProcess(*described, start=start, vetted=True, regression=regression)
 
 
 def regression_process(

@@ -16,7 +16,8 @@ from .interpolation import interpolated
 from .landmarks import first_nodes, spike_nodes
 
 LINE_NODES, FINE_NODES, PLANE_NODES = 18, 385, 33
-DEGREES = (16, 32, 64, 128)
+# With the two fresh points, the nodes of degree 6 or 15 fill whole jobs.
+DEGREES, DEGREES_FOR_MANY_ROWS = (15, 30, 60, 120), (6, 12, 24)
 CHECKS = POINTS_PER_JOB
 PLANE_POINTS_PER_JOB = 121  # nine jobs fill a plane exactly
 ROWS_A_SAMPLE = 10_000  # a first guess reads one tile, and one more for each of these
@@ -77,10 +78,12 @@ def _shortcut(
     head = _on_rows(posterior, block, tiles.first(sampled + 1))
     span = mesh.live_span(mesh.scan(head, tables, mesh.whole_line(len(tables)), LINE_NODES))
     if sampled:
-        rough, _ = interpolated(head, tables, span, (16, 32))
+        rough, _ = interpolated(head, tables, span, DEGREES[:2])
         span = mesh.live_span(mesh.scan(rough, tables, span, 4 * LINE_NODES), 8.0)
     exact = _on_rows(posterior, block, tiles)
-    target, good = interpolated(exact, tables, span, (8, 16, 32) if sampled else (16, 32, 64))
+    target, good = interpolated(
+        exact, tables, span, DEGREES_FOR_MANY_ROWS if sampled else DEGREES[:3]
+    )
     found = mesh.Grid(np.empty((len(tables), 1, FINE_NODES)), np.empty((len(tables), FINE_NODES)))
     # A coarse scan can miss a narrow peak's height, but not its place.
     active = tables[good]

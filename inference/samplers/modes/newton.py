@@ -1,14 +1,21 @@
 """Newton's method, which finds one mode precisely, with its curvature."""
 
+import contextlib
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
+from biaslab.inference.target.glm import GLM, Curvature
 from biaslab.inference.target.posterior import Posterior
 from biaslab.models.vectors import entry_names
 
 STEP_LENGTHS = (1.0, 0.3, 0.1, 0.01)
 MOST_STEPS = 60
+MANY_PARAMETERS = 50
+ROWS_TO_START, ROWS_PER_PARAMETER = 8192, 100
 NUDGE = 1e-6
 SHARPEST, MOST_RETRIES = 1e6, 5  # at that curvature, a nudge is a thousandth of an sd
 
@@ -28,52 +35,81 @@ class Mode(NamedTuple):
 def find_mode(
     posterior: Posterior, start: np.ndarray | None = None, units: np.ndarray | float = 1.0
 ) -> Mode:
-    """The Hessian comes from differences of gradients. No step exceeds three `units`."""
-    model = posterior.model
+    """No step exceeds three `units`."""
+    if posterior.glm:
+        return glm_mode(posterior.glm, start)
     if start is None:
-        given = model.process.start or {}
-        shapes = model.point_shapes.items()
+        given, shapes = posterior.model.process.start or {}, posterior.model.point_shapes.items()
         names = (entry for name, shape in shapes for entry in entry_names(name, shape))
         start = np.array([given.get(name, 0.0) for name in names])
-    point, units = start, np.broadcast_to(units, len(start))
-    nudges = _nudges(units)
-    values, gradients = posterior.value_and_gradient(point + nudges)
+    units = np.broadcast_to(units, len(start))
+    return _newton(functools.partial(_by_differences, posterior, units), start, units)
+
+
+def glm_mode(glm: GLM, start: np.ndarray | None = None) -> Mode:
+    """Without a start, most steps are taken on a sample of the rows."""
+    size = len(glm.prior.gradient)
+    if start is None:
+        stride = len(glm.weights) // max(ROWS_TO_START, ROWS_PER_PARAMETER * size)
+        start = np.zeros(size)
+        if stride > 2:
+            sample = glm.take(np.arange(0, len(glm.weights), stride)).reweighted(stride)
+            start = glm_mode(sample, start).point
+    return _newton(glm.curvature, start, np.ones(size))
+
+
+def _newton(
+    curvature: Callable[[np.ndarray], Curvature], point: np.ndarray, units: np.ndarray
+) -> Mode:
+    here = curvature(point)
     for _ in range(MOST_STEPS):
-        axes = _axes(posterior, point, gradients, units)
-        whitened = axes.T @ gradients[0]
-        step = axes @ whitened
-        if whitened @ whitened < 0.01:  # within a tenth of a standard deviation
-            return Mode(point + step, axes, values[0], bool(np.isfinite(values[0])))
+        step = _ascent(here, units)
+        if step @ here.gradient < 0.01:  # within a tenth of a standard deviation
+            reached = bool(np.isfinite(here.height))
+            return Mode(point + step, _axes(here, units), here.height, reached)
         for length in STEP_LENGTHS:
             candidate = point + length * step / max(1, abs(step / units).max() / 3)
-            found = posterior.value_and_gradient(candidate + nudges)
-            if found[0][0] > values[0]:
-                point, (values, gradients) = candidate, found
+            if (there := curvature(candidate)).height > here.height:
+                point, here = candidate, there
                 break
         else:
             break
-    return Mode(point, axes, values[0], reached=False)
+    return Mode(point, _axes(here, units), here.height, reached=False)
 
 
-def _nudges(units: np.ndarray) -> np.ndarray:
-    """No step, and then a small one along each coordinate."""
-    return NUDGE * np.eye(len(units) + 1, len(units), -1) * units
+def _ascent(here: Curvature, units: np.ndarray) -> np.ndarray:
+    """Newton's step. For many parameters, a Cholesky factor costs a tenth of the axes."""
+    if len(units) > MANY_PARAMETERS:
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return linalg.cho_solve(linalg.cho_factor(here.precision), here.gradient)
+    axes = _axes(here, units)
+    return axes @ (axes.T @ here.gradient)
 
 
-def _axes(
-    posterior: Posterior, point: np.ndarray, gradients: np.ndarray, units: np.ndarray
-) -> np.ndarray:
-    """`gradients` are at the nudges. One that turns out not to be small is tried again smaller."""
-    for _ in range(MOST_RETRIES):
-        hessian = (gradients[1:] - gradients[0]) * units / NUDGE
-        too_long = np.sqrt(abs(hessian.diagonal()) / SHARPEST)
-        if too_long.max() < 10:
-            break
-        units = units / np.maximum(too_long, 1)
-        _, gradients = posterior.value_and_gradient(point + _nudges(units))
-    curvatures, directions = np.linalg.eigh(-(hessian + hessian.T) / 2)
+def _axes(here: Curvature, units: np.ndarray) -> np.ndarray:
+    # A very sharp coordinate is rescaled first, or its rounding would swamp the others.
+    excess = _excess(here.precision, units)
+    scales = units if excess.max() < 10 else units / np.maximum(excess, 1)
+    curvatures, directions = np.linalg.eigh(here.precision * np.outer(scales, scales))
     # Away from the mode the density may curve upwards, where a plain step would descend.
-    return units[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), 1e-3))
+    return scales[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), 1e-3))
+
+
+def _excess(precision: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """How many times too long each unit is for its coordinate's curvature."""
+    return units * np.sqrt(abs(precision.diagonal()) / SHARPEST)
+
+
+def _by_differences(posterior: Posterior, units: np.ndarray, point: np.ndarray) -> Curvature:
+    """From gradients a nudge away. One that turns out not to be small is tried again smaller."""
+    for _ in range(MOST_RETRIES + 1):
+        nudges = NUDGE * np.eye(len(units) + 1, len(units), -1) * units
+        heights, gradients = posterior.value_and_gradient(point + nudges)
+        precision = (gradients[0] - gradients[1:]) / (NUDGE * units[:, None])
+        if (excess := _excess(precision, units)).max() < 10:
+            break
+        units = units / np.maximum(excess, 1)
+    return Curvature(heights[0], gradients[0], (precision + precision.T) / 2)
 
 
 def away_from_wall(
@@ -89,11 +125,11 @@ def away_from_wall(
         heights, _ = posterior.value_and_gradient(mode.point + np.outer(reaches, direction))
         steps.append(direction * reaches[heights > mode.height - fall].max(initial=2))
     outside, units = mode.point + np.mean(steps, axis=0) / 2, np.ones(len(mode.point))
-    heights, gradients = posterior.value_and_gradient(outside + _nudges(units))
-    axes = _axes(posterior, outside, gradients, units)
-    if heights[0] > mode.height + 0.1:  # Newton's method had only stalled there
+    there = _by_differences(posterior, units, outside)
+    axes = _axes(there, units)
+    if there.height > mode.height + 0.1:  # Newton's method had only stalled there
         return find_mode(posterior, outside)
     # A slope that presses against the wall narrows the posterior, as it does an exponential.
-    slope = axes.T @ gradients[0]
+    slope = axes.T @ there.gradient
     narrowing = np.linalg.cholesky(np.linalg.inv(np.eye(len(slope)) + np.outer(slope, slope) / 6))
     return mode._replace(axes=axes @ narrowing)

@@ -65,8 +65,9 @@ class GroupLikelihood:
         self.lead = np.r_[0.0, np.full(spreads, FLAT), np.zeros(shared)]
         self.kernel, tiles = _kernel(posterior.model, groups, single=True), posterior.tiles()
         stop = int(tiles.spans[0, 1])
+        stacks = [tiles.stacks[number] for number in range(len(tiles.stacks))]  # used many times
         self.calls = [
-            (tiles.stacks[stack], first, first + min(stop - start, TILES_PER_CALL))
+            (stacks[stack], first, first + min(stop - start, TILES_PER_CALL))
             for start in range(0, max(stop, 1), TILES_PER_CALL)
             for stack, first in [divmod(start, TILES_PER_STACK)]
         ]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from biaslab._core.blas import one_blas_thread
 from biaslab._core.checks import open_probability, require_known
 from biaslab._core.errors import InputError
 from biaslab._core.provenance import seed_or_new
@@ -127,7 +128,7 @@ def audit(
     require_known(filter(None, [favourable]), DIRECTIONS, "favourable decision")
     effort = checked_effort(draws, sampler)._replace(stops_early=sampler == "auto")
 
-    with activity("Reading the table", progress) as announce:
+    with one_blas_thread(), activity("Reading the table", progress) as announce:
         people = gather(table, request)
         if has_limit and people.amount and not people.amount.has_ratios:
             raise InputError(

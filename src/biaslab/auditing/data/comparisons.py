@@ -39,8 +39,10 @@ class Unreadable(NamedTuple):
     rows: np.ndarray
     as_dates: bool = False
 
-    def refuse(self, among: Any = True, could_be_levels: bool = True) -> None:
-        rows = self.rows & among
+    def refuse(
+        self, among: np.ndarray | np.bool_ | None = None, could_be_levels: bool = True
+    ) -> None:
+        rows = self.rows if among is None else self.rows & among
         if not rows.any():
             return
         column, texts = self.column, self.column.text.filter(rows).unique().to_pylist()

@@ -1,13 +1,16 @@
 """A standardised design matrix that can tell the groups' effects apart."""
 
-from typing import Any, NamedTuple
+import contextlib
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 
 from biaslab._core.errors import InputError, listing
+from biaslab._core.threads import in_threads
+from biaslab.inference.target.design import DesignMatrix, summed_over_chunks
 
 from .formula import Matrix
-from .groups import indicators
 from .scaling import densest_quarter, regressors
 from .separation import separating_terms
 
@@ -20,6 +23,7 @@ FEWEST_TO_SEPARATE = 10  # a smaller group can lie apart from the rest by chance
 class Design(NamedTuple):
     """`X` holds the formula's columns, standardised, and `terms` gives each one's term.
 
+    `gram` holds their centred sums of squares and products.
     The model is fitted to `regressors`, whose coefficients times `to_standardised` are those of
     `X`, and divided by `spreads` the columns' own.
     `far_out` describes the farthest value, if it is far enough to make a wall in the posterior.
@@ -28,6 +32,8 @@ class Design(NamedTuple):
     X: np.ndarray
     names: np.ndarray
     terms: np.ndarray
+    two_valued: np.ndarray
+    gram: np.ndarray
     regressors: np.ndarray
     to_standardised: np.ndarray
     spreads: np.ndarray
@@ -37,21 +43,11 @@ class Design(NamedTuple):
 
 def build_design(matrix: Matrix, weights: np.ndarray) -> Design:
     X, names, terms = matrix.X, matrix.names, matrix.terms
-    low, high = X.min(0), X.max(0)
-    two_valued = ((low == X) | (high == X)).all(0)
-    quarters = {at: densest_quarter(X[:, at]) for at in np.flatnonzero(~two_valued).tolist()}
-    constant = high - low <= 1e-12 * np.maximum(abs(low), abs(high))
-    for at in filter(lambda at: not constant[at], quarters):
-        _require_within_reach(matrix, at, *quarters[at])
-    X -= (mean := weights @ X / weights.sum())
-    X /= (span := np.where(high > low, high - low, 1))  # first, so that squares cannot overflow
-    spread = np.sqrt(np.einsum("i,ij,ij->j", weights, X, X) / weights.sum())
-    # By its sd, a rare level's indicator would get an enormous prior, so it keeps its range.
-    spread = np.where(two_valued, 1, spread)
-    X /= spread
-
-    kept = ~constant
-    kept[kept] = _independent(X.T[kept] @ X[:, kept] if constant.any() else X.T @ X)
+    shares = weights / weights.sum()
+    scales = list(in_threads(lambda at: _standardise(matrix, at, shares), range(len(names))))
+    constant = np.array([scale.is_constant for scale in scales], bool)
+    kept, gram = ~constant, _centred_gram(X)
+    kept[kept] = _independent(gram[np.ix_(kept, kept)])
     warnings = [
         f"Left out as {reason}: {listing(dropped)}."
         for reason, dropped in (
@@ -60,35 +56,84 @@ def build_design(matrix: Matrix, weights: np.ndarray) -> Design:
         )
         if dropped
     ]
-    X = X if kept.all() else X[:, kept]
-    standardised = {
-        place: (quarters[at] - mean[at]) / span[at] / spread[at]
-        for place, at in enumerate(np.flatnonzero(kept).tolist())
-        if at in quarters
-    }
-    scaled, mixing = regressors(X, weights, standardised)
-    spreads = (span * spread)[kept]
+    if not kept.all():
+        X, scales = X[:, kept], list(itertools.compress(scales, kept))
+    quarters = {at: s.quarter for at, s in enumerate(scales) if s.quarter is not None}
+    scaled, mixing = regressors(X, weights, quarters)
+    farthest = max((scale.farthest for scale in scales), default=0)
     far_out = None
-    if max(scaled.max(initial=0), -scaled.min(initial=0)) > WALL:
+    if (farthest if scaled is X else max(scaled.max(), -scaled.min())) > WALL:
         row, at = divmod(int(abs(scaled).argmax()), scaled.shape[1])
         far_out = f"{names[kept][at].item()!r} in row {matrix.row_numbers[row]}"
-    return Design(X, names[kept], terms[kept], scaled, mixing.T, spreads, far_out, warnings)
+    return Design(
+        X=X,
+        names=names[kept],
+        terms=terms[kept],
+        two_valued=np.array([scale.quarter is None for scale in scales], bool),
+        gram=gram[np.ix_(kept, kept)],
+        regressors=scaled,
+        to_standardised=mixing.T,
+        spreads=np.array([scale.spread for scale in scales]),
+        far_out=far_out,
+        warnings=warnings,
+    )
 
 
-def _require_within_reach(matrix: Matrix, at: int, low: float, high: float) -> None:
+class _Scale(NamedTuple):
+    """What a column was divided by, and then its `farthest` value and its densest `quarter`.
+
+    A column of two values has no such quarter.
+    """
+
+    spread: float
+    farthest: float = 1.0
+    quarter: np.ndarray | None = None
+    is_constant: bool = False
+
+
+def _standardise(matrix: Matrix, at: int, shares: np.ndarray) -> _Scale:
+    """One column, in place."""
+    column = matrix.X[:, at]
+    low, high = column.min(), column.max()
+    if high - low <= 1e-12 * max(abs(low), abs(high)):
+        column[:] = 0
+        return _Scale(1.0, is_constant=True)
+    quarter = None
+    if not all(((part == low) | (part == high)).all() for part in (column[:100], column)):
+        quarter = np.array(densest_quarter(column))
+        if max(high - quarter[0], quarter[0] - low) > FARTHEST_OUT * np.ptp(quarter):
+            raise _out_of_reach(matrix, at, *quarter)
+    column -= (mean := shares @ column)
+    column /= high - low  # first, so that squares cannot overflow
+    if quarter is None:  # by its sd, a rare level's indicator would get an enormous prior
+        return _Scale(high - low)
+    column /= (sd := np.sqrt((shares * column) @ column))
+    spread = (high - low) * sd
+    return _Scale(spread, max(high - mean, mean - low) / spread, (quarter - mean) / spread)
+
+
+def _out_of_reach(matrix: Matrix, at: int, low: float, high: float) -> InputError:
     column = matrix.X[:, at]
     row = abs(column - low).argmax()
-    if abs(column[row] - low) > FARTHEST_OUT * (high - low):
-        raise InputError(
-            f"The covariate {matrix.names[at].item()!r} is {column[row]:.15g} in row "
-            f"{matrix.row_numbers[row]}, too far from its usual values, such as {low:g} and "
-            f"{high:g}, for one slope to serve both. If that is a code, list it with --missing. If "
-            "the column has so long a tail, use its logarithm."
-        )
+    return InputError(
+        f"The covariate {matrix.names[at].item()!r} is {column[row]:.15g} in row "
+        f"{matrix.row_numbers[row]}, too far from its usual values, such as {low:g} and "
+        f"{high:g}, for one slope to serve both. If that is a code, list it with --missing. If "
+        "the column has so long a tail, use its logarithm."
+    )
+
+
+def _centred_gram(X: np.ndarray) -> np.ndarray:
+    """For columns whose means are not far from 0."""
+    gram, totals = summed_over_chunks(lambda rows: (X[rows].T @ X[rows], X[rows].sum(0)), len(X))
+    return gram - np.outer(totals, totals) / len(X)
 
 
 def _independent(gram: np.ndarray) -> np.ndarray:
     """Which columns are no linear combination of those before them."""
+    with contextlib.suppress(np.linalg.LinAlgError):
+        if (kept := np.linalg.cholesky(gram).diagonal() ** 2 > REDUNDANT * gram.diagonal()).all():
+            return kept
     residual, kept = gram.copy(), np.zeros(len(gram), bool)
     for at in range(len(gram)):
         if residual[at, at] > REDUNDANT * gram[at, at]:
@@ -103,15 +148,19 @@ def require_overlap(
     """Refuse covariates that determine the group, as nobody would be left to compare with."""
     if not len(design.names):
         return
-    members = indicators(group, levels).astype(float)
-    people = np.bincount(group, weights)
-    columns = np.column_stack([design.X - design.X.mean(0), members - members.mean(0)])
-    gram, width = columns.T @ columns, len(design.names)
-    culprits: Any = []
+    people, rows, width = np.bincount(group, weights), np.bincount(group), len(design.names)
+    members = DesignMatrix(group, len(levels), design.X)
+    totals = summed_over_chunks(
+        lambda some: members.take(some).indicators() @ design.X[some], len(group)
+    )
+    across = (totals - np.outer(rows, totals.sum(0)) / len(group))[1:]
+    among = (np.diag(rows) - np.outer(rows, rows) / len(group))[1:, 1:]
+    gram = np.block([[design.gram, across.T], [across, among]])
+    culprits: list[str] = []
     if not (free := _independent(gram)).all():
         at = int(free.argmin())
         coefficients = np.linalg.solve(gram[:at, :at], gram[:at, at])[:width]
-        culprits = dict.fromkeys(design.terms[abs(coefficients) > 1e-6])
+        culprits = list(dict.fromkeys(design.terms[abs(coefficients) > 1e-6].tolist()))
     for index in range(len(levels) == 2, len(levels)):
         smaller = min(people[index], people.sum() - people[index])
         if not culprits and smaller >= FEWEST_TO_SEPARATE:
@@ -125,8 +174,9 @@ def require_overlap(
 
 
 def require_unexplained_variation(design: Design, outcome: np.ndarray) -> None:
-    columns = np.column_stack([design.X - design.X.mean(0), outcome - outcome.mean()])
-    if not _independent(columns.T @ columns)[-1]:
+    centred = outcome - outcome.mean()
+    across = (centred @ design.X)[None]
+    if not _independent(np.block([[design.gram, across.T], [across, centred @ centred]]))[-1]:
         raise InputError(
             "The covariates give the outcome exactly, which leaves nothing for the group to "
             "explain. The outcome may be computed from them; leave those out."

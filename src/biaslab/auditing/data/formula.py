@@ -15,6 +15,7 @@ from formulaic.transforms import C
 
 from biaslab._core.errors import InputError, fault
 from biaslab._core.resources import require_memory
+from biaslab._core.threads import in_threads
 from biaslab.io.tables.column import Column
 from biaslab.io.tables.table import Table
 
@@ -127,8 +128,8 @@ class Covariates:
         X, structure = self._expanded(values, len(counts))
         names = np.array([name for part in structure for name in part.columns], str)
         terms = np.array([str(part.term) for part in structure for _ in part.columns], str)
-        if not (finite := np.isfinite(X)).all():
-            row, at = np.argwhere(~finite)[0]
+        if not all(np.isfinite(column).all() for column in X.T):
+            row, at = np.argwhere(~np.isfinite(X))[0]
             raise InputError(
                 f"The covariate {names[at].item()!r} is {X[row, at]} in row {row_numbers[row]}."
             )
@@ -157,11 +158,12 @@ class Covariates:
         try:
             with np.errstate(all="ignore"):
                 found = SimpleFormula([*Formula("1"), *self.terms]).get_model_matrix(
-                    pd.DataFrame(index=range(rows)), context, output="numpy", na_action="ignore"
+                    pd.DataFrame(index=range(rows)), context, na_action="ignore"
                 )
-            return np.array(np.asarray(found)[:, 1:], float, order="C"), found.model_spec.structure[
-                1:
-            ]
+            X = np.empty((rows, found.shape[1] - 1), order="F")  # columns are worked on in turn
+            columns = [column.to_numpy() for _, column in found.items()][1:]
+            list(in_threads(lambda at: np.copyto(X[:, at], columns[at]), range(len(columns))))
+            return X, found.model_spec.structure[1:]
         except Exception as error:
             raise InputError(f"Cannot compute the covariates. {fault(error)}") from None
 
@@ -182,7 +184,7 @@ class Covariates:
         if width > MOST_COLUMNS:
             raise InputError(f"The covariates make {width:,} columns; the limit is {MOST_COLUMNS}.")
         what = f"An audit of {len(counts):,} rows and {width} covariate columns"
-        require_memory(48 * len(counts) * width, what, "Use a sample of the rows.")
+        require_memory(16 * len(counts) * width, what, "Use a sample of the rows.")
 
 
 def _factors(term: Term) -> list[Factor]:
@@ -226,6 +228,8 @@ def _factors_under(node: Any) -> list[Factor]:
 def _require_nothing_vanishes(operation: ASTNode) -> None:
     """A formula's powers and products are interactions, and x interacted with itself is just x."""
     symbol, (*left, right) = operation.operator.symbol, operation.args
+    if symbol == "+":
+        return
     earlier = _factors_under(left[0]) if left else []
     power, repeated = "2", []
     if symbol in ("**", "^") and len(_terms_under(left[0])) == 1:

@@ -9,7 +9,8 @@ from biaslab.io.tables.column import Column
 
 from .missing import missing_option
 
-MOST_FAR_VALUES, FEWEST_USUAL_VALUES = 5, 4
+MOST_FAR_VALUES, MOST_IN_A_LONG_COLUMN, FEWEST_USUAL_VALUES = 5, 20, 4
+SAMPLE = 4096
 # The gap that sets a value apart, as a multiple of the range of all the others.
 FAR, FAR_FOR_A_CODE, FAR_FOR_THE_ONLY_NEGATIVE = 6, 1, 0.3
 DOMINANT = 0.25  # of the squared distances from the median
@@ -17,6 +18,8 @@ LIKE_A_CODE = re.compile(r"-?(9+[5-8]|9{2,}|8{2,}|7{2,}|6{3,})|-[1-9]")
 
 
 def outlier_warnings(column: Column) -> Iterator[str]:
+    if _plainly_has_none(column.values):
+        return
     distinct = np.unique(column.values[np.isfinite(column.values)])
     high = _count_far_out(distinct)
     low = _count_far_out(distinct[: len(distinct) - high][::-1])
@@ -38,13 +41,28 @@ def outlier_warnings(column: Column) -> Iterator[str]:
     )
 
 
+def _plainly_has_none(values: np.ndarray) -> bool:
+    """Whether both extremes are close to the bulk of a sample, which spares a sort."""
+    sample = np.unique(values[:: max(len(values) // SAMPLE, 1)])
+    if len(sample := sample[np.isfinite(sample)]) <= 2 * MOST_IN_A_LONG_COLUMN:
+        return False
+    low, high = sample[[MOST_IN_A_LONG_COLUMN, -MOST_IN_A_LONG_COLUMN - 1]]
+    least, greatest = np.fmin.reduce(values), np.fmax.reduce(values)
+    reach = FAR_FOR_A_CODE * (high - low)
+    return bool(greatest - high < reach and low - least < reach and not least < 0 <= low)
+
+
 def _shown(value: float) -> str:
     return np.format_float_positional(value, trim="-")
 
 
 def _count_far_out(ordered: np.ndarray) -> int:
     """How many of the last of some distinct values lie apart from those before them."""
-    most = min(max(MOST_FAR_VALUES, len(ordered) // 200), 20, len(ordered) - FEWEST_USUAL_VALUES)
+    most = min(
+        max(MOST_FAR_VALUES, len(ordered) // 200),
+        MOST_IN_A_LONG_COLUMN,
+        len(ordered) - FEWEST_USUAL_VALUES,
+    )
     for count in range(min(most, len(ordered) // 3), 0, -1):
         usual, far = ordered[:-count], ordered[-count:]
         gap, limit = abs(far[0] - usual[-1]), float(FAR)

@@ -5,10 +5,14 @@ differ by a sliver of theirs. Either way the true coefficients are huge, the pri
 back, and what they should have explained is put down to the group.
 """
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
 
+from biaslab.inference.target.design import summed_over_chunks
+
+SAMPLE = 4096  # values, of a column where few repeat
 FARTHEST = 5.0  # wilder values must not decide which columns are alike
 SLIVER = 0.05  # a share of a column's variance that the columns before it leave unexplained
 
@@ -28,15 +32,14 @@ def regressors(
         scale[at] = min(1, 4 * (high - low))  # a normal column's densest quarter spans 0.64
         centre[at] = np.clip(0, low - scale[at], high + scale[at])
     if centre.any() or (scale < 1).any():
-        X = (X - centre) / scale
+        X = X - centre
+        X /= scale
 
-    tamed = X.clip(-FARTHEST, FARTHEST)
-    wild = (tamed != X).any(1)
-    usual = np.where(wild, 0, weights) if 2 * wild.sum() < len(X) else weights
-    mean = usual @ tamed / usual.sum()
-    covariance = (tamed.T * usual) @ tamed / usual.sum() - np.outer(mean, mean)
+    mean, covariance = _usual_moments(X, weights)
     before = sorted(set(range(X.shape[1])) - set(continuous))
-    for at in continuous:
+    # Where no column is nearly a combination of the others, none need be regressed on them.
+    sds = np.sqrt(covariance.diagonal().clip(1e-300))
+    for at in continuous * bool(np.linalg.eigvalsh(covariance / np.outer(sds, sds))[0] < SLIVER):
         slopes, *_ = np.linalg.lstsq(covariance[np.ix_(before, before)], covariance[before, at])
         left = covariance[at, at] - slopes @ covariance[before, at]
         if 1e-10 * covariance[at, at] < left < SLIVER * covariance[at, at]:
@@ -44,17 +47,39 @@ def regressors(
             mixing[:, at] /= np.sqrt(left)
         before.append(at)
     if (mixed := mixing.diagonal() != 1).any():
-        X = X @ mixing - mixed * (mean @ mixing)
+        X = (mixing.T @ X.T).T
+        X -= mixed * (mean @ mixing)
     return X, mixing / scale[:, None]
+
+
+def _usual_moments(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of rows with no wild value or, if most have one, of tamed rows."""
+
+    def moments(rows: slice, keep_wild: bool = False) -> tuple[np.ndarray, ...]:
+        tamed = X[rows].clip(-FARTHEST, FARTHEST)
+        usual = (tamed == X[rows]).all(1) | keep_wild
+        roots = np.sqrt(weights[rows] * usual)
+        tamed *= roots[:, None]
+        return usual.sum(), roots @ roots, roots @ tamed, tamed.T @ tamed
+
+    for keep_wild in (False, True):
+        of_chunk = functools.partial(moments, keep_wild=keep_wild)
+        count, weight, totals, products = summed_over_chunks(of_chunk, len(X))
+        if 2 * count > len(X):
+            break
+    return totals / weight, products / weight - np.outer(totals, totals) / weight**2
 
 
 def densest_quarter(column: np.ndarray) -> tuple[float, float]:
     """Of the distinct values, so that counts and a heap of zeros make no difference."""
-    values = np.unique(column)
+    sample = column[:: max(len(column) // SAMPLE, 1)]
+    values = np.unique(sample)
+    if 2 * len(values) < len(sample) < len(column):  # so it may have missed most of the values
+        values = np.unique(column)
     if 1e-4 * abs(values).max() < np.ptp(values) < 1e30:
         # Values that differ only by rounding, as 0.3 and 0.1 + 0.2 do, are one.
-        values[abs(values) < 1e-12 * np.quantile(abs(values), 0.75)] = 0
-        values = values[np.unique(values.astype(np.float32), return_index=True)[1]]
+        values[abs(values) < 1e-12 * np.sort(abs(values))[3 * len(values) // 4]] = 0
+        values = values[np.diff(values.astype(np.float32), prepend=-np.inf) > 0]
     count = max(len(values) // 4, 1)
     start = (values[count:] - values[:-count]).argmin()
     return values[start], values[start + count]

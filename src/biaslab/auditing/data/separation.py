@@ -3,15 +3,26 @@
 import numpy as np
 from scipy.special import expit
 
-SCREENING_ROWS = 300  # of each class
+SCREENING_ROWS, SCREENING_ROWS_A_COLUMN = 300, 4  # of each class
 MOST_STEPS = 60
+MOST_WORK_TO_PRUNE = 5e9  # multiplications in a step for each term, so that a refusal is quick
 
 
-def separable(X: np.ndarray, positive: np.ndarray) -> bool:
+def separable(X: np.ndarray, positive: np.ndarray, group: np.ndarray | None = None) -> bool:
+    """With `group`, each group may have its own intercept."""
+
+    def among(rows: np.ndarray | slice) -> bool:
+        if group is None:
+            return _separable(X[rows], positive[rows])
+        members = group[rows, None] == np.arange(1, group.max() + 1)
+        return _separable(np.hstack([X[rows], members]), positive[rows])
+
     # Rows that overlap in a sample overlap in the whole, so most tables are cleared cheaply.
     classes = (np.flatnonzero(positive), np.flatnonzero(~positive))
-    sample = np.concatenate([rows[:: max(len(rows) // SCREENING_ROWS, 1)] for rows in classes])
-    return _separable(X[sample], positive[sample]) and _separable(X, positive)
+    columns = X.shape[1] + (0 if group is None else group.max())
+    enough = max(SCREENING_ROWS, SCREENING_ROWS_A_COLUMN * columns)
+    sample = np.concatenate([rows[:: max(len(rows) // enough, 1)] for rows in classes])
+    return among(sample) and among(slice(None))
 
 
 def _separable(X: np.ndarray, positive: np.ndarray) -> bool:
@@ -38,13 +49,15 @@ def _separable(X: np.ndarray, positive: np.ndarray) -> bool:
 
 
 def separating_terms(X: np.ndarray, terms: np.ndarray, positive: np.ndarray) -> list[str]:
-    """A minimal set of terms whose columns separate the classes; empty if all together do not."""
+    """Terms whose columns separate the classes, as few as can soon be found, or none."""
     if not X.shape[1] or not separable(X, positive):
         return []
     needed = list(dict.fromkeys(terms.tolist()))
     for term in needed:
         if separable(X[:, terms == term], positive):
             return [term]
+    if len(needed) * X.size * X.shape[1] > MOST_WORK_TO_PRUNE:
+        return needed
     for term in reversed(needed.copy()):
         rest = [other for other in needed if other != term]
         if rest and separable(X[:, np.isin(terms, rest)], positive):

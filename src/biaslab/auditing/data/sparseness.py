@@ -23,14 +23,13 @@ class Level(NamedTuple):
 
 def separated_levels(design: Design, outcome: np.ndarray) -> Iterator[Level]:
     """Levels in which everyone has the same outcome."""
-    upper = design.X.max(0) == design.X
-    indicator = (upper | (design.X.min(0) == design.X)).all(0)
-    for term in dict.fromkeys(design.terms[indicator].tolist()):
-        columns = np.flatnonzero(indicator & (design.terms == term))
-        levels = {str(design.names[at]): upper[:, at] for at in columns}
-        levels[f"the first level of {term}"] = ~upper[:, columns].any(1)
+    for term in dict.fromkeys(design.terms[design.two_valued].tolist()):
+        columns = np.flatnonzero(design.two_valued & (design.terms == term))
+        # A centred column of two values is positive at its upper one.
+        levels = {str(design.names[at]): design.X[:, at] > 0 for at in columns}
+        levels[f"the first level of {term}"] = ~np.any(list(levels.values()), axis=0)
         for name, rows in levels.items():
-            if rows.any() and outcome[rows].all() == outcome[rows].any():
+            if rows.any() and np.count_nonzero(outcome & rows) in (0, np.count_nonzero(rows)):
                 yield Level(name, term, rows)
 
 

@@ -1,30 +1,19 @@
 """The regression's predictions averaged over the people: effects, the gap's parts, error rates."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from numpy.polynomial import chebyshev
 
-from biaslab._core.types import Array, Values
 from biaslab.estimands import comparisons
-from biaslab.inference.target import pointwise, scoring
-from biaslab.inference.target.posterior import ONLY_TABLE, TILE_ROWS
-from biaslab.inference.target.rows import Tiles
-from biaslab.models.process import Process
-from biaslab.models.regression.group_effects import by_row
-from biaslab.models.regression.model import Regression
+from biaslab.inference.target.design import DesignMatrix
 
+from .predictions import Predictor
 from .regression import Coefficients, Draws, against_reference, rows_of
 from .sampling.domain import Domain, on_odds_scale
 from .sampling.linearisation import Coupling
-
-DRAWS_PER_JOB = 40
-# Everybody's rate is a smooth function of gamma, so for many groups it is interpolated.
-NODES = chebyshev.chebpts1(32)
-TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, len(NODES) - 1))
+from .subsampling import TOLERANCE, totals_by_sample
 
 
 class Shares(NamedTuple):
@@ -47,105 +36,127 @@ class Shares(NamedTuple):
         }
 
 
+class _Averages(NamedTuple):
+    """Each kind of chance `by_group`, as (kinds, draws, groups), and `everyone`'s at each gamma."""
+
+    by_group: np.ndarray
+    everyone: np.ndarray
+
+    @property
+    def reported(self) -> np.ndarray:
+        """The levels and differences that an audit reports, side by side."""
+        cases, as_reference, *errors = self.by_group
+        differences = map(against_reference, (self.everyone, as_reference))
+        return np.hstack([cases, *errors, cases - as_reference, *differences])
+
+
 def averages(
     coefficients: Coefficients, X: np.ndarray, domain: Domain, coupling: Coupling | None, seed: int
 ) -> tuple[Draws, Shares]:
     """With the error of having sampled these people, which the coefficients' draws leave out."""
-    (regression, thetas), groups, rows = coefficients, domain.groups, domain.among
-    leading, flat = thetas.shape[:2], thetas.reshape(-1, thetas.shape[-1])
-    columns = {"group": domain.group, "X": X}
-    tiles = Tiles.of(rows_of(columns, domain), TILE_ROWS, ["group"])
-    (sums,) = scoring.score(_kernel(regression), tiles, ONLY_TABLE, flat[None], np.zeros(1))
-    total = np.where(domain.total > 0, domain.total, np.nan)
-    shares = (sums[:, : 4 * groups].reshape(-1, 4, groups) / total).clip(0, 1).swapaxes(0, 1)
-    everyone = shares[0]
-    if regression.covariates:
-        gamma, centre = coefficients.gamma.reshape(-1, groups), flat.mean(0, keepdims=True)
-        everyone = _at_each_gamma(sums[:, 4 * groups :] / domain.total.sum(), gamma)
-        generator = np.random.default_rng([seed, 1])
-        found = pointwise.over_rows(
-            _by_row(regression), regression.process, centre, columns, generator
-        )
-        own, as_member = found["own"][0].T, found["as_member"][0]
-        as_member -= np.average(as_member, 0, domain.survey.weights * rows)
-        influences = [*map(domain.influence, own), as_member * rows[:, None] / domain.total.sum()]
-        *errors, at_nodes = domain.errors(influences, coupling, generator, len(flat))
-        shares = on_odds_scale(
-            shares, np.array(errors), np.array([*map(domain.mean, own)])[:, None]
-        )
-        everyone = everyone + _at_each_gamma(at_nodes, gamma.mean(0, keepdims=True))
-
-    cases, as_reference, raised, lowered = shares.reshape(4, *leading, groups)
-    parts = {
-        comparisons.EFFECT: against_reference(everyone.reshape(*leading, groups)).clip(-1, 1),
-        comparisons.FROM_COVARIATES: against_reference(as_reference),
-        comparisons.DIRECT: (cases - as_reference) * (np.arange(groups) > 0),
-    }
-    return parts, Shares(cases, raised, lowered)
-
-
-def _gammas_to_try(regression: Regression, gamma: Array) -> Array:
-    """The reference's comes first."""
-    if not regression.covariates:
-        return gamma[:1]
-    if len(gamma) <= len(NODES):
-        return gamma
-    nodes = gamma.min() + jnp.ptp(gamma) * (NODES.astype(gamma.dtype) + 1) / 2
-    return jnp.concatenate([gamma[:1], nodes])
-
-
-def _at_each_gamma(tried: np.ndarray, gamma: np.ndarray) -> np.ndarray:
-    if gamma.shape[1] <= len(NODES):
-        return tried
-    places = 2 * (gamma - gamma.min(1, keepdims=True)) / np.ptp(gamma, axis=1, keepdims=True) - 1
-    return chebyshev.chebval(places, (TO_SERIES @ tried[:, 1:].T)[..., None], tensor=False)
-
-
-def _predictions(
-    regression: Regression, theta: Values, columns: Values
-) -> tuple[list[Array], Array]:
-    """Each row's chances, and its chance of being a case at each gamma that is tried.
-
-    They are those of being a case, a case in the reference, a false positive and a false negative.
-    """
-    group, X, groups = columns["group"], columns["X"], regression.effects.groups
-    baseline, gamma = regression.baseline(theta, X), jnp.pad(theta["gamma"], (1, 0))
-    as_member = regression.family.mean(baseline + _gammas_to_try(regression, gamma)[:, None])
-    if regression.covariates and groups <= len(NODES):
-        cases = as_member[0]
-        for at in range(1, groups):
-            cases = jnp.where(group == at, as_member[at], cases)
+    averager = _Averager(coefficients, X, domain)
+    if coefficients.regression.covariates:
+        by_group, everyone = averager.with_sampling_error(coupling, seed)
     else:
-        cases = regression.family.mean(baseline + by_row(gamma, group))
-    raised, lowered = regression.measurement.row_rates(theta, groups, group, X) or (0.0, 0.0)
-    return [cases, as_member[0], (1 - cases) * raised, cases * lowered], as_member
+        by_group = averager.on_all_rows().by_group
+        everyone = by_group[0]
+
+    shape = (*coefficients.thetas.shape[:2], domain.groups)
+    cases, as_reference, *errors = by_group.reshape(-1, *shape)
+    parts = {
+        comparisons.EFFECT: against_reference(everyone.reshape(shape)).clip(-1, 1),
+        comparisons.FROM_COVARIATES: against_reference(as_reference),
+        comparisons.DIRECT: (cases - as_reference) * (np.arange(domain.groups) > 0),
+    }
+    return parts, Shares(cases, *(errors or [0 * cases] * 2))
 
 
-@functools.lru_cache(maxsize=32)
-def _by_row(regression: Regression) -> pointwise.RowFunction:
-    def by_row(process: Process, theta: Values, columns: Values, key: jax.Array) -> Values:
-        own, as_member = _predictions(regression, theta, columns)
-        return {"own": jnp.stack(own, 1), "as_member": as_member.T}
+class _Averager:
+    """`thetas` and `gamma` hold the draws' mean, and then the draws."""
 
-    return by_row
+    def __init__(self, coefficients: Coefficients, X: np.ndarray, domain: Domain) -> None:
+        self.regression, self.X, self.domain = coefficients.regression, X, domain
+        self.thetas, self.gamma = (
+            np.vstack([draws.mean((0, 1)), draws.reshape(-1, draws.shape[-1])])
+            for draws in (coefficients.thetas, coefficients.gamma)
+        )
+        self.span = np.array([self.gamma.min(), self.gamma.max()])
+        self.rows = rows_of({"group": domain.group, "X": X}, domain)
 
+    def _averages(self, predictor: Predictor, totals: np.ndarray, gamma: np.ndarray) -> _Averages:
+        by_group, tried = np.split(totals, [predictor.kinds * self.domain.groups], axis=1)
+        weight = np.where(self.domain.total > 0, self.domain.total, np.nan)
+        return _Averages(
+            (by_group.reshape(len(totals), predictor.kinds, -1) / weight).swapaxes(0, 1),
+            predictor.at_each_gamma(tried, gamma, self.span) / self.domain.total.sum(),
+        )
 
-@functools.lru_cache(maxsize=32)
-def _kernel(regression: Regression) -> scoring.Kernel:
-    """The first predictions summed by group, and the second over everybody."""
-    groups = regression.effects.groups
+    def on_all_rows(self) -> _Averages:
+        predictor = Predictor(self.regression, quick=False)
+        totals = predictor.totals(self.rows, self.thetas[1:], self.span)
+        by_group, everyone = self._averages(predictor, totals, self.gamma[1:])
+        return _Averages(by_group.clip(0, 1), everyone)
 
-    def term(theta: Values, columns: Values, weights: Array) -> Array:
-        own, as_member = _predictions(regression, theta, columns)
-        members = (columns["group"][:, None] == jnp.arange(groups)) * weights[:, None]
-        sums = [row @ members for row in own[: 4 if regression.measurement.rates(groups) else 2]]
-        return jnp.concatenate([*sums, jnp.zeros((4 - len(sums)) * groups), as_member @ weights])
+    def with_sampling_error(self, coupling: Coupling | None, seed: int) -> _Averages:
+        at_mean, errors = self._sampling_errors(coupling, np.random.default_rng([seed, 1]))
+        by_group, everyone = self._quickly(at_mean, errors.reported.var(0)) or self.on_all_rows()
+        shares = on_odds_scale(by_group.clip(0, 1), errors.by_group, at_mean.by_group)
+        return _Averages(shares, everyone + errors.everyone)
 
-    tried = min(groups, len(NODES) + 1) if regression.covariates else 1
-    return scoring.summing(
-        lambda theta, _: (0.0, regression.process.unpack(theta)),
-        term,
-        DRAWS_PER_JOB,
-        (4 * groups + tried,),
-        single=True,
-    )
+    def _sampling_errors(
+        self, coupling: Coupling | None, generator: np.random.Generator
+    ) -> tuple[_Averages, _Averages]:
+        """The averages at the mean, in double precision, and draws of their errors."""
+        domain, predictor, gamma = self.domain, Predictor(self.regression, True), self.gamma[:1]
+        chances, as_member = predictor.for_rows(self.thetas[0], domain.group, self.X)
+        weights = domain.weights / domain.total.sum()
+        as_member -= (everyone := weights @ as_member)
+        as_member *= (domain.among / domain.total.sum())[:, None]
+        influences = [*map(domain.influence, chances.T), as_member]
+        *errors, tried = domain.errors(influences, coupling, generator, len(self.thetas) - 1)
+        at_gammas = functools.partial(
+            predictor.at_each_gamma, gamma=gamma, span=np.array([gamma.min(), gamma.max()])
+        )
+        means = np.array([*map(domain.mean, chances.T)])[:, None]
+        return _Averages(means, at_gammas(everyone[None])), _Averages(
+            np.array(errors), at_gammas(tried)
+        )
+
+    def _quickly(self, at_mean: _Averages, sampling_variance: np.ndarray) -> _Averages | None:
+        """From a sample of the rows, in single precision. None if that is too rough."""
+        predictor = Predictor(self.regression, quick=True)
+
+        def allowed(averages: _Averages) -> np.ndarray:
+            return TOLERANCE * np.sqrt(averages.reported.var(0) + sampling_variance)
+
+        def closeness(rough_totals: np.ndarray) -> Callable[[np.ndarray], bool]:
+            limits = allowed(self._averages(predictor, rough_totals, self.gamma))
+
+            def is_close(errors: np.ndarray) -> bool:
+                misses = self._averages(predictor, errors, self.gamma[:1]).reported
+                return not (np.sqrt((misses**2).mean(0)) > limits).any()
+
+            return is_close
+
+        variances, totals = functools.cache(self._score_variances), np.zeros(1)
+        for part in predictor.parts:
+            totals_of = functools.partial(part.totals, span=self.span)
+            totals = totals + totals_by_sample(
+                totals_of, self.rows, self.thetas, variances, closeness
+            )
+        quick = self._averages(predictor, totals, self.gamma)
+        rounding = abs(quick.reported[0] - at_mean.reported[0])
+        interpolation = predictor.interpolation_error(
+            totals[:, predictor.kinds * self.domain.groups :]
+        )
+        interpolation /= self.domain.total.sum()
+        effects = against_reference(quick.everyone)[:, 1:]
+        if (rounding > allowed(quick)).any() or interpolation > TOLERANCE * effects.std(0).min():
+            return None
+        return _Averages(quick.by_group[:, 1:], quick.everyone[1:])
+
+    def _score_variances(self) -> np.ndarray:
+        values, columns = self.regression.process.unpack(self.thetas), self.rows.columns
+        coefficients = np.hstack([values["intercept"][:, None] + self.gamma, values["beta"]])
+        design = DesignMatrix(columns["group"], self.domain.groups, columns["X"])
+        return design.variances(np.cov(coefficients.T))

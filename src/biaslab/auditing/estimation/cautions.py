@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from biaslab._core.errors import joined, listing
-from biaslab.auditing.data.groups import indicators
 from biaslab.auditing.data.people import People
 from biaslab.auditing.data.separation import separable
 from biaslab.auditing.summary import Record
@@ -169,7 +168,7 @@ def _limited_by_the_prior(people: People, estimates: Estimates) -> Iterator[str]
             "the data, limits the size of gamma."
         )
     elif people.design.names.size and separable(
-        np.hstack([people.design.X, indicators(people.group, people.levels)]), people.outcome.values
+        people.design.X, people.outcome.values, people.group
     ):
         yield (
             "The group and the covariates together decide every outcome, as a fixed rule would, so "

@@ -7,8 +7,8 @@ from scipy.stats import binom
 
 from biaslab.auditing.data.people import People
 from biaslab.inference.diagnostics.misfit import FALSE_ALARM_RATE
-from biaslab.inference.target import pointwise
 
+from .predictions import Predictor
 from .regression import Fitted
 from .sampling.domain import Domain
 from .sampling.few_clusters import critical_value
@@ -28,11 +28,9 @@ def predictive_check(people: People, fit: Fitted, prob: float) -> pd.DataFrame:
     risk, groups = _risks(people, fit), len(people.levels)
     band, sizes = np.zeros(len(risk), int), people.count()
     for group in np.flatnonzero(sizes >= 2 * PEOPLE_PER_BAND) if people.design.names.size else ():
-        members, count = people.group == group, min(int(sizes[group] // PEOPLE_PER_BAND), BANDS)
-        own, weights = risk[members], people.counts[members]
-        cuts = np.quantile(own, np.arange(1, count) / count, weights=weights, method="inverted_cdf")
-        found = np.searchsorted(cuts, own)
-        band[members] = ((np.bincount(found) > 0).cumsum() - 1)[found]
+        members = np.flatnonzero(people.group == group)
+        count = min(int(sizes[group] // PEOPLE_PER_BAND), BANDS)
+        band[members] = _bands(risk[members], people.counts[members], count)
     present = np.bincount(cell := people.group * BANDS + band, minlength=groups * BANDS) > 0
     bands = Domain(people.survey, (present.cumsum() - 1)[cell], present.sum())
     recorded, expected = Proportion.of(bands, people.outcome.values), bands.mean(risk).clip(0, 1)
@@ -61,11 +59,20 @@ def predictive_check(people: People, fit: Fitted, prob: float) -> pd.DataFrame:
     )
 
 
+def _bands(risk: np.ndarray, people: np.ndarray, count: int) -> np.ndarray:
+    """Each row's quantile band. Ties can leave fewer than `count`."""
+    weights = people if np.ptp(people) else None  # which spares a sort
+    cuts = np.quantile(risk, np.arange(1, count) / count, weights=weights, method="inverted_cdf")
+    band = (risk > cuts[:, None]).sum(0)
+    return ((np.bincount(band) > 0).cumsum() - 1)[band]
+
+
 def _risks(people: People, fit: Fitted) -> np.ndarray:
     """Of a recorded case, predicted without the true labels."""
-    process, model = fit.posterior.model.process, fit.posterior.model
-    columns = {"group": people.group, "X": people.design.regressors}
-    columns = dict.fromkeys(process.columns, np.zeros(len(people.group), bool)) | columns
-    mean = model.with_fixed(fit.sample.draws.mean((0, 1)), fit.posterior.fixed)
-    generator = np.random.default_rng(0)
-    return pointwise.over_rows(pointwise.expectations, process, mean, columns, generator)["Y"][0]
+    regression, thetas = fit.coefficients
+    predictor = Predictor(regression, quick=True)
+    chances = predictor.for_rows(
+        thetas.mean((0, 1)), people.group, people.design.regressors
+    ).chances
+    cases, _, *errors = chances.T
+    return cases + errors[0] - errors[1] if errors else cases

@@ -33,10 +33,13 @@ class RiskBins(NamedTuple):
         score = self.score.clip(-40, 40)
         steps = (score / BIN_WIDTH).round().astype(int)
         width = np.ptp(steps) + 1
-        keys, bins = np.unique(self.group * width + steps - steps.min(), return_inverse=True)
-        people, cases = np.bincount(bins, self.people), np.bincount(bins, self.cases)
-        scores = np.bincount(bins, self.people * score) / people
-        return RiskBins(keys // width, scores, people, cases, self.link)
+        bins = self.group * width + steps - steps.min()
+        filled = np.flatnonzero(np.bincount(bins))
+        people, cases, scores = (
+            np.bincount(bins, values)[filled]
+            for values in (self.people, self.cases, self.people * score)
+        )
+        return RiskBins(filled // width, scores / people, people, cases, self.link)
 
     def z(self, group: int, others: np.ndarray) -> float:
         """A standard normal deviate, positive if the group has more cases than the others."""

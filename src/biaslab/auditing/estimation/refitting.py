@@ -11,18 +11,18 @@ import numpy as np
 
 from biaslab.inference import engine
 from biaslab.inference.samplers.base import Effort
-from biaslab.inference.samplers.modes.newton import Mode, find_mode
-from biaslab.inference.samplers.requests import Request, score_alone
-from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.samplers.modes.newton import Mode, glm_mode
+from biaslab.inference.target.glm import GLM
 from biaslab.inference.target.rows import Rows
-from biaslab.models.regression.measurement import Misrecorded, Rate
+from biaslab.models.regression.measurement import ERRORS, Misrecorded
 
 from .noise import Noise
 from .regression import Fitted, posterior_of
 
-MOST_ROWS = 12_000
+MOST_ROWS, MOST_ROWS_A_GROUP = 12_000, 300
 MOST_CORRECTIONS = 8
 PROBE_DISTANCE, MOST_RESHAPING = 2.5, 1.25
+FEW_GROUPS = 12
 MOST_TO_SAMPLE = 30  # parameters
 BRIEF = Effort(draws=250, stops_early=True, without_gradients=True)
 
@@ -35,80 +35,102 @@ class Moments(NamedTuple):
 
 
 class Refitter:
+    """`whole` is the regression on all the rows, and `some` that on a sample of a large table."""
+
     def __init__(self, naive: Fitted) -> None:
-        regression = replace(naive.regression, measurement=Misrecorded())
-        none = dict.fromkeys(regression.measurement.rates(regression.effects.groups), 0.0)
-        self.whole = posterior_of(regression, naive.posterior.rows, Noise(fixed=none))
-        self.some = self.whole.with_rows(_thinned(self.whole.rows))
-        self.gamma = self.whole.model.process.slices["gamma"]
+        posterior, self.regression = naive.posterior, naive.regression
+        self.sampled_rows = _thinned(posterior.rows, self.regression.effects.groups)
+        self.is_thinned = self.sampled_rows is not posterior.rows
+        whole, some = posterior.glm, posterior.with_rows(self.sampled_rows).glm
+        assert whole
+        assert some
+        self.whole, self.some = whole, some
+        self.gamma = posterior.model.process.slices["gamma"]
         self.has_design = naive.coupling is not None
         self.origin = Moments(naive.draws["gamma"].mean((0, 1)), naive.draws["gamma"].std((0, 1)))
 
-        self.mode = find_mode(self.whole, naive.sample.draws.mean((0, 1)))
-        self.rough = self.latest = find_mode(self.some, self.mode.point)
+        self.mode = glm_mode(whole, naive.sample.draws.mean((0, 1)))
+        self.rough = self.latest = glm_mode(some, self.mode.point)
         self.to_whole = _root(self.mode.axes) @ np.linalg.inv(_root(self.rough.axes))
-        self.shape = self._drops(self.some, self.rough)
-        self.known = {(error, (0.0,) * regression.effects.groups): self.origin for error, _ in none}
+        self.shape = self._drops(some, self.rough)
+        self.known = {whole.error_rates.tobytes(): self.origin}
 
     def at(self, error: str, rates: np.ndarray, wanted: np.ndarray) -> Moments:
         """`rates` are by group. It is NaN where gamma could not be found."""
-        if (key := (error, tuple(rates))) not in self.known:
-            fixed = self.whole.fixed.copy()
-            for group, rate in enumerate(rates):
-                fixed[self.whole.model.process.slices[Rate(error, group).site]] = rate
+        error_rates = np.outer(np.array(ERRORS) == error, rates)
+        if (key := error_rates.tobytes()) not in self.known:
             start = self.latest if rates.all() else self.rough
-            self.known[key] = self._refit(fixed, start.point, wanted)
+            self.known[key] = self._refit(error_rates, start.point, wanted)
         return self.known[key]
 
-    def _refit(self, fixed: np.ndarray, start: np.ndarray, wanted: np.ndarray) -> Moments:
-        some = replace(self.some, fixed=fixed, findings={})
-        rough = self.latest = find_mode(some, start)
-        mode = rough
-        if self.some.rows is not self.whole.rows:
-            mode = self._on_all_rows(replace(self.whole, fixed=fixed), rough)
-        found, (at_origin, sd_at_origin) = self._laplace(mode), self._laplace(self.mode)
+    def _refit(self, error_rates: np.ndarray, start: np.ndarray, wanted: np.ndarray) -> Moments:
+        some = replace(self.some, error_rates=error_rates)
+        mode = rough = self.latest = glm_mode(some, start)
+        if self.is_thinned:
+            mode = self._on_all_rows(replace(self.whole, error_rates=error_rates), rough)
+        laplace, (at_origin, sd_at_origin) = self._laplace(mode), self._laplace(self.mode)
         with np.errstate(invalid="ignore", divide="ignore"):
             reshaping = abs(np.log(self._drops(some, rough) / self.shape)).max(0)
         trusted = mode.reached & rough.reached & (reshaping < np.log(MOST_RESHAPING))
-        if trusted[wanted].all() or self.whole.model.size > MOST_TO_SAMPLE:
-            mean = found.mean + (self.origin.mean - at_origin) * found.sd / sd_at_origin
-            return Moments(
-                *np.where(trusted, [mean, found.sd * self.origin.sd / sd_at_origin], np.nan)
-            )
-        (sample,) = engine.sample(some, [np.random.default_rng(0)], BRIEF)
-        draws, on_some = some.model.split(sample.draws)["gamma"], self._laplace(rough)
-        sampled = [draws.mean((0, 1)) + found.mean - on_some.mean, draws.std((0, 1))]
-        if self.has_design:
-            sampled[1] *= self.origin.sd / sd_at_origin
-        return Moments(
-            *np.where(sample.converged and (mode is rough or mode.reached), sampled, np.nan)
-        )
+        if trusted[wanted].all() or len(start) > MOST_TO_SAMPLE:
+            mean = laplace.mean + (self.origin.mean - at_origin) * laplace.sd / sd_at_origin
+            sd = laplace.sd * self.origin.sd / sd_at_origin
+            return Moments(*np.where(trusted, [mean, sd], np.nan))
+        mean, sd = self._sampled(error_rates)
+        mean += laplace.mean - self._laplace(rough).mean
+        sd *= self.origin.sd / sd_at_origin if self.has_design else 1
+        return Moments(*np.where(mode is rough or mode.reached, [mean, sd], np.nan))
 
-    def _on_all_rows(self, whole: Posterior, rough: Mode) -> Mode:
+    def _sampled(self, error_rates: np.ndarray) -> Moments:
+        regression = replace(self.regression, measurement=Misrecorded())
+        rates = regression.measurement.rates(regression.effects.groups)
+        noise = Noise(fixed=dict(zip(rates, error_rates.ravel(), strict=True)))
+        posterior = posterior_of(regression, self.sampled_rows, noise)
+        (sample,) = engine.sample(posterior, [np.random.default_rng(0)], BRIEF)
+        draws = posterior.model.split(sample.draws)["gamma"]
+        return Moments(*np.where(sample.converged, [draws.mean((0, 1)), draws.std((0, 1))], np.nan))
+
+    def _on_all_rows(self, whole: GLM, rough: Mode) -> Mode:
         """Newton's method with the slope of all the rows, and the curvature of some."""
         point = self.mode.point + self.to_whole @ (rough.point - self.rough.point)
         axes = self.to_whole @ rough.axes
         for _ in range(MOST_CORRECTIONS):
-            (height,), (gradient,) = whole.value_and_gradient(point[None], points_per_job=1)
-            whitened = axes.T @ gradient
+            whitened = axes.T @ whole.gradient(point)
             point = point + axes @ whitened
-            if np.isfinite(height) and whitened @ whitened < 0.25:
-                return Mode(point, axes, height)
-        return find_mode(whole, rough.point)
+            if whitened @ whitened < 0.25:
+                return rough._replace(point=point, axes=axes, reached=True)
+        return glm_mode(whole, rough.point)
 
     def _laplace(self, mode: Mode) -> Moments:
         return Moments(mode.point[self.gamma], np.linalg.norm(mode.axes[self.gamma], axis=1))
 
-    def _drops(self, posterior: Posterior, mode: Mode) -> np.ndarray:
-        """How the log density falls as each gamma is moved up, and down, with the rest in tow."""
-        steps = (
-            PROBE_DISTANCE * (mode.axes[self.gamma] @ mode.axes.T) / self._laplace(mode).sd[:, None]
+    def _drops(self, glm: GLM, mode: Mode) -> np.ndarray:
+        """How the log density falls as each gamma is moved up, and down, with the rest in tow.
+
+        That is a normal's fall, and what the rows add to it beyond the second order. Among many
+        groups, only those of the gamma's own group and of the reference move enough to count.
+        """
+        sds, design = self._laplace(mode).sd[:, None], glm.design
+        steps = PROBE_DISTANCE * (mode.axes[self.gamma] @ mode.axes.T) / sds @ glm.to_coefficients
+        if design.cells <= FEW_GROUPS:
+            gammas, rows = np.indices((len(steps), len(design.cell))).reshape(2, -1)
+            moves = design.scores(steps.T).T.ravel()
+        else:
+            in_reference, others = np.flatnonzero(design.cell == 0), np.flatnonzero(design.cell)
+            own = design.cell[others] - 1
+            gammas = np.append(np.arange(len(steps)).repeat(len(in_reference)), own)
+            rows = np.append(np.tile(in_reference, len(steps)), others)
+            in_tow = np.einsum("ij,ij->i", design.X[others], steps[own, design.cells :])
+            moves = design.take(in_reference).scores(steps.T).T
+            moves = np.append(moves, steps[own, own + 1] + in_tow)
+        scores = design.scores(mode.point @ glm.to_coefficients)
+        value, first, second, _ = (term[rows] for term in glm.terms(scores))
+        moving = replace(glm, design=design._replace(X=design.X[:, :0])).take(rows)
+        beyond = (
+            moving.terms(scores[rows] + move).value - value - move * (first + move * second / 2)
+            for move in (moves, -moves)
         )
-        points = mode.point + np.vstack([0 * mode.point, steps, -steps])
-        top, *around = score_alone(
-            posterior, Request(points, len(posterior.rows.weights), False)
-        ).log_posterior
-        return top - np.reshape(around, (2, -1))
+        return PROBE_DISTANCE**2 / 2 - np.array([np.bincount(gammas, part) for part in beyond])
 
 
 def _root(axes: np.ndarray) -> np.ndarray:
@@ -117,13 +139,13 @@ def _root(axes: np.ndarray) -> np.ndarray:
     return directions * lengths @ directions.T
 
 
-def _thinned(rows: Rows) -> Rows:
+def _thinned(rows: Rows, groups: int) -> Rows:
     """A sample of each group's cases and of its others, so that a rare outcome loses none."""
-    if len(rows.weights) <= MOST_ROWS:
+    if len(rows.weights) <= (most := max(MOST_ROWS, MOST_ROWS_A_GROUP * groups)):
         return rows
     strata = 2 * rows.columns["group"] + rows.columns["Y"]
     sizes = np.bincount(strata)
-    chances = np.minimum(MOST_ROWS / len(sizes) / np.maximum(sizes, 1), 1)
+    chances = np.minimum(most / len(sizes) / np.maximum(sizes, 1), 1)
     kept = np.random.default_rng(0).random(len(strata)) < chances[strata]
     people, sampled = (np.bincount(strata, rows.weights * among) for among in (True, kept))
     return rows._replace(weights=rows.weights * (people / np.maximum(sampled, 1))[strata]).where(

@@ -26,7 +26,6 @@ from .sampling.domain import Domain, contrasts
 from .sampling.few_clusters import FewClusters
 from .sampling.linearisation import Coupling
 
-MOST_ROWS_TO_MERGE = 200_000
 # Each quantity's draws, as (chains, draws, groups), with the reference first.
 Draws = dict[Estimand, np.ndarray]
 Columns = dict[str, np.ndarray]
@@ -122,14 +121,10 @@ def columns_for(people: People, noise: Noise) -> Columns:
 
 def rows_of(columns: Columns, domain: Domain) -> Rows:
     """The domain's rows, weighted. If it has none, one row of no weight leaves the prior."""
-    rows = Rows.of(columns, domain.survey.weights * domain.among)
+    rows = Rows.of(columns, domain.weights)
     if not domain.among.all():
         rows = rows.where(domain.among if domain.among.any() else np.ones(1, bool))
-    # Merging sorts the rows, which is not worth it for a large table with a continuous column.
-    head = rows.columns["X"][:2000]
-    if len(rows.weights) <= MOST_ROWS_TO_MERGE or len(np.unique(head, axis=0)) < len(head):
-        return rows.merged()
-    return rows
+    return rows.merged() if rows.repeats_often else rows
 
 
 def posterior_of(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from biaslab._core.blas import one_blas_thread
 from biaslab._core.resources import activity
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Sensitivity
 from biaslab.models.regression.measurement import ERRORS
@@ -30,7 +31,7 @@ def sweep(
     progress: bool,
 ) -> Sensitivity:
     """`verdicts` are those on the labels as recorded, from which the sweep starts."""
-    with activity("Supposing label errors", progress):
+    with one_blas_thread(), activity("Supposing label errors", progress):
         return _sweep(groups[1:], naive, few, verdicts, prob)
 
 

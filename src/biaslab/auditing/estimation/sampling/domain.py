@@ -21,7 +21,8 @@ class Domain:
     ) -> None:
         self.survey, self.group, self.groups = survey, group, groups
         self.among = np.ones(len(group), bool) if among is None else among
-        self.people = self.total = self.size = self.count(True)
+        self.weights = survey.weights if among is None else survey.weights * among
+        self.people = self.total = self.size = self.count()
         if not survey.is_simple:
             self.total, squares = self.sum(1.0), self.sum(survey.weight)
             self.size = self.total**2 / np.where(squares > 0, squares, 1)
@@ -47,11 +48,12 @@ class Domain:
         )
         return Domain(survey, self.group, self.groups, self.among)
 
-    def count(self, rows: np.ndarray | bool) -> np.ndarray:
-        return np.bincount(self.group, self.survey.counts * (self.among & rows), self.groups)
+    def count(self, rows: np.ndarray | None = None) -> np.ndarray:
+        rows = self.among if rows is None else self.among & rows
+        return np.bincount(self.group, self.survey.counts * rows, self.groups)
 
     def sum(self, values: np.ndarray | float) -> np.ndarray:
-        return np.bincount(self.group, self.survey.weights * self.among * values, self.groups)
+        return np.bincount(self.group, self.weights * values, self.groups)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """NaN for a group with nobody."""
@@ -73,7 +75,7 @@ class Domain:
     @property
     def greatest_design_effect(self) -> np.ndarray:
         """Each group's, if all the people of a cluster were alike."""
-        cluster, weights = self.survey.cluster, self.survey.weights * self.among
+        cluster, weights = self.survey.cluster, self.weights
         if cluster is None:
             return np.ones(self.groups)
         totals = linearisation.by_group(weights, cluster, cluster.max() + 1).T @ self.by_group(

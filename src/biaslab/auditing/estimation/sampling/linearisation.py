@@ -3,6 +3,7 @@
 An estimate's `influence` is what each person adds to its error, before their weight.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -10,9 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from biaslab.auditing.data.survey import Survey
+from biaslab.inference.target.design import summed_over_chunks
 
 Influence: TypeAlias = np.ndarray | sparse.csr_array  # (rows, estimates)
 FEW_ROWS = 6
+FEW_ESTIMATES = 24  # for which dense products are quicker than sparse ones
 
 
 class Coupling(NamedTuple):
@@ -28,17 +31,32 @@ def by_group(values: np.ndarray, group: np.ndarray, groups: int) -> sparse.csr_a
     return sparse.csr_array((values, group, np.arange(len(group) + 1)), (len(group), groups))
 
 
+def _dense(matrix: Influence) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def _gram(mapping: sparse.sparray, influences: Sequence[Influence]) -> np.ndarray:
     parts = [mapping @ influence for influence in influences]
-    products = [[left.T @ right for right in parts] for left in parts]
-    return np.block([[p.toarray() if sparse.issparse(p) else p for p in row] for row in products])
+    blocks = {}
+    for first, second in itertools.combinations_with_replacement(range(len(parts)), 2):
+        blocks[first, second] = _dense(parts[first].T @ parts[second])
+        blocks[second, first] = blocks[first, second].T
+    return np.block([[blocks[row, col] for col in range(len(parts))] for row in range(len(parts))])
 
 
 def as_if_independent(
     survey: Survey, influences: Sequence[Influence], among: np.ndarray | bool = True
 ) -> np.ndarray:
     """The covariance that the weights alone would give."""
-    return _gram(sparse.diags_array(survey.weight * survey.counts**0.5 * among), influences)
+    roots = survey.weight * survey.counts**0.5 * among
+    if sum(influence.shape[1] for influence in influences) > FEW_ESTIMATES:
+        return _gram(sparse.diags_array(roots), influences)
+
+    def of_chunk(rows: slice) -> np.ndarray:
+        lines = np.vstack([_dense(influence[rows]).T for influence in influences]) * roots[rows]
+        return lines @ lines.T
+
+    return summed_over_chunks(of_chunk, len(roots))
 
 
 def covariance(survey: Survey, influences: Sequence[Influence]) -> np.ndarray:
