@@ -8,7 +8,7 @@ from typing import Any
 from .errors import InputError, listing
 
 
-def by_name(what: str, given: Any) -> dict[str, Any]:
+def by_name(what: str, given: object) -> dict[str, Any]:
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"{what} must be a dictionary by name, but is {given!r:.200}.")
     return dict(given or {})
@@ -29,7 +29,7 @@ def real_number(name: str, value: object, low: float, high: float) -> float:
     return float(value)
 
 
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
+def whole_number(name: str, value: object, low: int, high: int) -> int:
     """Accept 1e6 as well as 1_000_000."""
     if not isinstance(value, numbers.Real) or isinstance(value, bool) or value % 1 != 0:
         raise InputError(f"{name} must be a whole number, but is {value!r}.")

@@ -49,7 +49,7 @@ class _Outliner:
         self.met: dict[int, tuple[int, object]] = {}  # holds each, so that its id is not reused
         self.depth = 0
 
-    def outline(self, value: Any) -> object:
+    def outline(self, value: object) -> object:
         if value is None or isinstance(value, numbers.Number | str | bytes | range | np.generic):
             return value
         if inspect.ismodule(value) or self.depth > DEEPEST:
@@ -64,7 +64,7 @@ class _Outliner:
         finally:
             self.depth -= 1
 
-    def _parts(self, value: Any) -> object:
+    def _parts(self, value: object) -> object:
         outline = self.outline
         if inspect.isclass(value):
             return self._class(value)
@@ -78,8 +78,10 @@ class _Outliner:
             return outline([value.co_code, value.co_names, value.co_consts])
         if isinstance(value, functools.partial):
             return outline([value.func, value.args, value.keywords])
-        if isinstance(value, staticmethod | classmethod | property):
-            return outline(getattr(value, "fget", None) or value.__func__)  # type: ignore[union-attr]
+        if isinstance(value, staticmethod | classmethod):
+            return outline(value.__func__)
+        if isinstance(value, property):
+            return outline(value.fget)
         if isinstance(value, Mapping):
             return [(outline(name), outline(item)) for name, item in value.items()]
         if isinstance(value, list | tuple):
@@ -135,7 +137,7 @@ class _Outliner:
         return definition, self.outline(around | _attributes(function))
 
 
-def _in_library(definition: Any) -> bool:
+def _in_library(definition: type | types.FunctionType) -> bool:
     if inspect.isfunction(definition):
         file = definition.__code__.co_filename
     elif definition.__module__ == "__main__":
@@ -171,7 +173,7 @@ def _attributes(value: object) -> dict[str, object]:
     return {name: found[name] for name in sorted(found) if not cached(name)}
 
 
-def _state(value: Any) -> object:
+def _state(value: object) -> object:
     """What pickling would record of an object. Nothing is pickled or rebuilt."""
     try:
         reduce = copyreg.dispatch_table.get(type(value))

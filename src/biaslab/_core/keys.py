@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Collection
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +50,7 @@ def predict(
     key: jax.Array,
     sites: Collection[str],
     skip: Collection[str] = (),
-    **arguments: Any,
+    **arguments: object,
 ) -> dict[str, Array]:
     """One draw of the given sites."""
     predictive = Predictive(keyed(model, key, skip), num_samples=1, return_sites=list(sites))

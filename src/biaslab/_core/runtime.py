@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,9 @@ import numpyro
 from .devices import working_device
 from .forks import require_jax_threads
 from .programs import Jitted
+from .types import Array
+
+Tree = TypeVar("Tree")  # arrays in any containers that JAX can flatten
 
 # ArviZ 1.x loads NumPyro lazily. If a submodule is then imported first, it is run twice, and loses
 # this attribute, which `numpyro.factor` needs.
@@ -53,18 +56,18 @@ def tracing() -> Iterator[None]:
         yield
 
 
-def compiled(function: Callable[..., Any], x64: bool = True) -> Callable[..., Any]:
+def compiled(function: Callable[..., object], x64: bool = True) -> Callable[..., Any]:
     """`jax.jit` under pinned settings, returning NumPy arrays."""
     jitted = Jitted(tracing()(function))
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: object) -> object:
         with settings(x64):
             return jax.tree.map(np.asarray, jitted(*arguments))
 
     return call
 
 
-def stack_first(count: Any, capacity: int, step: Callable[[Any], Any]) -> Any:
+def stack_first(count: Array | int, capacity: int, step: Callable[[jax.Array], Tree]) -> Tree:
     """Stack step(0) .. step(count - 1) in arrays of `capacity` slots, inside compiled code.
 
     Shapes are fixed and the count is not, so one compilation serves every size of job, and
@@ -76,7 +79,7 @@ def stack_first(count: Any, capacity: int, step: Callable[[Any], Any]) -> Any:
         jax.eval_shape(traced, np.int32(0)),
     )
 
-    def store(index: Any, stacks: Any) -> Any:
+    def store(index: jax.Array, stacks: Tree) -> Tree:
         return jax.tree.map(
             lambda stack, leaf: jax.lax.dynamic_update_index_in_dim(stack, leaf, index, 0),
             stacks,
@@ -86,7 +89,7 @@ def stack_first(count: Any, capacity: int, step: Callable[[Any], Any]) -> Any:
     return jax.lax.fori_loop(np.int32(0), jnp.asarray(count, jnp.int32), store, slots)
 
 
-def stored(compute: Callable[[Any], Any], argument: Any) -> Any:
+def stored(compute: Callable[[jax.Array], Tree], argument: Array) -> Tree:
     """compute(argument) for a key or an integer, written to memory before it is used.
 
     XLA would rather inline the work into every use of the result, which repeats it and stops
@@ -97,7 +100,7 @@ def stored(compute: Callable[[Any], Any], argument: Any) -> Any:
     is_key = jnp.issubdtype(argument.dtype, jax.dtypes.prng_key)
     always = (jax.random.key_data(argument) if is_key else argument).ravel()[0] | 1 != 0
 
-    def nothing(argument: Any) -> Any:
+    def nothing(argument: jax.Array) -> Tree:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(compute, argument))
 
     return jax.lax.cond(always, compute, nothing, argument)

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from biaslab.io import files
 
@@ -18,7 +18,7 @@ SHOW_CURSOR = "\x1b[?25h\n"
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def _stop(number: int, _: Any) -> NoReturn:
+def _stop(number: int, _: object) -> NoReturn:
     """Leave at once. KeyboardInterrupt would wait for threads, and imports can swallow it."""
     for temporary in list(files.UNFINISHED):
         temporary.unlink(missing_ok=True)

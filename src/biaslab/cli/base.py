@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +15,11 @@ from biaslab.io.files import replacing, require_writable
 
 from . import device
 from .cache import compilation_cache
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from .display import Result
 
 UNTRUSTED, BAD_INPUT = 1, 2
 PICTURES = (".png", ".svg", ".pdf")
@@ -55,18 +60,16 @@ def cli() -> None:
 cli.command_class = Command
 
 
-def show(
-    result: dict[str, Any], as_json: bool, view: str | Callable[[dict[str, Any]], None]
-) -> None:
-    """`view` is a function that prints the result, or the name of one in `display`."""
-    from . import display
+def show(result: "Result", as_json: bool, view: Callable[["Result"], None]) -> None:
+    """Print a result as JSON or through `view`, and then its warnings."""
+    from .display import warn
 
     if as_json:
         click.echo(json.dumps(result, indent=2, allow_nan=False))
     else:
-        (view if callable(view) else getattr(display, view))(result)
+        view(result)
     for warning in result.get("warnings", ()):
-        display.warn(warning)
+        warn(warning)
 
 
 def exit_unless(trusted: bool) -> None:
@@ -88,7 +91,7 @@ def save(result: "biaslab.Fit | biaslab.Audit", output: str | None, warnings: li
         result.save(output)
 
 
-def save_plot(path: str | None, draw: Callable[[], Any]) -> None:
+def save_plot(path: str | None, draw: Callable[[], "Figure"]) -> None:
     """Call it after showing the results, so that a plot that fails cannot cost a long run."""
     if path is not None:
         import matplotlib

@@ -22,7 +22,7 @@ def unused_name() -> str:
     return next(name for name in names if not Path(name).exists())
 
 
-def run(seed: int, report: str) -> dict[str, Any]:
+def run(seed: int, report: str) -> Result:
     fits = {
         name: biaslab.fit(name, biaslab.simulate(name, ROWS, seed=seed), seed=seed).to_dict()
         | {"truth": DEFAULTS[name]}

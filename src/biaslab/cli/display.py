@@ -1,7 +1,7 @@
 """Results in the terminal. Each view takes the object that --json would print."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from rich import box
@@ -10,11 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from biaslab._core.errors import printable
+from biaslab.io.display import Tabulated, figure
 
-if TYPE_CHECKING:
-    from biaslab.io.display import Tabulated
-
-Result = Mapping[str, Any]
+Result = Mapping[str, Any]  # a JSON object
 
 
 def say(text: str = "") -> None:
@@ -26,13 +24,13 @@ def warn(text: str, kind: str = "Warning") -> None:
     click.echo(f"{label} {printable(text)}", err=True)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:z.3f}" if not 0 < abs(value) < 5e-4 else f"{value:.1e}"
+        return figure(value, negligible=0)
     return "-" if value is None else printable(str(value))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, name in enumerate(header):
         grid.add_column(Text(printable(name)), justify="right" if position else "left")
@@ -74,7 +72,7 @@ def fit(result: Result) -> None:
         )
 
 
-def compact(result: "Tabulated") -> Callable[[Result], None]:
+def compact(result: Tabulated) -> Callable[[Result], None]:
     """The view that a result has of itself, as it does in Python."""
 
     def view(_: Result) -> None:

@@ -19,7 +19,9 @@ from biaslab.models.processes.catalogue import (
     WITH_NOISE,
 )
 
-Decorator = Callable[[Any], Any]
+Callback = Callable[..., None]
+Decorator = Callable[[Callback], Callback]
+Reader = Callable[[str], object]  # from an option's text to its value
 
 
 def number(text: str) -> int | float:
@@ -29,7 +31,7 @@ def number(text: str) -> int | float:
         return float(text)
 
 
-def vector_or(read: Callable[[str], Any]) -> Callable[[str], Any]:
+def vector_or(read: Reader) -> Reader:
     """Also read a vector in square brackets."""
     return lambda text: json.loads(text) if text.lstrip().startswith("[") else read(text)
 
@@ -42,7 +44,7 @@ def names(text: str) -> list[str]:
     return [part.strip() for part in text.split(",")]
 
 
-def rate(text: str) -> Any:
+def rate(text: str) -> str | float:
     """A number, or else the text of a prior."""
     return text if "(" in text else number(text)
 
@@ -58,12 +60,10 @@ def scenario(text: str) -> dict[str, int | float]:
     return found
 
 
-def assignments(
-    option: str, read: Callable[[str], Any], default_name: str = "", **more: Any
-) -> Decorator:
+def assignments(option: str, read: Reader, default_name: str = "", **more: Any) -> Decorator:
     """A repeatable option of NAME=VALUE pairs, gathered into a dictionary."""
 
-    def gather(context: click.Context, _: Any, given: tuple[str, ...]) -> dict[str, Any] | None:
+    def gather(_: click.Context, __: object, given: tuple[str, ...]) -> dict[str, object] | None:
         pairs = {}
         for text in given:
             # A name may hold "=", as a group's level can, and so may a prior's arguments.
@@ -83,7 +83,7 @@ def assignments(
 
 
 def together(*decorators: Decorator) -> Decorator:
-    def apply(command: Any) -> Any:
+    def apply(command: Callback) -> Callback:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
@@ -97,7 +97,7 @@ def process_name(text: str) -> str:
     return text
 
 
-def load_process(text: str) -> Any:
+def load_process(text: str) -> "str | biaslab.Process":
     """A built-in name as it is, or the `Process` that FILE.py:NAME names in the user's own code."""
     if text in NAMES:
         return text
@@ -116,7 +116,7 @@ def load_process(text: str) -> Any:
     return found[name]
 
 
-def setting(read: Callable[[str], Any], parameters: bool = True) -> Decorator:
+def setting(read: Reader, parameters: bool = True) -> Decorator:
     """An option for each built-in parameter, and --set for those of a user's process."""
     helps: dict[str, str] = {}
     catalogue = {**DEFAULTS, f"PROCESS{WITH_NOISE}": NOISE_DEFAULTS}
@@ -130,11 +130,11 @@ def setting(read: Callable[[str], Any], parameters: bool = True) -> Decorator:
             click.option(f"--{name.replace('_', '-')}", type=read, help=text)
             for name, text in helps.items()
         ),
-        own_values(read),
+        set_values(read),
     )
 
 
-def own_values(read: Callable[[str], Any]) -> Decorator:
+def set_values(read: Reader) -> Decorator:
     return assignments(
         "--set extra", vector_or(read), metavar="NAME=VALUE", help="A value for your own process."
     )

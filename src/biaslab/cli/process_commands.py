@@ -30,6 +30,8 @@ def simulate(output: str | None, as_json: bool, **arguments: Any) -> None:
         raise InputError("--json prints the settings, so give -o for the table itself.")
     from biaslab.simulation.tables import Simulation
 
+    from . import display
+
     typed = given(arguments)
     if output is None:
         simulation = Simulation.checked(**typed)
@@ -37,14 +39,15 @@ def simulate(output: str | None, as_json: bool, **arguments: Any) -> None:
             click.echo(f"Seed: {simulation.seed}", err=True)
         simulation.write(sys.stdout.buffer, ".csv", progress=not sys.stdout.isatty())
     else:
-        show(biaslab.simulate_to_file(path=output, **typed) | {"file": output}, as_json, "written")
+        settings = biaslab.simulate_to_file(path=output, **typed)
+        show(settings | {"file": output}, as_json, display.written)
 
 
 @cli.command()
 @options.process
 @click.argument("table", metavar="FILE")
 @options.beliefs
-@options.own_values(number)
+@options.set_values(number)
 @options.effort
 @options.target_accept
 @options.sheet
@@ -55,12 +58,14 @@ def simulate(output: str | None, as_json: bool, **arguments: Any) -> None:
 @options.as_json
 def fit(output: str | None, plot: str | None, prob: float, as_json: bool, **arguments: Any) -> None:
     """Infer a process's parameters from a table."""
+    from . import display
+
     check_output(output, NETCDF, arguments["table"])
     check_output(plot, PICTURES)
     result = biaslab.fit(**given(arguments))
     summary = result.to_dict(prob)
     save(result, output, summary["warnings"])
-    show(summary, as_json, "fit")
+    show(summary, as_json, display.fit)
     save_plot(plot, lambda: result.plot(prob=prob))
     exit_unless(result.converged)
 
@@ -92,6 +97,8 @@ def solve(parameter: str, target: dict[str, Any], as_json: bool, **arguments: An
     from biaslab.estimands.summaries import plain
     from biaslab.models.lookup import resolve
 
+    from . import display
+
     parameter, typed = parameter.replace("-", "_"), given(arguments)
     process = resolve(typed["process"])
     settings = {"parameter", "classifier", *arguments, *process.parameters, *process.options}
@@ -99,4 +106,4 @@ def solve(parameter: str, target: dict[str, Any], as_json: bool, **arguments: An
         raise InputError(f"Unknown target {name!r}; choose a quantity of `truth`, such as gap.")
     value = biaslab.solve(parameter=parameter, **typed, **target)
     error = {f"{parameter}_mcse": value.mcse} if hasattr(value, "mcse") else {}
-    show(plain({parameter: value} | error), as_json, "values")
+    show(plain({parameter: value} | error), as_json, display.values)

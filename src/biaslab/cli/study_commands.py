@@ -15,10 +15,12 @@ from .base import PICTURES, check_output, cli, exit_unless, save_plot, show
 from .options import given, number
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from biaslab import Calibration, Evaluation, Plan, Study
 
 
-def _check_plot(plot: str | None, **layout: Any) -> None:
+def _check_plot(plot: str | None, **layout: str | list[str] | None) -> None:
     check_output(plot, PICTURES)
     for name in filter(layout.get, layout) if plot is None else ():
         raise InputError(f"--{name} arranges a plot, so give --plot too.")
@@ -28,7 +30,7 @@ def _report(
     result: "Study | Evaluation | Calibration | Plan",
     as_json: bool,
     plot: str | None,
-    draw: Callable[[], Any],
+    draw: Callable[[], "Figure"],
 ) -> None:
     from . import display
 

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,11 +68,11 @@ class Tabulated:
         return f'<div class="tex2jax_ignore mathjax_ignore">{parts}</div>'
 
 
-def figure(value: Any) -> str:
-    """An estimate to three decimals, or to two digits where that would show nothing."""
+def figure(value: float, negligible: float = 1e-9) -> str:
+    """To three decimals, or to two digits where those would hide more than a `negligible` size."""
     if pd.isna(value):
         return "-"
-    return f"{value:z.3f}" if not 1e-9 < abs(value) < 5e-4 else f"{value:.1e}"
+    return f"{value:z.3f}" if not negligible < abs(value) < 5e-4 else f"{value:.1e}"
 
 
 def with_error(rows: pd.DataFrame, name: str) -> list[str]:
@@ -84,7 +83,7 @@ def with_error(rows: pd.DataFrame, name: str) -> list[str]:
     ]
 
 
-def setting_text(value: Any) -> str:
+def setting_text(value: object) -> str:
     """A parameter or an option as it was given. One without a value is drawn for each table."""
     if isinstance(value, list):
         return f"[{', '.join(map(setting_text, value))}]"

@@ -13,12 +13,12 @@ from biaslab._core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 NETCDF, HTML = (".nc", ".netcdf", ".h5", ""), (".html", ".htm", "")
-# How each kind of file that may go without an ending begins.
-OPENINGS: dict[Sequence[str], bytes] = {
+# The first bytes of each kind of file that may go without an ending
+SIGNATURES: dict[Sequence[str], bytes] = {
     NETCDF: rb"(?s)\x89HDF.*biaslab_format",
     HTML: rb"(?i)\s*<!doctype html",
 }
-OPENING_BYTES = 2**16
+HEADER_BYTES = 2**16
 DESCRIPTOR_FOLDER = r"/dev/fd|/proc/.+/fd"
 STREAMS = {1: "standard output", 2: "standard error"}
 UNFINISHED: set[Path] = set()  # for a signal handler to remove
@@ -78,8 +78,8 @@ def _as_another_kind(named: Path, target: Path, endings: Sequence[str]) -> str |
         return f"it is a link to {target}, whose name must end in {either(allowed)} too"
     if not target.suffix and target.exists():
         with target.open("rb") as old:
-            opening = old.read(OPENING_BYTES)
-        if opening and not re.match(OPENINGS[tuple(endings)], opening):
+            header = old.read(HEADER_BYTES)
+        if header and not re.match(SIGNATURES[tuple(endings)], header):
             return f"{target} is another kind of file. Use a name that ends in {either(endings)}"
     return None
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from types import UnionType
 from typing import Any
 
 from biaslab._core.errors import InputError, listing
@@ -67,7 +68,7 @@ def json_object(text: str | bytes) -> dict[str, Any]:
     return record
 
 
-def require_keys(record: Mapping[str, Any], types: Mapping[str, Any]) -> None:
+def require_keys(record: Mapping[str, object], types: Mapping[str, type | UnionType]) -> None:
     require_names(record, types, "key")
     for key, expected in types.items():
         if not isinstance(record[key], expected):

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from biaslab._core.errors import InputError, fault
 
 from . import integrity
 from .files import NETCDF, PathLike, replacing
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 VERSION = "biaslab_format"
 Groups = Mapping[str, Mapping[str, np.ndarray]]
@@ -42,7 +45,9 @@ def variable_name(site: str) -> str:
     return site.replace("/", ".")
 
 
-def data_tree(groups: Groups, dims: Labels | None = None, coords: Labels | None = None) -> Any:
+def data_tree(
+    groups: Groups, dims: Labels | None = None, coords: Labels | None = None
+) -> "DataTree":
     from arviz_base import from_dict
 
     named = {
@@ -54,14 +59,14 @@ def data_tree(groups: Groups, dims: Labels | None = None, coords: Labels | None 
     return from_dict(named, dims=dims, coords=coords, sample_dims=["chain", "draw"])
 
 
-def for_arviz(tree: Any) -> Any:
+def for_arviz(tree: "DataTree") -> Any:
     """ArviZ 1 takes the tree itself; its predecessors take an InferenceData."""
     import arviz
 
     return arviz.InferenceData.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def save(path: PathLike, form: Format, tree: Any, record: Mapping[str, Any]) -> None:
+def save(path: PathLike, form: Format, tree: "DataTree", record: Mapping[str, object]) -> None:
     # netCDF attributes cannot hold mappings, None or booleans, hence the JSON.
     tree.attrs = {VERSION: form.version, form.attribute: json.dumps(record)}
     with replacing(path, NETCDF) as temporary:

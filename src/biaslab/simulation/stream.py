@@ -7,8 +7,8 @@ neither n, the batch size, the parameter values nor which sites are fixed.
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -98,10 +98,21 @@ def _probabilities(process: Process, values: Values, sites: Values) -> dict[str,
     }
 
 
+class _Kernel(NamedTuple):
+    """Compiled code that draws up to `capacity` blocks. Tracing it fills in the model's `sites`."""
+
+    draw: Callable[[np.ndarray, np.ndarray, Mapping[str, np.float32]], dict[str, np.ndarray]]
+    capacity: int
+    sites: list[str]
+
+
 @functools.lru_cache(maxsize=64)
 def _kernel(
-    process: Process, extras: Extras, question: Question | None, static: tuple[tuple[str, Any], ...]
-) -> tuple[Callable[..., Any], int, list[str]]:
+    process: Process,
+    extras: Extras,
+    question: Question | None,
+    static: tuple[tuple[str, Hashable], ...],
+) -> _Kernel:
     width = sum(
         len(process.column_names(site, process.width(dict(static)))) for site in process.columns
     )
@@ -120,7 +131,7 @@ def _kernel(
 
         return stack_first(count, capacity, step)
 
-    return compiled(draw_blocks, x64=False), capacity, order
+    return _Kernel(compiled(draw_blocks, x64=False), capacity, order)
 
 
 def draw_rows(
@@ -137,26 +148,26 @@ def draw_rows(
     options = {name: setting[name] for name in process.options if process.vetted}
     traced = {name: np.float32(value) for name, value in options.items() if type(value) is float}
     static = tuple((name, value) for name, value in options.items() if name not in traced)
-    kernel, capacity, order = _kernel(process, extras, question, static)
+    kernel = _kernel(process, extras, question, static)
     vector = process.pack(setting).astype(np.float32)
     first, last = start // BLOCK_ROWS, -(-stop // BLOCK_ROWS)
     table: dict[str, np.ndarray] = {}
 
     def fill(block: int, most: int) -> None:
         count = min(most, last - block)
-        drawn = kernel(np.array([*key_words(seed), block, count], np.uint32), vector, traced)
+        drawn = kernel.draw(np.array([*key_words(seed), block, count], np.uint32), vector, traced)
         if FLAGS in drawn:
             require_valid_arguments(process, drawn[FLAGS][:count])
-        for name in order:
+        for name in kernel.sites:
             blocks = np.moveaxis(drawn[name][:count], 0, -2)
             if name not in table:
                 shape = (*blocks.shape[:-2], last - first, BLOCK_ROWS)
                 table[name] = np.empty(shape, blocks.dtype)
             table[name][..., block - first : block - first + count, :] = blocks
 
-    few = min(FEW_BLOCKS, capacity)
+    few = min(FEW_BLOCKS, kernel.capacity)
     fill(first, few)  # alone, as it allocates the table
-    step = min(max(-(-(last - first - few) // THREADS), few), capacity)
+    step = min(max(-(-(last - first - few) // THREADS), few), kernel.capacity)
     for _ in in_threads(functools.partial(fill, most=step), range(first + few, last, step)):
         pass
     wanted = slice(start - first * BLOCK_ROWS, stop - first * BLOCK_ROWS)

@@ -17,7 +17,7 @@ from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError, listing
 from biaslab._core.provenance import __version__, seed_or_new
 from biaslab._core.resources import progress_bar, require_memory
-from biaslab.estimands.summaries import plain
+from biaslab.estimands.summaries import Record, plain
 from biaslab.io.files import PathLike, replacing, require_writable
 from biaslab.models.keywords import unambiguous
 from biaslab.models.lookup import resolve
@@ -56,7 +56,7 @@ class Simulation:
         return cls(process, n, seed, extras, *completed(process, setting, [seed]))
 
     @property
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Record:
         return {
             "process": self.process.name,
             "n": self.n,
@@ -123,7 +123,8 @@ class Simulation:
 
 def require_drawable(process: Process, extras: Extras) -> None:
     require_independent_rows(process)
-    group, outcome = (process.sites.get(name or "") for name in process.roles[:2])
+    roles = process.roles
+    group, outcome = (process.sites.get(name or "") for name in (roles.group, roles.outcome))
     if extras.twins and not (group and group.binary and group.kind == "sample"):
         raise InputError(
             f"Twins need a sampled 0/1 column A, which the {process.name} process lacks. If its "
@@ -166,17 +167,25 @@ def _layout(
 def simulate(
     process: str | Process, n: int = 1000, *, seed: int | None = None, **setting: Any
 ) -> pd.DataFrame:
-    """Draw a table of `n` rows. One seed gives the same first rows and noise at any setting.
+    """Draw a table of `n` rows from a process.
+
+    One seed gives the same first rows at any `n`, and the same noise at any parameter values.
 
     Args:
         process: A built-in name, such as "noisy" or "selected+noise", or your own `Process`.
         n: The number of rows.
-        seed: Drawn if not given. `table.attrs["biaslab"]` records it, with the whole setting.
-        **setting: The process's parameters, of which one that is None is drawn from its prior;
-            its options, such as `d`, the number of features, and `share`, that of group 1; and
-            three switches. `latent` adds the hidden columns, `probability` adds the true
-            P(Y = 1 | X, A) as `p_Y`, and `twins` adds each column again, as `X1_twin` and so on,
-            for the same person with A flipped.
+        seed: The seed of all random numbers. If you give none, one is drawn.
+        **setting: The process's parameters, such as `gamma`, and its options, such as `d` for the
+            number of features and `share` for the share of group 1. A parameter that is None is
+            drawn from its prior. Three switches add columns. `latent` adds the hidden columns.
+            `probability` adds the true P(Y = 1 | X, A) as `p_Y`. `twins` adds each column again,
+            as `X1_twin` and so on, for the same person in the other group.
+
+    Returns:
+        A DataFrame, whose `attrs["biaslab"]` records the seed and the whole setting.
+
+    Raises:
+        InputError: If a setting is unknown or out of range, or the table would not fit in memory.
     """
     simulation = Simulation.checked(process, n, seed, **setting)
     return simulation.frame(0, simulation.n)
@@ -191,7 +200,19 @@ def simulate_batches(
     seed: int | None = None,
     **setting: Any,
 ) -> Iterator[pd.DataFrame]:
-    """The rows of `simulate`, one DataFrame at a time. They are the same at any batch size."""
+    """Draw the rows of `simulate` one DataFrame at a time, for a table too large for memory.
+
+    Args:
+        process: As in `simulate`.
+        n: The number of rows in all the batches together.
+        batch_size: The number of rows in a batch, which does not affect what they hold. By default
+            a batch has about four million cells.
+        seed: As in `simulate`.
+        **setting: As in `simulate`.
+
+    Returns:
+        An iterator of DataFrames, each of whose index carries on from the one before.
+    """
     return Simulation.checked(process, n, seed, **setting).batches(batch_size)
 
 
@@ -204,8 +225,23 @@ def simulate_to_file(
     seed: int | None = None,
     progress: bool = True,
     **setting: Any,
-) -> dict[str, Any]:
-    """Stream the rows of `simulate` to a .csv or .parquet file, and return their settings."""
+) -> Record:
+    """Write the rows of `simulate` to a file, in batches, so that memory does not limit `n`.
+
+    Args:
+        process: As in `simulate`.
+        path: A .csv or .parquet file. An existing one is replaced only when all rows are written.
+        n: The number of rows.
+        seed: As in `simulate`.
+        progress: Whether a terminal shows a progress bar.
+        **setting: As in `simulate`.
+
+    Returns:
+        The seed and the whole setting. A Parquet file records them too.
+
+    Raises:
+        InputError: If a setting cannot be used, or the file cannot be written or would not fit.
+    """
     simulation = Simulation.checked(process, n, seed, **setting)
     folder = require_writable(path, TABLES).parent
     suffix = Path(path).suffix.lower()
@@ -222,10 +258,17 @@ def simulate_to_file(
 def to_sklearn(
     process: str | Process, table: pd.DataFrame, *, clean: bool = False
 ) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
-    """`X, y, sensitive_features` for scikit-learn and fairlearn.
+    """Split a simulated table into the arguments that scikit-learn and fairlearn take.
 
-    X holds the process's features and nothing else: no hidden, probability or twin column. With
-    `clean`, y is the true label, from a table that was simulated with `latent=True`.
+    Args:
+        process: The process that the table was drawn from.
+        table: A table from `simulate`.
+        clean: Whether `y` is the true label instead of the recorded one. The table must then have
+            been simulated with `latent=True`.
+
+    Returns:
+        `X, y, sensitive_features`. `X` holds the process's features and nothing else, so no hidden,
+        probability or twin column can leak into a classifier.
     """
     process = resolve(process)
     group = required(process, "group")

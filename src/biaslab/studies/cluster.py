@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -16,6 +16,9 @@ from biaslab._core.errors import InputError
 from .batches import Batch
 from .job import Job
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 BATCHES_IN_FLIGHT = 256
 RESUME = "If the study has a folder (`out`), the same call resumes it from the finished batches."
 # A user's function need not be thread-safe, and NumPyro is not, but a worker may have many threads.
@@ -23,7 +26,7 @@ _one_at_a_time = threading.Lock()
 
 
 @contextmanager
-def connected(client: Any) -> Iterator[Any]:
+def connected(client: "Client | str | None") -> Iterator["Client | None"]:
     if not isinstance(client, str):
         yield client
         return
@@ -48,7 +51,7 @@ def _run_batch(
         return Batch(*batch), job.run(Batch(*batch))
 
 
-def run_batches(job: Job, todo: list[Batch], client: Any) -> Iterator[tuple[Batch, pa.Table]]:
+def run_batches(job: Job, todo: list[Batch], client: "Client") -> Iterator[tuple[Batch, pa.Table]]:
     from distributed import KilledWorker
 
     try:
@@ -63,7 +66,7 @@ def run_batches(job: Job, todo: list[Batch], client: Any) -> Iterator[tuple[Batc
         ) from error
 
 
-def _submit(job: Job, todo: list[Batch], client: Any) -> Iterator[tuple[Batch, pa.Table]]:
+def _submit(job: Job, todo: list[Batch], client: "Client") -> Iterator[tuple[Batch, pa.Table]]:
     from distributed import as_completed
 
     # As a task, the job reaches each worker once, and is remade if a worker dies holding it.

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from biaslab._core.errors import InputError
 
@@ -21,6 +22,7 @@ AMOUNT = re.compile(r"[(+\-<>~$€£¥ ]*\d[\d.,' ]*[$€£¥% )]*$")
 FEWEST_MEASURED_VALUES = 10
 EXACT_IN_A_FLOAT = 2**53
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
+Reading = TypeVar("Reading")
 
 
 class Spellings(NamedTuple):
@@ -29,7 +31,7 @@ class Spellings(NamedTuple):
     codes: np.ndarray
     distinct: pa.Array
 
-    def by_row(self, by_spelling: Any, if_null: Any) -> np.ndarray:
+    def by_row(self, by_spelling: ArrayLike, if_null: ArrayLike) -> np.ndarray:
         return np.append(by_spelling, if_null)[self.codes]
 
 
@@ -41,15 +43,15 @@ def _trimmed(cells: Cells) -> Cells:
     return pc.utf8_trim(_decoded(cells).cast(pa.large_string()), ' \t\r\n\u00a0\u200b"')
 
 
-def _of_the_whole(read: Callable[["Column"], Any]) -> Any:
+def _of_the_whole(read: Callable[["Column"], Reading]) -> cached_property[Reading]:
     """A reading that is made once, of the whole column, so that choosing rows cannot change it."""
 
-    def sliced(column: "Column") -> Any:
+    def sliced(column: "Column") -> Reading:
         if column.part_of is None:
             return read(column)
         whole, rows = column.part_of
         found = getattr(whole, read.__name__)
-        return found if np.isscalar(found) else found[rows]
+        return cast(Reading, found if np.isscalar(found) else found[rows])
 
     return cached_property(sliced)
 

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import chardet
 import numpy as np
@@ -126,7 +126,7 @@ def _footnotes(tail: list[bytes], separator: str, head: Sequence[Row]) -> list[b
     return notes[max(ends, default=0) :]
 
 
-def _as_wide_as(rows: list[Any], header: list[str], like_r: bool) -> list[str]:
+def _as_wide_as(rows: list[list[str]], header: list[str], like_r: bool) -> list[str]:
     """Allow for a separator that ends only the header or only the rows, and for R's row names."""
     width = len(rows[0]) if rows else len(header)
     if any(len(row) != width for row in rows[:-1]):
@@ -141,9 +141,9 @@ def _load(body: Body, positions: list[int]) -> Loaded:
     if body.lines <= body.lines_above:
         return Loaded.in_order([], 0)
     irregular: list[int] = []
-    ragged: list[Any] = []
+    ragged: list[pyarrow.csv.InvalidRow] = []
 
-    def skip(row: Any) -> str:
+    def skip(row: pyarrow.csv.InvalidRow) -> str:
         if not ragged and row.text.strip(f' \t"{body.separator}'):
             ragged.append(row)
         irregular.append(row.number)

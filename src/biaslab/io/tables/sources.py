@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 
@@ -22,7 +22,7 @@ from .frames import frame_table
 from .table import Table
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+DECOMPRESSORS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
@@ -33,7 +33,7 @@ DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplemente
 CHUNK_BYTES = 2**26
 
 
-def open_table(source: Any, expected: Sequence[str], sheet: str | None = None) -> Table:
+def open_table(source: object, expected: Sequence[str], sheet: str | None = None) -> Table:
     """Open a frame or a path. `expected` column names show which line of a file is its header."""
     if not isinstance(source, str | os.PathLike):
         return frame_table(source)
@@ -95,7 +95,7 @@ def _unpacked(path: Path) -> tuple[str, Path | io.BytesIO]:
             return files[0].filename, _within_memory(path, stream)
 
 
-def _within_memory(path: Path, stream: IO[bytes]) -> io.BytesIO:
+def _within_memory(path: Path, stream: IO[bytes] | io.BufferedIOBase) -> io.BytesIO:
     content = io.BytesIO()
     while content.write(stream.read(CHUNK_BYTES)):
         require_memory(2 * content.tell(), f"Unpacking {path}", "Convert it to Parquet.")

@@ -5,9 +5,9 @@ import io
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from biaslab._core.errors import InputError
@@ -71,7 +71,7 @@ def _feather(content: Content) -> Table:
 def _statistical(reader: str, content: Content) -> Table:
     import pyreadstat
 
-    def read(**options: Any) -> tuple[Any, Any]:
+    def read(**options: object) -> tuple[pd.DataFrame, pyreadstat.metadata_container]:
         if isinstance(content, io.BytesIO):
             content.seek(0)
         try:
@@ -95,7 +95,7 @@ def _statistical(reader: str, content: Content) -> Table:
         for name, of_column in about.variable_value_labels.items()
     }
     size = content.stat().st_size if isinstance(content, Path) else content.getbuffer().nbytes
-    rows = about.number_rows or size // (8 * about.number_columns)  # SAS transport does not say
+    rows = about.number_rows or size // (8 * len(about.column_names))  # SAS transport does not say
     return Table(about.column_names, rows, load, labels=labels)
 
 

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -57,7 +56,7 @@ def workbook_table(
     return Table(names, end, load, footnotes=footnotes)
 
 
-def _unmerged(book: CalamineWorkbook, title: str, path: Path) -> list[list[Any]]:
+def _unmerged(book: CalamineWorkbook, title: str, path: Path) -> Sequence[Sequence[object]]:
     """A sheet's rows, with a merged cell's value in every place that it covers."""
     sheet = book.get_sheet_by_name(title, load_merged_cells=path.suffix.lower() != ".ods")
     rows = sheet.to_python(skip_empty_area=False)
@@ -68,7 +67,7 @@ def _unmerged(book: CalamineWorkbook, title: str, path: Path) -> list[list[Any]]
     return rows
 
 
-def _as_text(rows: list[list[Any]]) -> list[list[str]]:
+def _as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:
     return [
         [str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row]
         for row in rows
