@@ -3,6 +3,7 @@
 import threading
 import time
 
+import jax
 import numpyro
 import psutil
 import pytest
@@ -10,6 +11,7 @@ from distributed import Client, LocalCluster
 from numpyro.distributions import Normal
 
 import biaslab as bl
+from biaslab._core.devices import chosen_device
 from tests.conftest import invoke, spawn
 from tests.hand_written import NOISY
 
@@ -59,6 +61,21 @@ def test_estimators_that_use_numpyro_take_turns_on_a_threaded_worker():
         remote = bl.recover(NOISY, **settings, client=client, batch_size=2)
     assert remote.warnings == []
     same(remote, bl.recover(NOISY, **settings))
+
+
+@pytest.mark.parametrize("platform", ["cpu", None])
+def test_workers_are_told_the_kind_of_device_that_was_chosen(platform):
+    def told(table):
+        return {"gamma": float(chosen_device() == "cpu")}
+
+    settings = {"estimators": {"told": told}, "fit": False, "replicates": 2, "seed": 0}
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOCAL) as cluster,
+        Client(cluster) as client,
+        jax.default_device(platform and jax.devices(platform)[1]),
+    ):
+        study = bl.recover("linear", 50, **settings, client=client)
+    assert set(study.replicates["mean"]) == {platform == "cpu"}
 
 
 def test_an_evaluation_on_a_cluster_is_the_same_study():

@@ -56,7 +56,7 @@ def scenario(text: str) -> dict[str, int | float]:
     except ValueError:
         found = {}
     if len(found) < len(pairs):
-        raise ValueError(f"give each name once, as in gamma=0,q1=0.3, not {text!r}")
+        raise click.BadParameter(f"give each name once, as in gamma=0,q1=0.3, not {text!r}")
     return found
 
 
