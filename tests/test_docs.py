@@ -84,6 +84,14 @@ def test_the_readme_leads_to_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
+def test_the_map_of_the_code_names_files_that_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    folders = [ROOT / name for name in ("src/biaslab", "models", "inference")]
+    files = [path.as_posix() for folder in folders for path in folder.rglob("*.py")]
+    assert named
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
 def names_in_code(text):
     """The whole first word of each piece of inline code."""
     return {word for code in text.split("`")[1::2] for word in re.findall(r"^[\w-]+", code)}
