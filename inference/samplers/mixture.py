@@ -24,7 +24,7 @@ GOOD_ENOUGH = 0.55  # effective proposals for each one drawn
 def _on_modes(found: survey.Landscape) -> StudentMixture:
     """A component on each mode, in the coordinates that whiten the first."""
     first = found.modes[0]
-    centres, axes, *_ = map(np.array, zip(*found.modes, strict=True))
+    centres, axes = found.centres, found.axes
     centres = np.linalg.solve(first.axes, (centres - first.point).T).T
     return StudentMixture.around(found.shares, centres, np.linalg.solve(first.axes, axes))
 

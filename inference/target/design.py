@@ -13,25 +13,32 @@ from biaslab._core.threads import in_threads
 
 Result = TypeVar("Result")
 
-ROWS_PER_CHUNK = 8192  # with a few dozen columns, a chunk stays in the processor's cache
+ROWS_PER_CHUNK = 16_384  # with a few dozen columns, a chunk stays in the processor's cache
 FEW_CELLS = 12  # beyond which sparse indicators are quicker than dense ones
 
 
-def in_row_chunks(function: Callable[[slice], Result], rows: int) -> Iterator[Result]:
+def in_row_chunks(
+    function: Callable[[slice], Result], rows: int, size: int = ROWS_PER_CHUNK
+) -> Iterator[Result]:
     """Apply a function to each chunk of the rows, on all cores."""
-    starts = range(0, max(rows, 1), ROWS_PER_CHUNK)
-    return in_threads(function, (slice(start, start + ROWS_PER_CHUNK) for start in starts))
+    starts = range(0, max(rows, 1), size)
+    return in_threads(function, (slice(start, start + size) for start in starts))
 
 
-def summed_over_chunks(function: Callable[[slice], Result], rows: int) -> Result:
+def summed_over_chunks(
+    function: Callable[[slice], Result], rows: int, size: int = ROWS_PER_CHUNK
+) -> Result:
     """The sum of a function's results, which are arrays or tuples of them."""
     return functools.reduce(
-        functools.partial(jax.tree.map, operator.add), in_row_chunks(function, rows)
+        functools.partial(jax.tree.map, operator.add), in_row_chunks(function, rows, size)
     )
 
 
 class DesignMatrix(NamedTuple):
-    """An indicator for each of the `cells`, and then the columns of `X`."""
+    """An indicator for each of the `cells`, and then the columns of `X`.
+
+    Products use `np.dot`, since `@` holds the interpreter's lock when its result is small.
+    """
 
     cell: np.ndarray
     cells: int
@@ -42,15 +49,15 @@ class DesignMatrix(NamedTuple):
         return self.cells + self.X.shape[1]
 
     def take(self, rows: slice | np.ndarray) -> "DesignMatrix":
-        return DesignMatrix(self.cell[rows], self.cells, self.X[rows])
+        return DesignMatrix(self.cell[rows], self.cells, np.asfortranarray(self.X[rows]))
 
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
         """Each row's linear predictor, for a vector of coefficients or for each column of them."""
-        return coefficients[self.cell] + self.X @ coefficients[self.cells :]
+        return coefficients[self.cell] + np.dot(self.X, coefficients[self.cells :])
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """The transpose times a vector."""
-        return np.append(np.bincount(self.cell, values, self.cells), values @ self.X)
+        return np.append(np.bincount(self.cell, values, self.cells), np.dot(values, self.X))
 
     def indicators(self) -> np.ndarray | sparse.csc_array:
         """As (cells, rows)."""
@@ -64,11 +71,11 @@ class DesignMatrix(NamedTuple):
         cells = self.cells
         gram = np.zeros((self.width, self.width))
         gram[range(cells), range(cells)] = np.bincount(self.cell, weights, cells)
-        gram[:cells, cells:] = self.indicators() * weights @ self.X
+        gram[:cells, cells:] = (self.indicators() * weights).dot(self.X)
         gram[cells:, :cells] = gram[:cells, cells:].T
         # A product of a matrix with itself takes half the time, and few weights are negative.
         rooted, negative = self.X * np.sqrt(abs(weights))[:, None], weights < 0
-        gram[cells:, cells:] = rooted.T @ rooted
+        gram[cells:, cells:] = np.dot(rooted.T, rooted)
         if negative.any():
             gram[cells:, cells:] -= 2 * rooted[negative].T @ rooted[negative]
         return gram

@@ -112,14 +112,14 @@ def test_many_columns_are_sampled_by_independent_proposals_and_match_the_gradien
 
 
 def test_sensitivity_among_many_groups_matches_an_audit_at_those_rates():
-    table, question = table_of(6000, 2, groups=15)
+    table, question = table_of(9000, 2, groups=30)
     grid = bl.audit(table, **question, seed=1).sensitivity().grid
     cells = grid.query(
         "error == 'false_negative' and rate_in_group == 0.2 and rate_in_reference == 0"
     )
     corrected = bl.audit(table, **question, false_negative={"*": 0.2, "0": 0.0}, seed=2)
     draws = corrected.draws["gamma"][..., 1:]
-    assert len(cells) == 14
+    assert len(cells) == 29
     np.testing.assert_array_less(abs(cells["gamma"] - draws.mean((0, 1))), 0.15 * draws.std((0, 1)))
     np.testing.assert_allclose(cells["sd"], draws.std((0, 1)), rtol=0.1)
 

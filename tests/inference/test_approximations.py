@@ -75,7 +75,7 @@ def test_one_pass_gives_the_models_curvature_and_third_order(effects, link, rate
     np.testing.assert_allclose(gradient, gradients[0], atol=1e-6)
     np.testing.assert_allclose(posterior.glm.gradient(point), gradient, atol=1e-6)
     np.testing.assert_allclose(precision @ direction, (gradients[2] - gradients[1]) / 2, atol=1e-3)
-    cubic = expansion.Cubic.of(posterior.glm, point).third_order((point + direction)[None])
+    cubic = expansion.ThirdOrder.of(posterior.glm, point).at(direction[None])
     bend = (gradients[1] + gradients[2] - 2 * gradients[0]) @ direction
     assert cubic[0] == pytest.approx(bend / 6, rel=0.01)
 

@@ -15,21 +15,29 @@ from biaslab.models.vectors import entry_names
 STEP_LENGTHS = (1.0, 0.3, 0.1, 0.01)
 MOST_STEPS = 60
 MANY_PARAMETERS = 50
+SMALL_SHIFT = 0.04  # in every row's score
 ROWS_TO_START, ROWS_PER_PARAMETER = 8192, 100
 NUDGE = 1e-6
 SHARPEST, MOST_RETRIES = 1e6, 5  # at that curvature, a nudge is a thousandth of an sd
 
 
+class Anchor(NamedTuple):
+    point: np.ndarray
+    curvature: Curvature
+
+
 class Mode(NamedTuple):
     """A mode, and as columns the principal axes there, each one standard deviation long.
 
-    If it was not `reached`, this is only where the search stopped.
+    If it was not `reached`, this is only where the search stopped. `nearby` is the last point
+    whose curvature was found.
     """
 
     point: np.ndarray
     axes: np.ndarray
     height: float
     reached: bool = True
+    nearby: Anchor | None = None
 
 
 def find_mode(
@@ -55,18 +63,26 @@ def glm_mode(glm: GLM, start: np.ndarray | None = None) -> Mode:
         if stride > 2:
             sample = glm.take(np.arange(0, len(glm.weights), stride)).reweighted(stride)
             start = glm_mode(sample, start).point
-    return _newton(glm.curvature, start, np.ones(size))
+
+    def changes_little(step: np.ndarray) -> bool:
+        return bool(abs(glm.design.scores(step @ glm.to_coefficients)).max() < SMALL_SHIFT)
+
+    return _newton(glm.curvature, start, np.ones(size), changes_little)
 
 
 def _newton(
-    curvature: Callable[[np.ndarray], Curvature], point: np.ndarray, units: np.ndarray
+    curvature: Callable[[np.ndarray], Curvature],
+    point: np.ndarray,
+    units: np.ndarray,
+    changes_little: Callable[[np.ndarray], bool] = lambda step: False,
 ) -> Mode:
+    """The last step is under a tenth of an sd, or under two and leaves the curvature as it is."""
     here = curvature(point)
     for _ in range(MOST_STEPS):
         step = _ascent(here, units)
-        if step @ here.gradient < 0.01:  # within a tenth of a standard deviation
+        if (squared := step @ here.gradient) < 0.01 or (squared < 4 and changes_little(step)):
             reached = bool(np.isfinite(here.height))
-            return Mode(point + step, _axes(here, units), here.height, reached)
+            return Mode(point + step, _axes(here, units), here.height, reached, Anchor(point, here))
         for length in STEP_LENGTHS:
             candidate = point + length * step / max(1, abs(step / units).max() / 3)
             if (there := curvature(candidate)).height > here.height:

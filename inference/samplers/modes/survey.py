@@ -41,6 +41,14 @@ class Landscape(NamedTuple):
     simple: bool = False
     doubt: str = ""
 
+    @property
+    def centres(self) -> np.ndarray:
+        return np.array([mode.point for mode in self.modes])
+
+    @property
+    def axes(self) -> np.ndarray:
+        return np.array([mode.axes for mode in self.modes])
+
 
 def searchable(model: Model) -> bool:
     declared = model.process.start is not None

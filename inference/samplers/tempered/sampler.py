@@ -52,9 +52,8 @@ class _TableSampler:
 
     def _count_survey(self, found: survey.Landscape) -> None:
         """Climbing from many starts is one more search, and fails in other ways than annealing."""
-        centres, axes, heights, _ = map(np.array, zip(*found.modes, strict=True))
-        if np.isfinite(heights).all():
-            self.populations.append(StudentMixture.around(found.shares, centres, axes))
+        if all(np.isfinite(mode.height) for mode in found.modes):
+            self.populations.append(StudentMixture.around(found.shares, found.centres, found.axes))
         if found.simple:
             self.searches = iter([SEARCHES[0]._replace(populations=1), *SEARCHES])
 

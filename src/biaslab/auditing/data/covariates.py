@@ -103,11 +103,11 @@ def _standardise(matrix: Matrix, at: int, shares: np.ndarray) -> _Scale:
         quarter = np.array(densest_quarter(column))
         if max(high - quarter[0], quarter[0] - low) > FARTHEST_OUT * np.ptp(quarter):
             raise _out_of_reach(matrix, at, *quarter)
-    column -= (mean := shares @ column)
+    column -= (mean := shares.dot(column))
     column /= high - low  # first, so that squares cannot overflow
     if quarter is None:  # by its sd, a rare level's indicator would get an enormous prior
         return _Scale(high - low)
-    column /= (sd := np.sqrt((shares * column) @ column))
+    column /= (sd := np.sqrt(np.einsum("i,i,i", shares, column, column)))
     spread = (high - low) * sd
     return _Scale(spread, max(high - mean, mean - low) / spread, (quarter - mean) / spread)
 
@@ -125,7 +125,12 @@ def _out_of_reach(matrix: Matrix, at: int, low: float, high: float) -> InputErro
 
 def _centred_gram(X: np.ndarray) -> np.ndarray:
     """For columns whose means are not far from 0."""
-    gram, totals = summed_over_chunks(lambda rows: (X[rows].T @ X[rows], X[rows].sum(0)), len(X))
+
+    def of_chunk(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        chunk = np.asfortranarray(X[rows])
+        return chunk.T.dot(chunk), chunk.sum(0)
+
+    gram, totals = summed_over_chunks(of_chunk, len(X))
     return gram - np.outer(totals, totals) / len(X)
 
 
@@ -150,9 +155,12 @@ def require_overlap(
         return
     people, rows, width = np.bincount(group, weights), np.bincount(group), len(design.names)
     members = DesignMatrix(group, len(levels), design.X)
-    totals = summed_over_chunks(
-        lambda some: members.take(some).indicators() @ design.X[some], len(group)
-    )
+
+    def group_totals(rows: slice) -> np.ndarray:
+        chunk = members.take(rows)
+        return chunk.indicators().dot(chunk.X)
+
+    totals = summed_over_chunks(group_totals, len(group))
     across = (totals - np.outer(rows, totals.sum(0)) / len(group))[1:]
     among = (np.diag(rows) - np.outer(rows, rows) / len(group))[1:, 1:]
     gram = np.block([[design.gram, across.T], [across, among]])

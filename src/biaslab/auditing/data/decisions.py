@@ -8,7 +8,7 @@ import pandas as pd
 
 from .groups import JOINER
 from .missing import UNKNOWN_GROUP
-from .sheet import Sheet
+from .sheet import Sheet, by_outcome
 from .survey import SamplingFrame, Survey
 
 
@@ -38,13 +38,13 @@ def decisions_of(
 ) -> Decisions:
     """`people` and `positives` are by row. Somebody of unknown race still counts by sex."""
     decided = people > 0
-    counts = np.column_stack([people - positives, positives])[decided]
-    rows, positive = np.nonzero(counts)
+    rows, positive, counts = by_outcome(people[decided], positives[decided])
     survey = frame.survey(sheet.take(decided).columns, people[decided])
     attributes = []
     for name, groups in {**parts, JOINER.join(parts): membership}.items():
         levels = np.array([*groups.categories, UNKNOWN_GROUP], object)
-        codes = groups.codes[decided][rows].astype(int) % len(levels)
+        codes = groups.codes[decided][rows].astype(int)
+        codes[codes < 0] = len(levels) - 1
         present = np.bincount(codes, minlength=len(levels)) > 0
         attributes.append(Attribute(name, levels[present].tolist(), (present.cumsum() - 1)[codes]))
-    return Decisions(attributes, positive == 1, survey.take(rows, counts[rows, positive]))
+    return Decisions(attributes, positive, survey.take(rows, counts))

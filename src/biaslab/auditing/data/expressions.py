@@ -1,6 +1,7 @@
 """The text of a condition, or of one factor in a formula: its syntax, and the columns it names."""
 
 import ast
+import functools
 import keyword
 import re
 from collections.abc import Iterator
@@ -112,7 +113,7 @@ class Expression:
             if not is_function(node, child):
                 yield from self._column_names(child)
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(self._column_names(self.tree)))
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -125,15 +126,16 @@ class Covariates:
                 values[text] = _checked(text, computed, row_numbers)
         self._require_no_ratios(values)
         self._require_room(values, counts)
-        X, structure = self._expanded(values, len(counts))
-        names = np.array([name for part in structure for name in part.columns], str)
-        terms = np.array([str(part.term) for part in structure for _ in part.columns], str)
+        by_term = self._expanded(values, len(counts))
+        names = np.array([name for coded in by_term.values() for name in coded], str)
+        terms = np.array([term for term, coded in by_term.items() for _ in coded], str)
+        X = _side_by_side([c for coded in by_term.values() for c in coded.values()], len(counts))
         if not all(np.isfinite(column).all() for column in X.T):
             row, at = np.argwhere(~np.isfinite(X))[0]
             raise InputError(
                 f"The covariate {names[at].item()!r} is {X[row, at]} in row {row_numbers[row]}."
             )
-        absent = [str(part.term) for part in structure if not part.columns]
+        absent = [term for term, coded in by_term.items() if not coded]
         return Matrix(X, names, terms, row_numbers, absent, warnings, dict(self._sections(values)))
 
     def _sections(self, values: Mapping[str, Any]) -> Iterator[tuple[str, pd.Categorical]]:
@@ -147,25 +149,20 @@ class Covariates:
             ):
                 yield factor.bare, pd.Categorical.from_codes(value.astype(int), ["0", "1"])
 
-    def _expanded(self, values: Mapping[str, Any], rows: int) -> tuple[np.ndarray, list[Any]]:
-        """formulaic codes the levels and multiplies the factors out, but computes none of them."""
-        context = {
-            text: C(pd.Series(value.values), value.contrasts)
-            if isinstance(value, Levels)
-            else value
-            for text, value in values.items()
+    def _expanded(self, values: Mapping[str, Any], rows: int) -> dict[str, dict[str, np.ndarray]]:
+        """Each term's columns, by name. A number that enters no interaction is its own column."""
+        uses = Counter(factor.expr for term in self.terms for factor in term.factors)
+        by_term = {
+            str(term): {text: values[text]}
+            for term in self.terms
+            if term.degree == uses[text := term.factors[0].expr] == 1
+            and type(values[text]) is np.ndarray
+            and values[text].shape == (rows,)
+            and values[text].dtype.kind == "f"
         }
-        try:
-            with np.errstate(all="ignore"):
-                found = SimpleFormula([*Formula("1"), *self.terms]).get_model_matrix(
-                    pd.DataFrame(index=range(rows)), context, na_action="ignore"
-                )
-            X = np.empty((rows, found.shape[1] - 1), order="F")  # columns are worked on in turn
-            columns = [column.to_numpy() for _, column in found.items()][1:]
-            list(in_threads(lambda at: np.copyto(X[:, at], columns[at]), range(len(columns))))
-            return X, found.model_spec.structure[1:]
-        except Exception as error:
-            raise InputError(f"Cannot compute the covariates. {fault(error)}") from None
+        if others := [term for term in self.terms if str(term) not in by_term]:
+            by_term |= _coded(others, values, rows)
+        return {str(term): by_term[str(term)] for term in self.terms}
 
     def _require_no_ratios(self, values: Mapping[str, Any]) -> None:
         for operation in self._operations:
@@ -185,6 +182,33 @@ class Covariates:
             raise InputError(f"The covariates make {width:,} columns; the limit is {MOST_COLUMNS}.")
         what = f"An audit of {len(counts):,} rows and {width} covariate columns"
         require_memory(16 * len(counts) * width, what, "Use a sample of the rows.")
+
+
+def _coded(
+    terms: list[Term], values: Mapping[str, Any], rows: int
+) -> dict[str, dict[str, np.ndarray]]:
+    """formulaic codes the levels and multiplies the factors out, but computes none of them."""
+    context = {
+        text: C(pd.Series(value.values), value.contrasts) if isinstance(value, Levels) else value
+        for text, value in values.items()
+    }
+    try:
+        with np.errstate(all="ignore"):
+            coded = SimpleFormula([*Formula("1"), *terms]).get_model_matrix(
+                pd.DataFrame(index=range(rows)), context, na_action="ignore"
+            )
+        return {
+            str(part.term): {name: coded[name].to_numpy() for name in part.columns}
+            for part in coded.model_spec.structure[1:]
+        }
+    except Exception as error:
+        raise InputError(f"Cannot compute the covariates. {fault(error)}") from None
+
+
+def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray:
+    X = np.empty((rows, len(columns)), order="F")  # since columns are worked on in turn
+    list(in_threads(lambda at: np.copyto(X[:, at], columns[at]), range(len(columns))))
+    return X
 
 
 def _factors(term: Term) -> list[Factor]:

@@ -27,7 +27,7 @@ from .outliers import dominating_values, outlier_warnings
 from .people import Controls, People, Score, Sections
 from .question import Question
 from .selection import Selection, Verifying, selection_of
-from .sheet import Sheet, chosen_rows
+from .sheet import Sheet, by_outcome, chosen_rows
 from .sparseness import Sparseness
 from .survey import require_replication
 
@@ -133,6 +133,7 @@ def _outcome(
     question: Question, analysed: Sheet, reader: LabelReader | None, rows: np.ndarray
 ) -> tuple[Label, np.ndarray, np.ndarray | slice]:
     """With the people and the place in the sheet of each row that has one outcome."""
+    origin: np.ndarray | slice
     counts, origin = analysed.counts, slice(None)
     if reader is None:
         outcome = Label(
@@ -141,8 +142,8 @@ def _outcome(
     elif analysed.successes is None:
         outcome = reader.label(rows)
     else:
-        name = str(question.outcome.bare)
-        outcome, counts, origin = _by_outcome(analysed, analysed.successes, name)
+        origin, succeeded, counts = by_outcome(counts, analysed.successes)
+        outcome = Label(analysed.columns[str(question.outcome.bare)].name, [], [], succeeded)
     if (outcome.values == outcome.values[0]).all():
         share = "Every" if outcome.values.any() or not reader else "No"
         value = f" = {outcome.values[0]:g}" * (not reader)
@@ -227,13 +228,6 @@ def _decisions(
     return sheet.counts * (complete & (yes | no)), sheet.counts * (complete & yes)
 
 
-def _by_outcome(sheet: Sheet, successes: np.ndarray, name: str) -> tuple[Label, np.ndarray, Any]:
-    """Each row as its failures and its successes: their label, counts and places in the sheet."""
-    counts = np.column_stack([sheet.counts - successes, successes])
-    rows, succeeded = np.nonzero(counts)
-    return Label(sheet.columns[name].name, [], [], succeeded == 1), counts[rows, succeeded], rows
-
-
 def _far_out(question: Question, sheet: Sheet, is_numeric: bool) -> Iterator[str]:
     conditions = [part for part in (*question.answers, question.where) if part and not part.bare]
     numbers = filter(None, [question.score, question.outcome if is_numeric else None])
@@ -241,6 +235,7 @@ def _far_out(question: Question, sheet: Sheet, is_numeric: bool) -> Iterator[str
     names += [name for part in (*conditions, *numbers) for name in part.columns]
     names += filter(None, [question.design.weights])
     for column in {sheet.columns[name].name: sheet.columns[name] for name in names}.values():
-        is_coded = column.labels or column.is_categorical or column.mostly(YYYYMMDD)
-        if column.is_numeric and not is_coded:
-            yield from outlier_warnings(column)
+        if column.is_numeric and not (column.labels or column.is_categorical):
+            warnings = list(outlier_warnings(column))
+            if warnings and not column.mostly(YYYYMMDD):
+                yield from warnings

@@ -60,7 +60,7 @@ def _usual_moments(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
         usual = (tamed == X[rows]).all(1) | keep_wild
         roots = np.sqrt(weights[rows] * usual)
         tamed *= roots[:, None]
-        return usual.sum(), roots @ roots, roots @ tamed, tamed.T @ tamed
+        return usual.sum(), roots.dot(roots), roots.dot(tamed), tamed.T.dot(tamed)
 
     for keep_wild in (False, True):
         of_chunk = functools.partial(moments, keep_wild=keep_wild)

@@ -60,6 +60,23 @@ class Sheet(NamedTuple):
         return next(iter(self.columns.values())).row_numbers
 
 
+class ByOutcome(NamedTuple):
+    """Rows that each had one outcome: where they came from, whether it was positive, how many."""
+
+    rows: np.ndarray | slice
+    positive: np.ndarray
+    counts: np.ndarray
+
+
+def by_outcome(people: np.ndarray, positives: np.ndarray) -> ByOutcome:
+    """A row that holds both outcomes becomes two."""
+    if people.all() and ((positive := positives > 0) == (positives == people)).all():
+        return ByOutcome(slice(None), positive, people)
+    counts = np.column_stack([people - positives, positives])
+    rows, outcome = np.nonzero(counts)
+    return ByOutcome(rows, outcome == 1, counts[rows, outcome])
+
+
 def chosen_rows(question: Question, request: Request) -> tuple[Sheet, SamplingFrame, list[str]]:
     """With a warning for each kind of row that was left out as not being people."""
     table = question.table

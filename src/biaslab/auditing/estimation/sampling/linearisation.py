@@ -54,7 +54,7 @@ def as_if_independent(
 
     def of_chunk(rows: slice) -> np.ndarray:
         lines = np.vstack([_dense(influence[rows]).T for influence in influences]) * roots[rows]
-        return lines @ lines.T
+        return lines.dot(lines.T)
 
     return summed_over_chunks(of_chunk, len(roots))
 
