@@ -73,49 +73,67 @@ def audit(
     seed: int | None = None,
     progress: bool = True,
 ) -> Audit:
-    """Estimate the gap between groups, where it comes from, and what label errors do to it.
+    """Estimate how an outcome differs between groups, and how much the covariates explain.
+
+    With a `prediction`, it also compares a classifier's error rates. With verified labels or known
+    error rates, it corrects the estimates for wrongly recorded labels.
 
     Args:
-        table: A pandas or Polars frame, or the path of a file in any format of docs/files.md.
+        table: A pandas, Polars or Arrow table, or the path of a file such as a CSV file, a Parquet
+            file or a workbook.
         outcome: The column of recorded outcomes, or a condition such as "score >= 5". A numeric
             outcome may be an expression, such as "np.log(wage)".
-        group: A column, several to intersect, or a condition such as "age <= 25".
-        positive: The level or levels that count as 1. Needed unless the outcome is 0/1 or boolean.
-        negative: The levels that count as 0. Needed if several are left besides the positive.
-        reference: The group that the others are compared with; by default the largest known one.
-        covariates: A formulaic formula of what to control for, such as "age + C(region)".
-        where: A pandas query that chooses the rows.
-        counts: A column that says how many people each row stands for.
-        trials: A column of people, out of whom the outcome's column counts successes.
-        weights, strata, clusters: The columns of a sampling design, alone or together. Clusters
-            are whatever rows share: a person, judge, household or prompt. `where` chooses a
-            subpopulation, so give the whole table.
+        group: The column of the protected attribute, or a condition such as "age <= 25". If you
+            give several columns, each combination of their values is a group.
+        positive: The outcome's value or values that count as 1. You need it unless the outcome is
+            0/1 or boolean.
+        negative: The values that count as 0. You need it if the outcome has more than one value
+            besides the positive ones.
+        reference: The group that the others are compared with. The default is the largest group
+            that is not a non-answer such as "Unknown".
+        covariates: A formula of what to control for, such as "age + C(region)".
+        where: A condition that chooses the rows to analyse, written as a pandas query.
+        counts: A column that says how many identical people each row stands for.
+        trials: If the outcome counts successes, the column that says out of how many people.
+        weights: The column of a survey's sampling weights. With any sampling design, give the
+            whole table and choose a subpopulation with `where`.
+        strata: The column of a survey's strata.
+        clusters: A column that names what related rows share, such as a person, a judge or a
+            household.
         family: "binary" for a yes-or-no outcome, or "normal" for a number such as pay.
-        limit: For a numeric outcome, the unexplained gap that would matter, as a share. It is 0.05
-            by default.
-        pool: Let small or intersecting groups borrow strength from each other.
-        by: A column or condition, within each of whose levels the gap is also given.
-        compare: Other sets of covariates to show side by side, on the same rows. "1" is none.
-        link: "probit" or "logit", which also gives odds ratios.
+        link: "probit", or "logit", which also gives odds ratios.
+        limit: For a numeric outcome, the smallest unexplained gap that would matter, as a share.
+            It is 0.05 by default.
+        pool: Whether to pull small groups' estimates towards those of similar groups, by partial
+            pooling.
+        by: A column or condition. The gap is then also given within each of its levels.
+        compare: Other formulas of covariates, whose results are shown beside the main ones. The
+            formula "1" controls for nothing.
         favourable: "positive" or "negative", whichever decision a person would want. Without it,
-            the four-fifths table is given both ways.
-        prediction, prediction_positive, prediction_negative: A classifier's column or condition,
-            and its levels, as for the outcome.
+            the four-fifths table is given for both.
+        prediction: A classifier's decisions, as a column or a condition.
+        prediction_positive, prediction_negative: The prediction's values that count as 1 and as
+            0, as for the outcome.
         score: A classifier's continuous score, which is higher where a case is more likely.
-        verified, verified_positive: A partly filled column of true labels, and its positive
-            level if it is coded unlike the outcome.
-        verified_by: Columns that decided which rows were verified, such as a classifier's score.
-            They inform the error rates, and are not controlled for.
-        constant_rates: With `verified`, keep error rates from varying with the covariates.
-        false_positive, false_negative: A known error rate or a prior for it, either for all
-            groups or as a mapping by group.
-        noise: "symmetric" or "separate" estimates error rates from the recorded labels alone.
-        missing: The tokens that mean a missing value, replacing the usual list. One written
-            as "q=9" is added for that column alone.
-        sheet: The sheet of a workbook, where several have the columns.
-        prob: The probability that intervals hold.
-        sampler, draws, seed: As in `fit`.
-        progress: Whether a terminal shows what is being done, once that takes two seconds.
+        verified: A column that holds the true label for some rows, and is empty for the rest.
+        verified_positive: That column's positive value, if it is coded unlike the outcome.
+        verified_by: Any columns that decided which rows were verified, such as a classifier's
+            score. They help to estimate the error rates, but are not controlled for.
+        constant_rates: With `verified`, whether to assume that a group's error rates do not vary
+            with the covariates.
+        false_positive, false_negative: A known error rate of the recorded labels, or a prior for
+            it. Give one for all groups, or a dictionary by group.
+        noise: "symmetric" or "separate", to estimate one or two error rates for each group from
+            the recorded labels alone. Such estimates depend heavily on their prior.
+        missing: The text that marks a missing value, in place of the usual list. An entry such as
+            "q=9" adds a code for the column q alone.
+        sheet: The sheet of a workbook, if several have the columns.
+        prob: The probability that each interval holds.
+        sampler, draws, seed: These are as in `fit`.
+        progress: Whether to show in a terminal what is being done, once that takes two seconds.
+
+    Returns:
+        An `Audit`. Print it to see the finding, a row for each group, and what was assumed.
     """
     require_known([link], LINK_SCALE, "link")
     require_known([family], FAMILIES, "family")

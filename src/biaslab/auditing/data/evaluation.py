@@ -111,7 +111,8 @@ class Evaluation(ast.NodeVisitor):
         if not isinstance(value, pd.Series):
             return value
         if value.dtype.kind in "biufm" or _holds_large_integers(value):
-            return self._number(value).to_numpy(na_value=np.nan)
+            numbers = self._number(value)  # pandas 2 refuses an na_value for plain integers
+            return numbers.to_numpy(na_value=np.nan) if numbers.hasnans else numbers.to_numpy()
         return self._as_column(value)
 
     def _as_column(self, value: Any) -> Column:

@@ -67,7 +67,8 @@ def require_no_unnamed_total(
     ):
         return
     places = [codes, np.zeros(len(codes)), *(other.levels.codes for other in cells)]
-    table = pd.DataFrame(counts).groupby(places).sum().unstack(0, fill_value=0).stack(0).to_numpy()
+    by_level = pd.DataFrame(counts).groupby(places).sum().unstack(0, fill_value=0)
+    table = by_level.stack(0, future_stack=True).to_numpy()
     table = table[table[:, largest] > 0]
     if len(table) < FEWEST_CELLS or np.linalg.matrix_rank(table) < 2:
         return  # a few cells may add up by chance, and levels in one proportion do so by design
