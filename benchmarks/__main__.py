@@ -1,6 +1,7 @@
 """Run every section, each in a process of its own, and write the tables into the docs.
 
-`python -m benchmarks SECTION` prints one section and writes nothing.
+`python -m benchmarks SECTION` prints one section and writes nothing, and
+`python -m benchmarks --write SECTION...` rewrites only those tables.
 """
 
 import importlib
@@ -15,17 +16,18 @@ from pathlib import Path
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SECTIONS = {
     **dict.fromkeys(
-        ["fit", "own_processes", "simulate", "studies", "audit", "scaling", "other_calls"], "warm"
+        ["fit", "own_processes", "simulate", "studies", "scaling", "other_calls"], "warm"
     ),
+    **dict.fromkeys(["audit", "large_audits", "hard_audits", "audit_options"], "audits"),
     **dict.fromkeys(["findings", "awkward_tables"], "reliability"),
-    **dict.fromkeys(["audit_options", "design_coverage", "verifying"], "designs"),
+    **dict.fromkeys(["design_coverage", "verifying"], "designs"),
     **dict.fromkeys(["pooling", "pooling_speed"], "designs"),
     "evaluate": "classifiers",
     **dict.fromkeys(["calibration", "coverage"], "collection"),
-    **dict.fromkeys(["start_up", "commands"], "whole"),
+    **dict.fromkeys(["start_up", "commands", "audit_commands"], "whole"),
 }
 LIBRARIES = "biaslab jax numpyro numpy pandas nutpie pymc bambi simuk scikit-learn fairlearn"
-LIBRARIES += " ppi-python"
+LIBRARIES += " ppi-python statsmodels"
 
 
 def print_section(name):
@@ -47,19 +49,23 @@ def machine():
     )
 
 
-def write_page():
-    tables = {"machine": machine()}
-    for name in SECTIONS:
+def write_table(name, table):
+    between_markers = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
+    PAGE.write_text(
+        re.sub(between_markers, lambda m: f"{m[1]}{table}\n{m[2]}", PAGE.read_text(), flags=re.S)
+    )
+
+
+def write_page(names):
+    write_table("machine", machine())
+    for name in names:
         command = [sys.executable, "-m", "benchmarks", name]
         output = subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout
-        tables[name] = "\n".join(line for line in output.splitlines() if line.startswith("|"))
-        print(tables[name], end="\n\n", flush=True)
-    between_markers = r"(<!-- (\w+) -->\n).*?(<!-- end -->)"
-    page = re.sub(
-        between_markers, lambda m: f"{m[1]}{tables[m[2]]}\n{m[3]}", PAGE.read_text(), flags=re.S
-    )
-    PAGE.write_text(page)
+        table = "\n".join(line for line in output.splitlines() if line.startswith("|"))
+        print(table, end="\n\n", flush=True)
+        write_table(name, table)
 
 
 if __name__ == "__main__":
-    print_section(sys.argv[1]) if sys.argv[1:] else write_page()
+    first, *others = sys.argv[1:] or ["--write"]
+    write_page(others or SECTIONS) if first == "--write" else print_section(first)

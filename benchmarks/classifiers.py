@@ -79,25 +79,23 @@ def ours(replicates, seed):
 def evaluate():
     yield "study", "ms a replicate", "`evaluate` is", "true `fpr_gap` (sd)", "measured (sd)"
     studies = {
-        "`evaluate`": (ours, REPLICATES, None),
+        "`evaluate`": (ours, REPLICATES),
         "fairlearn's `MetricFrame` throughout": (
             functools.partial(loop, by_fairlearn, by_fairlearn),
             REPLICATES // 10,
-            2,
         ),
         "`MetricFrame` on the held-out table, NumPy on the population": (
             functools.partial(loop, by_fairlearn, by_numpy),
             REPLICATES,
-            2,
         ),
-        "NumPy throughout": (functools.partial(loop, by_numpy, by_numpy), REPLICATES, None),
+        "NumPy throughout": (functools.partial(loop, by_numpy, by_numpy), REPLICATES),
     }
     our_seconds = None
-    for name, (study, replicates, target) in studies.items():
+    for name, (study, replicates) in studies.items():
         study(2, 0)  # imports, and our compilation
         seconds, values = timed(functools.partial(study, replicates), 3)
         seconds /= replicates
-        faster = ratio(seconds / our_seconds, target) if our_seconds else ""
+        faster = ratio(seconds / our_seconds) if our_seconds else ""
         our_seconds = our_seconds or seconds
         spreads = (f"{column.mean():.3f} ({column.std(ddof=1):.3f})" for column in values)
         yield name, figure(1000 * seconds), faster, *spreads

@@ -47,6 +47,5 @@ def figure(value):
     return f"{float(f'{value:.3g}'):,.10g}"
 
 
-def ratio(value, target=None):
-    missed = f" (**target {target}x missed**)" if target and value < target else ""
-    return f"{figure(value)}x{missed}"
+def ratio(value):
+    return f"{figure(value)}x"

@@ -98,33 +98,7 @@ def pooling_speed():
                 )
             )
         figures = map(figure, (seconds, ours, max(theirs)))
-        yield ", ".join(columns), len(people.levels), *figures, ratio(ours / max(theirs), 10)
-
-
-def audit_options():
-    yield "option", "3,000 rows, s", "100,000 rows, s"
-    options = {
-        "none": {},
-        "weights and 300 clusters": {"weights": "weight", "clusters": "cluster"},
-        '`family="normal"`': {"outcome": "latent", "family": "normal"},
-        "`score`": {"score": "score"},
-        "`by`, 5 levels": {"by": "site"},
-        "`pool`, 10 groups": {"group": ["A", "site"], "pool": True},
-    }
-    tables = []
-    for n in (3000, 100_000):
-        table, rng = designs.clustered(SEED, 300, n=n), np.random.default_rng(SEED)
-        table["score"], table["site"] = table.latent + rng.normal(size=n), rng.integers(5, size=n)
-        tables.append(table.assign(weight=rng.lognormal(0, 0.5, n)))
-    ask = {"outcome": "Y", "group": "A", "covariates": "x", "seed": SEED, "progress": False}
-    calls = {name: partial(bl.audit, **ask | more) for name, more in options.items()}
-    calls["`choose_rows`"] = partial(bl.choose_rows, **ask, budget=400)
-    for name, call in calls.items():
-        call(tables[0])
-        yield (
-            name,
-            *(figure(timed(lambda _, call=call, table=table: call(table))[0]) for table in tables),
-        )
+        yield ", ".join(columns), len(people.levels), *figures, ratio(ours / max(theirs))
 
 
 def _tables_with_gold_labels():

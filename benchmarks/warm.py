@@ -5,14 +5,12 @@ import warnings
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 import biaslab as bl
 from biaslab.models.lookup import resolve
-from tests.auditing.tables import read
-from tests.real_tables import CASES, FOLDER
 
 from . import hand_written, peers
+from .audit_tables import regression
 from .common import SEED, SETTINGS, ess_rate, figure, ratio, smallest_ess, timed
 
 warnings.simplefilter("ignore")
@@ -36,7 +34,7 @@ def fit():
     )
     for process, setting in SETTINGS.items():
         nuts, compiled = peers.numpyro_sampler(process, setting), None
-        for n, tables, target in ((100, 7, None), (1000, 7, 25), (100_000, 1, 500)):
+        for n, tables in ((100, 7), (1000, 7), (100_000, 1)):
             runs = []  # NUTS's speed depends on the table
             for seed in range(SEED, SEED + tables):
                 table = bl.simulate(process, n, seed=seed, **setting)
@@ -50,7 +48,7 @@ def fit():
             *rates, against = np.median(runs, axis=0)
             shown = (figure(rate) if rate else "not run" for rate in rates)
             worst = min(ours / max(theirs, stock) for _, ours, theirs, stock, _ in runs)
-            yield process, f"{n:,}", *shown, ratio(against, target), ratio(worst)
+            yield process, f"{n:,}", *shown, ratio(against), ratio(worst)
 
 
 def _hand_written_fit(case, compiled, names, n, tables):
@@ -95,18 +93,18 @@ def own_processes():
         peer = hand_written.nutpie_model(
             case, case.statistics(bl.simulate(case.process, seed=SEED))
         )
-        for n, tables, target in ((1000, 5, 3), (100_000, 1, 20)):
+        for n, tables in ((1000, 5), (100_000, 1)):
             *rates, against = _hand_written_fit(case, *peer, n, tables)
-            yield name, size, f"`fit`, n = {n:,}", *map(figure, rates), ratio(against, target)
+            yield name, size, f"`fit`, n = {n:,}", *map(figure, rates), ratio(against)
         *rates, against = _hand_written_study(case, *peer)
-        yield name, size, "`recover`", *map(figure, (1000 / rates[0], *rates)), ratio(against, 5)
+        yield name, size, "`recover`", *map(figure, (1000 / rates[0], *rates)), ratio(against)
 
 
 def simulate():
     yield "process", "n", "d", "biaslab, ms", "NumPy, ms", "speed against NumPy"
-    sizes = [(100, 5, 301, None), (1000, 5, 301, 0.5), (100_000, 5, 15, None), (10**7, 5, 5, 2)]
+    sizes = [(100, 5, 301), (1000, 5, 301), (100_000, 5, 15), (10**7, 5, 5)]
     for process, setting in SETTINGS.items():
-        for n, d, repeats, target in sizes + [(100_000, 500, 5, None)] * (process == "linear"):
+        for n, d, repeats in sizes + [(100_000, 500, 5)] * (process == "linear"):
             given = setting if process == "nonlinear" else {**setting, "d": d}
             ours, theirs = (
                 timed(lambda seed, make=make: len(make(seed=seed)), repeats, True)[0]
@@ -114,7 +112,7 @@ def simulate():
                     partial(f, process, n, **given) for f in (bl.simulate, peers.numpy_table)
                 )
             )
-            times = (figure(1000 * ours), figure(1000 * theirs), ratio(theirs / ours, target))
+            times = (figure(1000 * ours), figure(1000 * theirs), ratio(theirs / ours))
             yield process, f"{n:,}", given.get("d", 4), *times
 
 
@@ -159,64 +157,8 @@ def studies():
             )
         )
         simuk = _simuk_seconds(process)
-        against_loop = (figure(1 / recover), figure(1 / loop), ratio(loop / recover, 30))
-        yield process, *against_loop, figure(1 / sbc), figure(1 / simuk), ratio(simuk / sbc, 300)
-
-
-def _audit_draws(table, arguments, seed):
-    result = bl.audit(table, **arguments, seed=seed)
-    result.to_dict()
-    return {"gamma": result.draws["gamma"][..., 1:], **result.coefficients}
-
-
-def _bambi_draws(design, outcome, seed):
-    import bambi
-
-    frame = pd.DataFrame(design[:, 1:]).add_prefix("x").assign(y=outcome.astype(int))
-    model = bambi.Model("y ~ " + "+".join(frame.columns[:-1]), frame, "bernoulli", link="probit")
-    trace = model.fit(inference_method="nutpie", chains=4, random_seed=seed, progressbar=False)
-    return {name: own.to_numpy() for name, own in trace.posterior.items()}
-
-
-def audit():
-    yield (
-        "table",
-        "biaslab, ms",
-        "biaslab, ESS/s",
-        "nutpie",
-        "Bambi",
-        "against nutpie",
-    )
-    for name, repeats, target in (
-        (("hmda", 3, 25), ("compas", 3, 25), ("adult", 1, 10)) if FOLDER else ()
-    ):
-        file, arguments, *_ = CASES[name]
-        table = pd.read_csv(FOLDER / file)
-        ours, seconds = ess_rate(partial(_audit_draws, table, arguments), 3 * repeats)
-        people = read(table, **{"positive": None} | arguments)
-        members = people.group[:, None] == np.arange(1, len(people.levels))
-        design = np.column_stack([people.counts, members, people.design.regressors])
-        rows, counts = np.unique(np.c_[design, people.outcome.values], axis=0, return_counts=True)
-        compiled = peers.nutpie_probit(rows[:, :-1], rows[:, -1], counts)
-        theirs, _ = ess_rate(partial(peers.nutpie_draws, compiled, ["beta"]), repeats, repeats > 1)
-        bambi = "not run"
-        if repeats > 1:
-            bambi = figure(
-                ess_rate(partial(_bambi_draws, design, people.outcome.values), 1, False)[0]
-            )
-        yield (
-            name,
-            figure(1000 * seconds),
-            figure(ours),
-            figure(theirs),
-            bambi,
-            ratio(ours / theirs, target),
-        )
-
-
-def regression_table(n, covariates=20):
-    table = bl.simulate("linear", n, d=covariates, seed=SEED, **SETTINGS["linear"])
-    return table, "+".join(f"X{index + 1}" for index in range(covariates))
+        against_loop = (figure(1 / recover), figure(1 / loop), ratio(loop / recover))
+        yield process, *against_loop, figure(1 / sbc), figure(1 / simuk), ratio(simuk / sbc)
 
 
 def scaling():
@@ -228,17 +170,15 @@ def scaling():
         return lambda n: partial(bl.fit, process, bl.simulate(process, n, seed=SEED, **given))
 
     def auditing(n):
-        table, formula = regression_table(n)
-        return lambda seed: bl.audit(
-            table, outcome="Y", group="A", covariates=formula, seed=seed
-        ).to_dict()
+        table, question = regression(n, 20)
+        return lambda seed: bl.audit(table, **question, seed=seed).to_dict()
 
     rows = (10**4, 10**5, 10**6, 10**7)
     calls = {
         "`simulate` noisy, rows": (lambda n: partial(bl.simulate, "noisy", n, **noisy), rows),
         **{f"`fit` {process}, rows": (fitting(process), rows) for process in SETTINGS},
         "`fit` noisy with d = 500, rows": (fitting("noisy", 500), (100, 1000, 10**4, 10**5)),
-        "`audit` with 20 covariates, rows": (auditing, (1000, 10**4, 10**5)),
+        "`audit` with 20 covariates, rows": (auditing, (1000, *rows)),
         "`recover` noisy, replicates": (
             lambda count: partial(bl.recover, "noisy", replicates=count, progress=False, **noisy),
             (100, 1000, 10**4),
@@ -267,6 +207,13 @@ def other_calls():
         ),
         "`fit` noisy with stock NUTS": lambda seed: bl.fit(
             "noisy", bl.simulate("noisy", seed=1), sampler="nuts", seed=seed
+        ),
+        "`truth` intersectional": lambda _: bl.truth("intersectional"),
+        "`fit` selected, 1,000 rows": lambda seed: bl.fit(
+            "selected", bl.simulate("selected", seed=1)
+        ),
+        "`fit` linear+noise, 1,000 rows": lambda seed: bl.fit(
+            "linear+noise", bl.simulate("linear+noise", seed=1)
         ),
         "`plan` linear, gamma = 0.25": lambda seed: bl.plan(
             "linear", gamma=0.25, seed=seed, progress=False

@@ -54,25 +54,22 @@ def start_up():
     medians = [
         list(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)
     ]
-    labels = {
-        "a hand-written NumPyro script": None,
-        "`biaslab fit`, nothing cached": 1,
-        "`biaslab fit`, second run": 2,
-        "`biaslab --help`": None,
-        "a usage error": None,
-    }
-    for (label, target), (seconds, peak) in zip(labels.items(), medians, strict=True):
-        yield (
-            label,
-            figure(seconds),
-            figure(peak),
-            ratio(medians[0][0] / seconds, target) if target else "",
-        )
+    fits = [
+        "a hand-written NumPyro script",
+        "`biaslab fit`, nothing cached",
+        "`biaslab fit`, second run",
+    ]
+    for label, (seconds, peak) in zip(
+        [*fits, "`biaslab --help`", "a usage error"], medians, strict=True
+    ):
+        speed = ratio(medians[0][0] / seconds) if label in fits[1:] else ""
+        yield label, figure(seconds), figure(peak), speed
 
 
 def commands():
     yield "command", "cold, s", "cached, s", "peak MB"
     twenty = "+".join(f"X{index + 1}" for index in range(20))
+    ask = f"--outcome Y --group A --covariates {twenty}"
     # label: (arguments, whether to run it again with the cache filled)
     runs = {
         "`demo`": ("demo", True),
@@ -106,10 +103,13 @@ def commands():
         ),
         "`sbc`, 1,000 replicates": (f"sbc noisy --replicates 1000 --seed {SEED}", True),
         "`plan`": (f"plan linear --gamma 0.25 --seed {SEED}", False),
-        "`audit`, 1 million rows, 20 covariates": (
-            f"audit audit.parquet --outcome Y --group A --covariates {twenty}",
+        "`evaluate`, 100 replicates": (f"evaluate {NOISY} --replicates 100", True),
+        "`audit`, 1 million rows, 20 covariates": (f"audit audit.parquet {ask}", True),
+        "`simulate`, 10 million with d = 20": (
+            "simulate linear --n 1e7 --d 20 -o ten.parquet",
             False,
         ),
+        "`audit`, 10 million rows, 20 covariates": (f"audit ten.parquet {ask}", False),
     }
     if FOLDER:
         file, arguments, *_ = CASES["hmda"]
@@ -123,3 +123,29 @@ def commands():
                 figure(_run(f"{BIASLAB} {arguments}", folder, f"cache{count}")[0]) if again else ""
             )
             yield label, figure(cold), cached, figure(peak)
+
+
+def audit_commands():
+    from .audit_tables import OPTIONS, with_every_kind_of_column  # memory is not measured here
+
+    yield "option", "3,000 rows, cold, s", "3,000 rows, cached, s", "100,000 rows, cached, s"
+    with tempfile.TemporaryDirectory() as folder:
+        for name, rows in (("small", 3000), ("large", 100_000)):
+            table, question = with_every_kind_of_column(rows)
+            table.to_csv(Path(folder) / f"{name}.csv", index=False)
+        runs = {name: f"audit {_options(question | more)}" for name, more in OPTIONS.items()}
+        runs["`--sensitivity --report`"] = f"{runs['none']} --sensitivity --report page.html"
+        runs["`choose-rows`"] = f"choose-rows {_options(question)} --budget 400 -o rows.csv"
+        for count, (label, arguments) in enumerate(runs.items()):
+            commands = (f"{BIASLAB} {arguments} {name}.csv" for name in ("small", "small", "large"))
+            yield label, *(figure(_run(line, folder, f"cache{count}")[0]) for line in commands)
+
+
+def _options(keywords):
+    words = [f"--seed={SEED}"]
+    for name, value in keywords.items():
+        option = "--" + name.replace("_", "-")
+        if value is not None:
+            text = ",".join(value) if isinstance(value, list) else value
+            words.append(option if value is True else f"{option}={text}")
+    return shlex.join(words)

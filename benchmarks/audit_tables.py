@@ -31,3 +31,34 @@ def nhanes(folder, verified=0, seed=SEED):
     checked = np.random.default_rng(seed).permutation(len(table)) < verified
     table["true"] = table["diabetes_total"].where(checked)
     return table, question | {"verified": "true"}
+
+
+def with_every_kind_of_column(n, seed=SEED):
+    """Four groups and eight covariates, with a column for each of an audit's options."""
+    (table, question), generator = regression(n, 8, 4, seed), np.random.default_rng([seed, 1])
+    score = table["x1"] + table["y"] + generator.standard_normal(n)
+    true = table["y"].where(generator.random(n) > 0.1, 1 - table["y"])
+    table = table.assign(
+        weight=generator.lognormal(0, 0.5, n),
+        cluster=generator.integers(300, size=n),
+        site=generator.integers(5, size=n),
+        pay=np.exp(0.3 * table["x0"] + 0.4 * generator.standard_normal(n)),
+        score=score,
+        flagged=(score > 0.5).astype(int),
+        true=true.where(generator.permutation(n) < 600),
+    )
+    return table, question
+
+
+OPTIONS = {
+    "none": {},
+    "weights and 300 clusters": {"weights": "weight", "clusters": "cluster"},
+    "a numeric outcome": {"outcome": "pay", "family": "normal"},
+    "a prediction and a score": {"prediction": "flagged", "score": "score"},
+    "`by`, 5 levels": {"by": "site"},
+    "`compare`, one more formula": {"compare": "x0 + x1"},
+    "a known error rate": {"false_negative": 0.1},
+    "600 verified labels": {"verified": "true"},
+    "the same, with `verified_by`": {"verified": "true", "verified_by": "score"},
+    "`pool`, 20 groups": {"group": ["group", "site"], "reference": None, "pool": True},
+}
