@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -28,6 +29,7 @@ from biaslab.cli import cli
 
 from .real_tables import FOLDER
 
+gc.set_threshold(20_000)  # tracing makes so many objects that the default costs a tenth of the time
 matplotlib.use("agg")
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
