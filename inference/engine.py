@@ -18,7 +18,7 @@ from .samplers.hamiltonian.preconditioned import HMC
 from .samplers.hamiltonian.stock import NUTS
 from .samplers.laplace import LAPLACE, near_normal
 from .samplers.mixture import MIXTURE
-from .samplers.modes.survey import FEW_PARAMETERS, Landscape, landscapes
+from .samplers.modes.multistart import FEW_PARAMETERS, ModeSearch, search_modes
 from .samplers.pooling.sampler import POOLING
 from .samplers.tempered.sampler import TEMPERED
 from .samplers.walkers import WALKERS
@@ -43,7 +43,7 @@ class Stage(NamedTuple):
 
     sampler: Sampler
     suits: Callable[[Model], bool]
-    finds: Callable[[Landscape], bool] | None = None
+    finds: Callable[[ModeSearch], bool] | None = None
     weighs_modes: bool = False
 
 
@@ -83,15 +83,15 @@ def _small_hierarchy(model: Model) -> bool:
     return model.size <= FEW_PARAMETERS and bool(model.children)
 
 
-def _plainly_normal(found: Landscape) -> bool:
+def _plainly_normal(found: ModeSearch) -> bool:
     return found.simple and near_normal(found)
 
 
-def _one_mode(found: Landscape) -> bool:
+def _one_mode(found: ModeSearch) -> bool:
     return len(found.modes) == 1
 
 
-def _several_modes(found: Landscape) -> bool:
+def _several_modes(found: ModeSearch) -> bool:
     return len(found.modes) > 1
 
 
@@ -161,7 +161,7 @@ def _suited(stage: Stage, posterior: Posterior, tables: list[int]) -> list[int]:
         tables = [table for table in tables if not stage.sampler.obstacle(posterior.table(table))]
     if not (tables and stage.finds):
         return tables
-    surveyed = landscapes(posterior.of_tables(np.array(tables)))
+    surveyed = search_modes(posterior.of_tables(np.array(tables)))
     return [table for table, found in zip(tables, surveyed, strict=True) if stage.finds(found)]
 
 

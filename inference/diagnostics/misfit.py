@@ -148,9 +148,9 @@ def _project(
     scores = directions.T @ residuals
     for fault, z in zip(present, scores, strict=False):
         yield 2 * ndtr(-abs(z)), f"for {name}, {fault}"
-    if freedom := len(residuals) - len(scores):
+    if dof := len(residuals) - len(scores):
         rest = max(residuals @ residuals - scores @ scores, 0)
         yield min(
-            (2 * chdtr(freedom, rest), f"{name} varies too little"),
-            (2 * chdtrc(freedom, rest), f"{name} varies too much"),
+            (2 * chdtr(dof, rest), f"{name} varies too little"),
+            (2 * chdtrc(dof, rest), f"{name} varies too much"),
         )

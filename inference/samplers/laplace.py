@@ -9,9 +9,9 @@ from biaslab.inference.target.posterior import Posterior, agree
 from . import metropolis, surrogate
 from .base import Chains, Effort, Sampler, TableRun, needs_separable_rows, table_by_table
 from .expansion import Expansion
-from .modes import survey
+from .modes import multistart
 from .modes.newton import away_from_wall
-from .requests import Request, on_all_rows, run_together
+from .requests import ScoreRequest, on_all_rows, run_together
 
 DIRECTIONS = 63
 CHECKS = 12  # points at which single precision must agree with double
@@ -30,8 +30,8 @@ Proposal = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
 class Whitened:
     """A posterior in coordinates that make it about standard normal near its largest mode."""
 
-    def __init__(self, found: survey.Landscape, generator: np.random.Generator) -> None:
-        self.posterior, (self.mode, *self.other_modes) = found.posterior, found.modes
+    def __init__(self, search: multistart.ModeSearch, generator: np.random.Generator) -> None:
+        self.posterior, (self.mode, *self.other_modes) = search.posterior, search.modes
         self.size = len(self.mode.point)
         self._checks = 1.3 * generator.standard_normal((CHECKS, self.size))
         self._single: bool | None = None
@@ -99,7 +99,9 @@ class Whitened:
             self.expansion = None
         if self.other_modes or self.posterior.glm:  # a fitted polynomial would do no better
             return self.log_density(points)
-        request = Request(self._unwhitened(points), len(self.posterior.rows.weights), self.single)
+        request = ScoreRequest(
+            self._unwhitened(points), len(self.posterior.rows.weights), self.single
+        )
         steps = surrogate.score(request, np.zeros(len(points), int), surrogate.EXACT, generator)
         return run_together(self.posterior, {0: steps})[0].log_posterior
 
@@ -121,7 +123,7 @@ def split_student_t(target: Whitened) -> Proposal:
     That follows the skew that a rare level causes. Over many axes, slight skews add up and move the
     mean far from the mode, so the proposal is moved after it.
     """
-    size, freedom = target.size, 20 + 5 * target.size
+    size, dof = target.size, 20 + 5 * target.size
     # A wall lies across the axes, so narrowing one that meets it would leave a corner uncovered.
     steepest = PROBE_DISTANCE**2 / 2 if target.drops.max() > WALL else WALL
     up, down = PROBE_DISTANCE / np.sqrt(2 * target.drops.clip(0.1, steepest))
@@ -133,17 +135,17 @@ def split_student_t(target: Whitened) -> Proposal:
 
     def draw(generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         z = generator.standard_normal((count, size))
-        z /= np.sqrt(generator.chisquare(freedom, (count, 1)) / freedom)
+        z /= np.sqrt(generator.chisquare(dof, (count, 1)) / dof)
         # Choosing each side in proportion to its scale keeps the density continuous at the mode.
         points = abs(z) * np.where(generator.random(z.shape) < up / (up + down), up, -down)
-        return offset + points, -(freedom + size) / 2 * np.log1p((z**2).sum(1) / freedom)
+        return offset + points, -(dof + size) / 2 * np.log1p((z**2).sum(1) / dof)
 
     return draw
 
 
-def near_normal(found: survey.Landscape) -> bool:
+def near_normal(search: multistart.ModeSearch) -> bool:
     """Whether the density falls away from the mode in every direction, much as a normal's does."""
-    posterior, mode = found.posterior, found.modes[0]
+    posterior, mode = search.posterior, search.modes[0]
     size = len(mode.point)
     oblique = np.random.default_rng(0).standard_normal((DIRECTIONS - 2 * size, size))
     directions = np.vstack(
@@ -156,22 +158,24 @@ def near_normal(found: survey.Landscape) -> bool:
 
 
 def needs_a_mode(posterior: Posterior) -> str:
-    too_many = f"it takes at most {survey.MOST_PARAMETERS} parameters, unless `start` is declared"
+    too_many = (
+        f"it takes at most {multistart.MOST_PARAMETERS} parameters, unless `start` is declared"
+    )
     return needs_separable_rows(posterior) or (
-        "" if survey.searchable(posterior.model) else too_many
+        "" if multistart.searchable(posterior.model) else too_many
     )
 
 
-def one_mode_doubt(found: survey.Landscape, sampler: str) -> str:
-    return found.doubt or f"the {sampler} sampler explores one mode of several" * (
-        len(found.modes) > 1
+def one_mode_doubt(search: multistart.ModeSearch, sampler: str) -> str:
+    return search.doubt or f"the {sampler} sampler explores one mode of several" * (
+        len(search.modes) > 1
     )
 
 
 def _start(posterior: Posterior, generator: np.random.Generator, effort: Effort) -> TableRun:
-    (found,) = survey.landscapes(posterior)
-    target = Whitened(found, generator)
-    doubt = one_mode_doubt(found, "laplace")
+    (search,) = multistart.search_modes(posterior)
+    target = Whitened(search, generator)
+    doubt = one_mode_doubt(search, "laplace")
     return target.run(split_student_t(target), generator, effort.draws, doubt)
 
 

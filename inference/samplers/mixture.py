@@ -12,7 +12,7 @@ from biaslab.inference.target.posterior import Posterior
 
 from .base import Effort, Sampler, TableRun, table_by_table
 from .laplace import Whitened, needs_a_mode
-from .modes import survey
+from .modes import multistart
 from .student import StudentMixture, capped, efficiency, normalised
 
 MOST_COMPONENTS = 8
@@ -21,12 +21,12 @@ POINTS_A_ROUND = 8000
 GOOD_ENOUGH = 0.55  # effective proposals for each one drawn
 
 
-def _on_modes(found: survey.Landscape) -> StudentMixture:
+def _on_modes(search: multistart.ModeSearch) -> StudentMixture:
     """A component on each mode, in the coordinates that whiten the first."""
-    first = found.modes[0]
-    centres, axes = found.centres, found.axes
+    first = search.modes[0]
+    centres, axes = search.centres, search.axes
     centres = np.linalg.solve(first.axes, (centres - first.point).T).T
-    return StudentMixture.around(found.shares, centres, np.linalg.solve(first.axes, axes))
+    return StudentMixture.around(search.shares, centres, np.linalg.solve(first.axes, axes))
 
 
 def _adapted(
@@ -49,15 +49,15 @@ def _adapted(
 
 
 def _start(posterior: Posterior, generator: np.random.Generator, effort: Effort) -> TableRun:
-    (found,) = survey.landscapes(posterior)
-    target = Whitened(found, generator)
-    mixture = _adapted(_on_modes(found), target.log_density, generator)
+    (search,) = multistart.search_modes(posterior)
+    target = Whitened(search, generator)
+    mixture = _adapted(_on_modes(search), target.log_density, generator)
 
     def propose(generator: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         points = generator.permutation(mixture.draw(generator, count)[0])
         return points, mixture.log_density(points)
 
-    return target.run(propose, generator, effort.draws, found.doubt)
+    return target.run(propose, generator, effort.draws, search.doubt)
 
 
 MIXTURE = Sampler("mixture", needs_a_mode, table_by_table(_start), least_thin=4, most_thin=32)

@@ -1,7 +1,7 @@
 """Running many tables' samplers in step, so that they share compiled calls.
 
-A table's sampler is a generator. It yields a `Request` and is sent the `Scores`, so it reads as if
-it had the table to itself.
+A table's sampler is a generator. It yields a `ScoreRequest` and is sent the `Scores`, so it reads
+as if it had the table to itself.
 """
 
 from collections import defaultdict
@@ -14,7 +14,7 @@ from biaslab.inference.target.model import Model
 from biaslab.inference.target.posterior import TILE_ROWS, Posterior
 from biaslab.models.block import Block
 
-from .modes.survey import FEW_PARAMETERS
+from .modes.multistart import FEW_PARAMETERS
 
 POINTS_PER_JOB = 32
 DOUBLE_POINTS_PER_JOB = 12
@@ -22,7 +22,7 @@ DOUBLE_POINTS_PER_JOB = 12
 Result = TypeVar("Result")
 
 
-class Request(NamedTuple):
+class ScoreRequest(NamedTuple):
     """Points to score on a table's first rows: whole tiles of them, or all."""
 
     points: np.ndarray
@@ -39,7 +39,7 @@ class Scores(NamedTuple):
         return self.log_prior + self.log_likelihood
 
 
-Steps: TypeAlias = Generator[Request, Scores, Result]
+Steps: TypeAlias = Generator[ScoreRequest, Scores, Result]
 
 
 def points_per_job(model: Model, single: bool) -> int:
@@ -68,11 +68,11 @@ def run_together(posterior: Posterior, by_table: Mapping[int, Steps[Result]]) ->
 
 def on_all_rows(posterior: Posterior, points: np.ndarray, single: bool = True) -> np.ndarray:
     """The log posterior of a single table."""
-    request = Request(points, len(posterior.rows.weights), single)
+    request = ScoreRequest(points, len(posterior.rows.weights), single)
     return _score(posterior, {0: request})[0].log_posterior
 
 
-def _score(posterior: Posterior, requests: Mapping[int, Request]) -> list[Scores]:
+def _score(posterior: Posterior, requests: Mapping[int, ScoreRequest]) -> list[Scores]:
     points, rows, (single, *_) = zip(*requests.values(), strict=True)
     tables, counts = np.array(list(requests)), np.zeros((posterior.rows.tables, 1), int)
     counts[tables, 0] = -(-np.array(rows) // TILE_ROWS)

@@ -12,7 +12,7 @@ import numpy as np
 
 from biaslab.inference.target.posterior import TOLERANCE, agree
 
-from .requests import DOUBLE_POINTS_PER_JOB, Request, Scores, Steps
+from .requests import DOUBLE_POINTS_PER_JOB, ScoreRequest, Scores, Steps
 
 LEAST_ROWS = 4096  # fewer are as quick to score
 DEGREES = (2, 3, 4)
@@ -32,7 +32,7 @@ EXACT = Accuracy(TOLERANCE, exact=True)
 
 
 def score(
-    request: Request, clusters: np.ndarray, accuracy: Accuracy, generator: np.random.Generator
+    request: ScoreRequest, clusters: np.ndarray, accuracy: Accuracy, generator: np.random.Generator
 ) -> Steps[Scores]:
     """`clusters` labels each point with the mode that it was drawn around."""
     if request.rows < LEAST_ROWS:
@@ -45,11 +45,11 @@ def score(
     return Scores(log_prior, log_likelihood)
 
 
-def _on_rows(request: Request, chosen: np.ndarray) -> Steps[np.ndarray]:
+def _on_rows(request: ScoreRequest, chosen: np.ndarray) -> Steps[np.ndarray]:
     return (yield request._replace(points=request.points[chosen])).log_likelihood
 
 
-def _one_mode(request: Request, accuracy: Accuracy) -> Steps[np.ndarray]:
+def _one_mode(request: ScoreRequest, accuracy: Accuracy) -> Steps[np.ndarray]:
     count, size = request.points.shape
     values = np.full(count, np.nan)
     sizes = {degree: math.comb(size + degree, degree) for degree in DEGREES}

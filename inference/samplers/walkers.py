@@ -13,7 +13,7 @@ from biaslab.inference.target.posterior import Posterior
 
 from .base import CHAINS, Chains, Effort, Sampler, table_by_table
 from .laplace import Whitened, needs_a_mode, one_mode_doubt
-from .modes import survey
+from .modes import multistart
 
 WALKERS_A_CHAIN = 16
 WARM_UP = (15, 15, 20, 25, 30, 40, 55, 80)  # steps, after each run of which the fit is renewed
@@ -26,14 +26,14 @@ class _Walkers:
     def __init__(
         self, posterior: Posterior, generator: np.random.Generator, effort: Effort
     ) -> None:
-        (found,) = survey.landscapes(posterior)
-        self.target, self.generator = Whitened(found, generator), generator
+        (search,) = multistart.search_modes(posterior)
+        self.target, self.generator = Whitened(search, generator), generator
         self.draws, self.doubt, size = (
             effort.draws,
-            one_mode_doubt(found, "walkers"),
+            one_mode_doubt(search, "walkers"),
             self.target.size,
         )
-        self.centre, self.axes, self.reach, self.freedom = (
+        self.centre, self.axes, self.reach, self.dof = (
             np.zeros(size),
             np.eye(size),
             0.4,
@@ -49,7 +49,7 @@ class _Walkers:
         self.latest: np.ndarray | None = None
 
     def _log_reference(self, z: np.ndarray) -> np.ndarray:
-        return -(self.freedom + z.shape[1]) / 2 * np.log1p((z**2).sum(1) / self.freedom)
+        return -(self.dof + z.shape[1]) / 2 * np.log1p((z**2).sum(1) / self.dof)
 
     def _walk(self, steps: int, thin: int = 1, tuning: bool = False) -> np.ndarray:
         """Points, as (steps, walkers, parameters)."""
@@ -58,9 +58,7 @@ class _Walkers:
         history = np.empty((steps, count, size))
         for step in range(steps * thin):
             # The Student-t is a normal of random scale, and given that scale the step preserves it.
-            variance = (self.freedom + (z**2).sum(1)) / generator.chisquare(
-                self.freedom + size, count
-            )
+            variance = (self.dof + (z**2).sum(1)) / generator.chisquare(self.dof + size, count)
             reach = np.minimum(self.reach * generator.lognormal(0, 0.4, count), 1)[:, None]
             noise = generator.standard_normal(z.shape) * np.sqrt(variance)[:, None]
             proposed = np.sqrt(1 - reach**2) * z + reach * noise

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -93,10 +94,15 @@ class Model:
         return thetas
 
 
-def checked_model(
-    process: Process, priors: Setting | None, fixed: Setting | None
-) -> tuple[Model, np.ndarray]:
-    """The model for a user's priors and fixed values, and a parameter vector holding the latter."""
+class Target(NamedTuple):
+    """A model to fit, and a vector of all its parameters that holds the fixed ones' values."""
+
+    model: Model
+    fixed: np.ndarray
+
+
+def checked_model(process: Process, priors: Setting | None, fixed: Setting | None) -> Target:
+    """The model under a user's priors and fixed values, after checking both."""
     priors, values = by_name("priors", priors), process.checked_values(fixed)
     free = tuple(name for name in process.parameters if name not in values)
     if not free:
@@ -108,4 +114,4 @@ def checked_model(
         site, default = process.sites[name], process.parameters[name]
         usable = default is not None and np.shape(default) == site.shape
         values[name] = default if usable else np.full(site.shape, site.typical)
-    return Model(process, checked_priors(process, priors), free), process.pack(values)
+    return Target(Model(process, checked_priors(process, priors), free), process.pack(values))

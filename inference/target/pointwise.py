@@ -17,7 +17,8 @@ from biaslab._core.threads import in_threads
 from biaslab._core.types import Array, Values
 from biaslab.models.process import Process
 from biaslab.models.roles import predictors_of, response_of
-from biaslab.models.structure import Site, elementary
+from biaslab.models.sites import Site
+from biaslab.models.structure import elementary
 
 from . import conditional
 from .density import Assignment

@@ -7,7 +7,7 @@ from scipy.special import expit, ndtr
 
 import biaslab as bl
 from biaslab.auditing.estimation.count_test import RiskBins
-from biaslab.auditing.estimation.sampling.counts import Share
+from biaslab.auditing.estimation.sampling.counts import Tally
 
 
 def counted(cases, people, **options):
@@ -28,7 +28,7 @@ def exact_false_findings(people, rate, reference=1000):
     for first in np.flatnonzero(chances[0] > 1e-6):
         for second in np.flatnonzero(chances[1] > 1e-6):
             cases = np.array([first, second])
-            _, lower, upper = Share(cases, sizes).interval(0.95).gaps()
+            _, lower, upper = Tally(cases, sizes).interval(0.95).gaps()
             if not lower[1] <= 0 <= upper[1]:
                 z = RiskBins.alike(cases, sizes).z(1, np.array([0]))
                 total += chances[0][first] * chances[1][second] * (abs(z) > 1.96)

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from biaslab import InputError
-from biaslab.auditing.data.evaluation import Evaluation
+from biaslab.auditing.data.evaluation import Evaluator
 from biaslab.auditing.data.expressions import Expression
 from biaslab.io.tables.sources import open_table
 from tests.auditing.tables import applicants, read, refusal
@@ -49,7 +49,7 @@ FRAME = pl.DataFrame(
 def answers(source, text):
     table = open_table(source, [*VALUES, "a"])
     condition = Expression(text, table)
-    found = Evaluation(condition, table.read(condition.columns), None).as_condition()
+    found = Evaluator(condition, table.read(condition.columns), None).as_condition()
     return found.to_numpy(object, na_value=None).tolist()
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from statsmodels.stats import proportion
 
 import biaslab as bl
-from biaslab.auditing.estimation.sampling.counts import Share
+from biaslab.auditing.estimation.sampling.counts import Tally
 from biaslab.auditing.presentation import wording
 from tests.auditing.scenarios import counted
 from tests.auditing.tables import ASK, applicants
@@ -32,7 +32,7 @@ def test_no_prior_or_seed_moves_a_recorded_figure():
 )
 def test_intervals_are_wilsons_and_newcombes(pairs):
     hits, people = np.array(pairs)[:, 0], np.sum(pairs, axis=1)
-    interval = Share(hits, people).interval(0.9)
+    interval = Tally(hits, people).interval(0.9)
     np.testing.assert_allclose(
         interval[1:], proportion.proportion_confint(hits, people, 0.1, "wilson"), atol=1e-12
     )
@@ -46,7 +46,7 @@ def test_intervals_are_wilsons_and_newcombes(pairs):
 
 def test_the_ratios_interval_covers():
     hits = np.random.default_rng(0).binomial([80, 40], [0.3, 0.15], (2000, 2))
-    ends = np.array([Share(k, np.array([80, 40])).interval(0.95).ratios()[1:] for k in hits])[
+    ends = np.array([Tally(k, np.array([80, 40])).interval(0.95).ratios()[1:] for k in hits])[
         ..., 1
     ]
     assert abs(np.mean((ends[:, 0] < 0.5) & (ends[:, 1] > 0.5)) - 0.95) < 3 * (0.05 / 2000) ** 0.5

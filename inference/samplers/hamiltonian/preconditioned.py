@@ -10,7 +10,7 @@ from biaslab.inference.samplers.base import (
     Sampler,
     table_by_table,
 )
-from biaslab.inference.samplers.modes import survey
+from biaslab.inference.samplers.modes import multistart
 from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.prior import prior_points
 
@@ -32,8 +32,8 @@ class _TableSampler:
     ) -> None:
         self.generator, self.effort, size = generator, effort, posterior.model.size
         self.accepts = [effort.target_accept] if effort.target_accept else list(TARGET_ACCEPTS)
-        if survey.searchable(posterior.model):
-            (found,) = survey.landscapes(posterior)
+        if multistart.searchable(posterior.model):
+            (found,) = multistart.search_modes(posterior)
             self.posterior, frame = found.posterior, Frame(*found.modes[0][:2])
             self.doubt = found.doubt or UNWEIGHED * (len(found.modes) > 1)
 

@@ -46,7 +46,7 @@ class Approximation(NamedTuple):
         )
 
 
-class Heights(NamedTuple):
+class LogLikelihoods(NamedTuple):
     """For each walker, each group's log likelihood, and the log prior of the rest."""
 
     by_group: np.ndarray
@@ -75,11 +75,11 @@ class GroupLikelihood:
     def _points(self, levels: np.ndarray, rest: np.ndarray) -> np.ndarray:
         return np.hstack([np.tile(self.lead, (len(levels), 1)), levels, rest])
 
-    def __call__(self, levels: np.ndarray, rest: np.ndarray) -> Heights:
+    def __call__(self, levels: np.ndarray, rest: np.ndarray) -> LogLikelihoods:
         points, fixed = self._points(levels, rest), self.posterior.fixed
         found = list(in_threads(lambda call: self.kernel(points, fixed, *call), self.calls))
         by_group = np.fmax(sum(part for part, _ in found), -1e30)  # and so for NaN
-        return Heights(by_group, found[0][1].copy())
+        return LogLikelihoods(by_group, found[0][1].copy())
 
     def check_precision(self, levels: np.ndarray, rest: np.ndarray) -> None:
         """Change to double precision, unless single agrees with it at these walkers."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biaslab.inference.samplers import surrogate
-from biaslab.inference.samplers.requests import Request, Steps
+from biaslab.inference.samplers.requests import ScoreRequest, Steps
 from biaslab.inference.samplers.student import StudentMixture, capped, efficiency, normalised
 from biaslab.inference.target.posterior import TILE_ROWS
 
@@ -90,7 +90,7 @@ def anneal(
         )
         many = rows >= surrogate.LEAST_ROWS
         clusters = StudentMixture.pooled(mixtures).clusters()[components] if many else components
-        request = Request(np.concatenate(clouds), rows, single)
+        request = ScoreRequest(np.concatenate(clouds), rows, single)
         scores = yield from surrogate.score(request, clusters, ROUGH, generator)
         possible = np.isfinite(scores.log_posterior)
         if not possible.any():  # look farther afield

@@ -18,8 +18,13 @@ from biaslab.inference.samplers.base import (
     Sampler,
     needs_separable_rows,
 )
-from biaslab.inference.samplers.modes import survey
-from biaslab.inference.samplers.requests import DOUBLE_POINTS_PER_JOB, Request, Steps, run_together
+from biaslab.inference.samplers.modes import multistart
+from biaslab.inference.samplers.requests import (
+    DOUBLE_POINTS_PER_JOB,
+    ScoreRequest,
+    Steps,
+    run_together,
+)
 from biaslab.inference.samplers.student import StudentMixture, capped, efficiency, normalised
 from biaslab.inference.target.posterior import Posterior, agree
 from biaslab.inference.target.prior import prior_points
@@ -47,10 +52,10 @@ class _TableSampler:
         self.efficiency, self.sure = 0.0, False
         self.proposal: StudentMixture
         self.populations, self.searches = list[StudentMixture](), iter(SEARCHES)
-        if survey.searchable(posterior.model) and not posterior.model.children:
-            self._count_survey(*survey.landscapes(posterior))
+        if multistart.searchable(posterior.model) and not posterior.model.children:
+            self._count_survey(*multistart.search_modes(posterior))
 
-    def _count_survey(self, found: survey.Landscape) -> None:
+    def _count_survey(self, found: multistart.ModeSearch) -> None:
         """Climbing from many starts is one more search, and fails in other ways than annealing."""
         if all(np.isfinite(mode.height) for mode in found.modes):
             self.populations.append(StudentMixture.around(found.shares, found.centres, found.axes))
@@ -64,14 +69,14 @@ class _TableSampler:
         points, components = self.proposal.draw(self.generator, count)
         order = self.generator.permutation(count)
         points, clusters = points[order], self.proposal.clusters()[components[order]]
-        request = Request(points, self.n, self.single)
+        request = ScoreRequest(points, self.n, self.single)
         scores = yield from surrogate.score(request, clusters, accuracy, self.generator)
         return points, scores.log_posterior, self.proposal.log_density(points)
 
     def _check_precision(self) -> Steps[None]:
         points, _ = self.proposal.draw(self.generator, DOUBLE_POINTS_PER_JOB)
-        rough = (yield Request(points, self.n, single=True)).log_posterior
-        exact = (yield Request(points, self.n, single=False)).log_posterior
+        rough = (yield ScoreRequest(points, self.n, single=True)).log_posterior
+        exact = (yield ScoreRequest(points, self.n, single=False)).log_posterior
         self.single = bool(agree(rough, exact, exact.max() - 30))
 
     def _search(self, search: Search) -> Steps[None]:

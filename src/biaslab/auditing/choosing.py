@@ -13,7 +13,7 @@ from biaslab._core.checks import open_probability, require_known, whole_number
 from biaslab._core.errors import InputError, printable
 from biaslab._core.provenance import seed_or_new
 from biaslab._core.resources import activity
-from biaslab.estimands.summaries import PROB, plain
+from biaslab.estimands.summaries import PROB, Record, plain
 from biaslab.io.tables.table import Loaded, Table
 from biaslab.models.regression.families import LINK_SCALE
 
@@ -22,14 +22,13 @@ from .data.gathering import answering
 from .data.missing import missing_tokens
 from .data.people import People
 from .data.question import Question
-from .data.sheet import Sheet
+from .data.subtable import Subtable
 from .estimation import cautions, verification
 from .estimation.allocation import FALSE, MISSED, allocate, systematic_sample
 from .estimation.sampling.few_clusters import critical_value
 from .presentation.claims import MOST_NAMED
 from .presentation.wording import counted, in_words
 from .request import Levels, Request
-from .summary import Record
 
 
 @dataclass(repr=False, eq=False)
@@ -214,12 +213,12 @@ def _scores(question: Question, request: Request, people: People) -> np.ndarray:
     columns = question.table.read(
         question.score.columns, missing_tokens(request.missing, question.table)
     )
-    whole = Sheet.of(columns)
-    sheet = whole.take(np.isin(whole.row_numbers, people.row_numbers))
-    known = ~np.any([column.missing for column in sheet.columns.values()], axis=0)
+    whole = Subtable.of(columns)
+    subtable = whole.take(np.isin(whole.row_numbers, people.row_numbers))
+    known = ~np.any([column.missing for column in subtable.columns.values()], axis=0)
     scores = np.full(len(known), np.nan)
     if known.any():
-        scores[known] = computed(question.score, sheet.take(known), "score")
+        scores[known] = computed(question.score, subtable.take(known), "score")
     return scores
 
 

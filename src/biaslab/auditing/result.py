@@ -10,7 +10,7 @@ import pandas as pd
 
 from biaslab._core.errors import InputError, printable
 from biaslab.estimands.comparisons import FROM_ERRORS
-from biaslab.estimands.summaries import plain
+from biaslab.estimands.summaries import Record, plain
 from biaslab.io import netcdf
 from biaslab.io.display import Tabulated
 from biaslab.io.files import HTML, NETCDF, PathLike, replacing, require_writable
@@ -20,7 +20,7 @@ from . import storage
 from .presentation import findings, notes, tables, terminal
 from .presentation.wording import Names
 from .request import Level, Levels
-from .summary import Impact, Record, Sensitivity, Summary
+from .summary import Impact, Sensitivity, Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -52,6 +52,7 @@ TPR = Estimand("tpr", "true-positive rate", Unit.SHARE)
 FPR = Estimand("fpr", "false-positive rate", Unit.SHARE)
 PRECISION = Estimand("precision", "precision", Unit.SHARE)
 MEASURES = (SELECTION_RATE, TPR, FPR, PRECISION)
+ERROR_RATES = (FPR, TPR)
 AUC = Estimand("auc", "AUC", Unit.AREA)
 AUC_GAP = Estimand("auc_gap", "AUC gap", Unit.SCORE, contrast=True)
 

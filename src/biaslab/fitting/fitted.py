@@ -12,7 +12,7 @@ from biaslab.estimands.summaries import Record
 from biaslab.inference.diagnostics import shape
 from biaslab.inference.sample import Sample
 from biaslab.inference.target import prior
-from biaslab.inference.target.model import Model, checked_model
+from biaslab.inference.target.model import Model, Target, checked_model
 from biaslab.models.process import Process
 from biaslab.models.vectors import entry_names
 
@@ -68,10 +68,9 @@ class FittedModel:
 
     @cached_property
     def model(self) -> Model:
-        model, _ = checked_model(self.known_process, self.given_priors, self.fixed)
-        return model
+        return checked_model(self.known_process, self.given_priors, self.fixed).model
 
-    def _under_default_priors(self) -> tuple[Model, np.ndarray]:
+    def _under_default_priors(self) -> Target:
         """The model and its fixed values, even if a stored prior cannot be read back."""
         return checked_model(self.known_process, None, self.fixed)
 

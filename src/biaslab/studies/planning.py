@@ -14,6 +14,7 @@ from biaslab.estimands import quantities
 from biaslab.estimands.fairness import SIGNED
 from biaslab.estimands.summaries import PROB, Record, estimate, plain, ridge_warning
 from biaslab.inference.samplers.base import Effort
+from biaslab.inference.target.model import Target
 from biaslab.inference.target.prior import prior_draws
 from biaslab.io.display import Tabulated, with_error
 from biaslab.models.keywords import unambiguous
@@ -30,7 +31,6 @@ from .replicates import (
     MOST_FAILED_SHARE,
     MOST_REPLICATES,
     Fitter,
-    Target,
     checked_size,
     failure_warning,
 )

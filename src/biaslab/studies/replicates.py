@@ -5,7 +5,6 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from biaslab.fitting.columns import Observed, informative_rows, observe
 from biaslab.inference import engine
 from biaslab.inference.sample import Sample
 from biaslab.inference.samplers.base import Effort
-from biaslab.inference.target.model import Model, checked_model
+from biaslab.inference.target.model import Target, checked_model
 from biaslab.inference.target.posterior import Posterior
 from biaslab.inference.target.rows import Rows
 from biaslab.models.lookup import is_built_in, resolve
@@ -64,13 +63,6 @@ def simulation(
 
 def tables_per_batch(n: int, most: int) -> int:
     return min(max(ROWS_PER_BATCH // n, 1), most)
-
-
-class Target(NamedTuple):
-    """The model that is fitted in one scenario, and a parameter vector with its fixed values."""
-
-    model: Model
-    fixed: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -136,7 +128,7 @@ class Fitter:
             fitted = self.fitted.configured(scenario)
         else:
             fitted = self._observed(scenario, 0, BLOCK_ROWS).process
-        return Target(*checked_model(fitted, self.priors, self.fixed))
+        return checked_model(fitted, self.priors, self.fixed)
 
     def settings(self, scenarios: Sequence[Scenario]) -> Settings:
         """The settings of the fits, which a folder must agree on. It checks the options too."""

@@ -17,7 +17,7 @@ from biaslab.models.process import Process
 from . import solving
 from .classifiers import Classifier
 from .monte_carlo import ROWS, Estimate, NoBestClassifier
-from .request import Request
+from .request import TruthRequest
 
 MCSE = "_mcse"
 
@@ -105,7 +105,7 @@ def truth(
         the recorded labels. If any value is simulated, each has its Monte Carlo standard error
         under a name such as `gap_mcse`.
     """
-    request = Request.checked(resolve(process), setting, classifier, group, method, rows, seed)
+    request = TruthRequest.checked(resolve(process), setting, classifier, group, method, rows, seed)
     estimates, warnings = request.values_with("gap"), []
     try:
         estimates |= request.values_with("accuracy_clean")
@@ -166,7 +166,7 @@ def solve(
     if site.shape:
         raise InputError(f"solve finds one number, and {parameter} is a vector.")
     start = {parameter: site.typical} if process.parameters[parameter] is None else {}
-    request = Request.checked(process, given | start, classifier, group, method, rows, seed)
+    request = TruthRequest.checked(process, given | start, classifier, group, method, rows, seed)
     require_known(targets, [*known, *request.names], "parameter or quantity")
     if len(targets) != 1 or parameter in given:
         raise InputError(f"Give one target, such as gap=0.1, and no value for {parameter}.")

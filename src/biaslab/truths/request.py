@@ -24,7 +24,7 @@ FEWEST_ROWS, MOST_ROWS = 1000, 10**11
 
 
 @dataclass(frozen=True)
-class Request:
+class TruthRequest:
     """The checked arguments of `truth`.
 
     If it is `exact`, quadrature gives every value that does not concern a user's classifier.
@@ -48,7 +48,7 @@ class Request:
         method: str = "auto",
         rows: int = ROWS,
         seed: int | None = 0,
-    ) -> "Request":
+    ) -> "TruthRequest":
         require_known([method], METHODS, "method")
         setting = process.setting(given, drawn=children_of(process, given))
         if unset := [name for name in process.parameters if setting[name] is None]:

@@ -12,7 +12,7 @@ from biaslab.estimands.population import values_at
 from biaslab.models.process import LARGEST_VALUE
 
 from .monte_carlo import Estimate, NoBestClassifier
-from .request import Request
+from .request import TruthRequest
 
 REACHED = 1e-7  # how close to a target counts as on it
 SURVEY_ROWS = 2**14  # enough to see a curve's shape, since every point shares its noise
@@ -34,7 +34,7 @@ class Solution(float):
 class Equation(NamedTuple):
     """quantity(parameter) = wanted"""
 
-    request: Request
+    request: TruthRequest
     parameter: str
     quantity: str
     wanted: float

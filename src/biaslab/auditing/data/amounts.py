@@ -11,9 +11,9 @@ import pandas as pd
 from biaslab._core.errors import InputError
 
 from .comparisons import numbers_of
-from .evaluation import Evaluation
+from .evaluation import Evaluator
 from .expressions import Expression
-from .sheet import Sheet
+from .subtable import Subtable
 
 LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log10": math.log(10), "log2": math.log(2)}
 NAMED_LIKE_A_LOGARITHM = re.compile(
@@ -44,14 +44,14 @@ class Amount(NamedTuple):
         )
 
 
-def computed(expression: Expression, sheet: Sheet, role: str) -> np.ndarray:
+def computed(expression: Expression, subtable: Subtable, role: str) -> np.ndarray:
     """A finite number for each row."""
     if expression.bare:
-        column = sheet.columns[expression.bare]
+        column = subtable.columns[expression.bare]
         if not (column.is_numeric or column.is_boolean):
             raise InputError(f"{column.describe(0)}, but the {role} must be a number.")
         return numbers_of(column, could_be_levels=False).astype(float)
-    found = Evaluation(expression, sheet.columns, sheet.frequencies).as_factor()
+    found = Evaluator(expression, subtable.columns, subtable.frequencies).as_factor()
     if (
         not isinstance(found, pd.Series | np.ndarray)
         or found.dtype.kind not in "biuf"
@@ -62,7 +62,7 @@ def computed(expression: Expression, sheet: Sheet, role: str) -> np.ndarray:
     if not (finite := np.isfinite(values)).all():
         row, name = int(finite.argmin()), expression.columns[0]
         raise InputError(
-            f"{sheet.columns[name].describe(row)}, so the {role} {expression.text!r} is "
+            f"{subtable.columns[name].describe(row)}, so the {role} {expression.text!r} is "
             f"{values[row]} there ({(~finite).sum():,} in all). Leave such rows out with --where."
         )
     return values

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .groups import JOINER
 from .missing import UNKNOWN_GROUP
-from .sheet import Sheet, by_outcome
+from .subtable import Subtable, by_outcome
 from .survey import SamplingFrame, Survey
 
 
@@ -31,7 +31,7 @@ class Decisions(NamedTuple):
 def decisions_of(
     parts: Mapping[str, pd.Categorical],
     membership: pd.Categorical,
-    sheet: Sheet,
+    subtable: Subtable,
     frame: SamplingFrame,
     people: np.ndarray,
     positives: np.ndarray,
@@ -39,7 +39,7 @@ def decisions_of(
     """`people` and `positives` are by row. Somebody of unknown race still counts by sex."""
     decided = people > 0
     rows, positive, counts = by_outcome(people[decided], positives[decided])
-    survey = frame.survey(sheet.take(decided).columns, people[decided])
+    survey = frame.survey(subtable.take(decided).columns, people[decided])
     attributes = []
     for name, groups in {**parts, JOINER.join(parts): membership}.items():
         levels = np.array([*groups.categories, UNKNOWN_GROUP], object)

@@ -42,7 +42,7 @@ FUNCTIONS: dict[str, Any] = {
 LEVEL_MAKERS = ("C", "factor")
 
 
-class Evaluation(ast.NodeVisitor):
+class Evaluator(ast.NodeVisitor):
     """A node's value is a `Column` until it is used, a Series with a value a row, or a constant."""
 
     def __init__(

@@ -20,7 +20,7 @@ from biaslab._core.threads import in_threads
 from biaslab.io.tables.column import Column
 from biaslab.io.tables.table import Table
 
-from .evaluation import LEVEL_MAKERS, Evaluation
+from .evaluation import LEVEL_MAKERS, Evaluator
 from .expressions import QUOTED, Expression, backtick_advice, in_code, with_backticks
 from .factors import Levels, bare_factor, identifier_warnings
 
@@ -122,7 +122,7 @@ class Covariates:
                 if not isinstance(values[text], Levels):
                     warnings += identifier_warnings(columns[factor.bare], counts)
             else:
-                computed = Evaluation(factor, columns, frequencies).as_factor()
+                computed = Evaluator(factor, columns, frequencies).as_factor()
                 values[text] = _checked(text, computed, row_numbers)
         self._require_no_ratios(values)
         self._require_room(values, counts)

@@ -21,14 +21,14 @@ from .covariates import (
 )
 from .decisions import decisions_of
 from .formula import Covariates
-from .labels import ColumnLabel, Label, LabelReader, label_reader, verified_label
+from .labels import ColumnLabel, LabelColumn, LabelReader, label_reader, verified_label
 from .missing import Gap, Loss, count_loss
 from .outliers import dominating_values, outlier_warnings
 from .people import Controls, People, Score, Sections
 from .question import Question
 from .selection import Selection, Verifying, selection_of
-from .sheet import Sheet, by_outcome, chosen_rows
 from .sparseness import Sparseness
+from .subtable import Subtable, by_outcome, chosen_rows
 from .survey import require_replication
 
 MOST_CELLS = 500  # of groups within the levels of `by`
@@ -39,16 +39,18 @@ def gather(source: Any, request: Request) -> People:
 
 
 def answering(question: Question, request: Request, may_lack_verified: bool = False) -> People:
-    sheet, frame, warnings = chosen_rows(question, request)
-    readers = _label_readers(question, request, sheet)
-    parts = {part.title: groups.part_levels(part, sheet) for part in question.group}
+    subtable, frame, warnings = chosen_rows(question, request)
+    readers = _label_readers(question, request, subtable)
+    parts = {part.title: groups.part_levels(part, subtable) for part in question.group}
     membership = groups.intersected(list(parts.values()), request.pool)
-    sections = groups.part_levels(question.by, sheet) if question.by else None
-    complete, loss = _complete_rows(question, sheet, membership, list(readers.values()), sections)
+    sections = groups.part_levels(question.by, subtable) if question.by else None
+    complete, loss = _complete_rows(
+        question, subtable, membership, list(readers.values()), sections
+    )
     rows = complete & ~membership.isna()
-    analysed = sheet.take(rows)
+    analysed = subtable.take(rows)
 
-    reference = groups.by_its_label(request.reference, question.group, sheet)
+    reference = groups.by_its_label(request.reference, question.group, subtable)
     levels, group = groups.against_reference(membership[rows], analysed.counts, reference)
     levels_by_group = None
     if request.pool:
@@ -66,8 +68,8 @@ def answering(question: Question, request: Request, may_lack_verified: bool = Fa
         score = Score(question.score.title, computed(question.score, analysed, "score")[origin])
     checked, selection = np.zeros(len(counts), bool), Selection()
     if question.verified:
-        column = sheet.columns[question.verified]
-        reader = ColumnLabel(column, sheet.counts, request.verified_positive, None, "verified-")
+        column = subtable.columns[question.verified]
+        reader = ColumnLabel(column, subtable.counts, request.verified_positive, None, "verified-")
         if (checked := ~reader.missing[rows]).any() or not may_lack_verified:
             verified = verified_label(reader, outcome, rows)
 
@@ -92,8 +94,8 @@ def answering(question: Question, request: Request, may_lack_verified: bool = Fa
         if not (column.is_numeric and any(outlier_warnings(column))):
             warnings += dominating_values(outcome.values, column, counts)
     else:
-        tallies = _decisions(sheet, complete, readers, prediction or outcome)
-        decisions = decisions_of(parts, membership, sheet, frame, *tallies)
+        tallies = _decisions(subtable, complete, readers, prediction or outcome)
+        decisions = decisions_of(parts, membership, subtable, frame, *tallies)
     return People(
         levels=levels,
         grouping=list(parts),
@@ -117,33 +119,35 @@ def answering(question: Question, request: Request, may_lack_verified: bool = Fa
     )
 
 
-def _label_readers(question: Question, request: Request, sheet: Sheet) -> dict[str, LabelReader]:
+def _label_readers(
+    question: Question, request: Request, subtable: Subtable
+) -> dict[str, LabelReader]:
     readers = {}
     if not request.is_numeric:
         readers["outcome"] = label_reader(
-            question.outcome, sheet, request.positive, request.negative
+            question.outcome, subtable, request.positive, request.negative
         )
     if question.prediction:
         given = (request.prediction_positive, request.prediction_negative)
-        readers["prediction"] = label_reader(question.prediction, sheet, *given, "prediction-")
+        readers["prediction"] = label_reader(question.prediction, subtable, *given, "prediction-")
     return readers
 
 
 def _outcome(
-    question: Question, analysed: Sheet, reader: LabelReader | None, rows: np.ndarray
-) -> tuple[Label, np.ndarray, np.ndarray | slice]:
-    """With the people and the place in the sheet of each row that has one outcome."""
+    question: Question, analysed: Subtable, reader: LabelReader | None, rows: np.ndarray
+) -> tuple[LabelColumn, np.ndarray, np.ndarray | slice]:
+    """With the people and the place in the subtable of each row that has one outcome."""
     origin: np.ndarray | slice
     counts, origin = analysed.counts, slice(None)
     if reader is None:
-        outcome = Label(
+        outcome = LabelColumn(
             question.outcome.title, [], [], computed(question.outcome, analysed, "outcome")
         )
     elif analysed.successes is None:
         outcome = reader.label(rows)
     else:
         origin, succeeded, counts = by_outcome(counts, analysed.successes)
-        outcome = Label(analysed.columns[str(question.outcome.bare)].name, [], [], succeeded)
+        outcome = LabelColumn(analysed.columns[str(question.outcome.bare)].name, [], [], succeeded)
     if (outcome.values == outcome.values[0]).all():
         share = "Every" if outcome.values.any() or not reader else "No"
         value = f" = {outcome.values[0]:g}" * (not reader)
@@ -172,13 +176,13 @@ def _by(question: Question, values: pd.Categorical, groups: int, counts: np.ndar
 
 def _complete_rows(
     question: Question,
-    sheet: Sheet,
+    subtable: Subtable,
     membership: pd.Categorical,
     labels: list[LabelReader],
     sections: pd.Categorical | None,
 ) -> tuple[np.ndarray, Loss]:
     """The rows that lack nothing, unless it is their group, and all who are left out."""
-    columns = sheet.columns
+    columns = subtable.columns
     numbers = filter(None, [question.score, None if labels else question.outcome])
     required = [name for formula in question.formulas for name in formula.required_columns]
     required += [name for number in numbers for name in number.required_columns]
@@ -188,13 +192,13 @@ def _complete_rows(
     if question.by and sections is not None:
         gaps += [Gap(columns[name], sections.isna()) for name in question.by.columns]
     if question.where:
-        gaps += [Gap(columns[name], sheet.undecided) for name in question.where.columns]
+        gaps += [Gap(columns[name], subtable.undecided) for name in question.where.columns]
     complete = ~np.any([gap.rows for gap in gaps], axis=0)
     grouping = [name for part in question.group for name in part.columns]
     gaps += [Gap(columns[name], membership.isna()) for name in grouping]
     lost = ~complete | membership.isna()
-    people = sheet.counts * ~columns[question.size].missing if question.size else sheet.counts
-    loss = count_loss(membership, people, lost, sheet.undecided, gaps)
+    people = subtable.counts * ~columns[question.size].missing if question.size else subtable.counts
+    loss = count_loss(membership, people, lost, subtable.undecided, gaps)
     if not lost.all():
         return complete, loss
     if empty := [gap.column.name for gap in gaps if (gap.column.missing & gap.rows).all()]:
@@ -206,7 +210,7 @@ def _complete_rows(
 
 
 def _require_estimable(
-    design: Design, levels: list[str], group: np.ndarray, outcome: Label, counts: np.ndarray
+    design: Design, levels: list[str], group: np.ndarray, outcome: LabelColumn, counts: np.ndarray
 ) -> Sparseness:
     require_overlap(design, group, levels, counts)
     if outcome.values.dtype != bool:  # few people a column do not bias a linear model's slopes
@@ -219,22 +223,25 @@ def _require_estimable(
 
 
 def _decisions(
-    sheet: Sheet, complete: np.ndarray, readers: Mapping[str, LabelReader], decision: Label
+    subtable: Subtable,
+    complete: np.ndarray,
+    readers: Mapping[str, LabelReader],
+    decision: LabelColumn,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """In each row of the sheet, the people who were decided on, and the positive decisions."""
-    if sheet.successes is not None and "prediction" not in readers:
-        return sheet.counts * complete, sheet.successes * complete
+    """In each row of the subtable, the people who were decided on, and the positive decisions."""
+    if subtable.successes is not None and "prediction" not in readers:
+        return subtable.counts * complete, subtable.successes * complete
     yes, no = readers.get("prediction", readers["outcome"]).answered(decision)
-    return sheet.counts * (complete & (yes | no)), sheet.counts * (complete & yes)
+    return subtable.counts * (complete & (yes | no)), subtable.counts * (complete & yes)
 
 
-def _far_out(question: Question, sheet: Sheet, is_numeric: bool) -> Iterator[str]:
+def _far_out(question: Question, subtable: Subtable, is_numeric: bool) -> Iterator[str]:
     conditions = [part for part in (*question.answers, question.where) if part and not part.bare]
     numbers = filter(None, [question.score, question.outcome if is_numeric else None])
     names = [name for formula in question.formulas for name in formula.numeric_columns]
     names += [name for part in (*conditions, *numbers) for name in part.columns]
     names += filter(None, [question.design.weights])
-    for column in {sheet.columns[name].name: sheet.columns[name] for name in names}.values():
+    for column in {subtable.columns[name].name: subtable.columns[name] for name in names}.values():
         if column.is_numeric and not (column.labels or column.is_categorical):
             warnings = list(outlier_warnings(column))
             if warnings and not column.mostly(YYYYMMDD):

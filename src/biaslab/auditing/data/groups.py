@@ -9,9 +9,9 @@ import pandas as pd
 from biaslab._core.errors import InputError
 from biaslab.io.tables.spelling import NON_ANSWER, find_level
 
-from .evaluation import Evaluation
+from .evaluation import Evaluator
 from .expressions import Expression
-from .sheet import Sheet
+from .subtable import Subtable
 
 MOST_GROUPS, MOST_POOLED_GROUPS, MOST_POOLED_LEVELS = 200, 1000, 300
 JOINER = " & "
@@ -22,10 +22,10 @@ def is_non_answer(level: str) -> bool:
     return any(map(NON_ANSWER.search, level.split(JOINER)))
 
 
-def part_levels(part: Expression, sheet: Sheet) -> pd.Categorical:
+def part_levels(part: Expression, subtable: Subtable) -> pd.Categorical:
     if part.bare:
-        return sheet.columns[part.bare].levels
-    answers = Evaluation(part, sheet.columns, sheet.frequencies).as_condition()
+        return subtable.columns[part.bare].levels
+    answers = Evaluator(part, subtable.columns, subtable.frequencies).as_condition()
     return pd.Categorical.from_codes(answers.to_numpy(int, na_value=-1), ["False", "True"])
 
 
@@ -69,12 +69,12 @@ def levels_by_group(
     return tuple(zip(*(codes.tolist() for codes in varying), strict=True))
 
 
-def by_its_label(reference: Any, parts: Sequence[Expression], sheet: Sheet) -> Any:
+def by_its_label(reference: Any, parts: Sequence[Expression], subtable: Subtable) -> Any:
     """A group that has a value label may be named by its code."""
     name = parts[0].bare
-    if reference is None or len(parts) > 1 or not name or not sheet.columns[name].labels:
+    if reference is None or len(parts) > 1 or not name or not subtable.columns[name].labels:
         return reference
-    return sheet.columns[name].level(reference)
+    return subtable.columns[name].level(reference)
 
 
 def against_reference(

@@ -10,16 +10,16 @@ from biaslab._core.errors import InputError, listing
 from biaslab.io.tables.column import Column
 from biaslab.io.tables.spelling import EMPTY, key, split_list
 
-from .evaluation import Evaluation
+from .evaluation import Evaluator
 from .expressions import Expression, in_code
 from .groups import is_non_answer
 from .missing import missing_option
-from .sheet import Sheet
+from .subtable import Subtable
 
 MOST_LEVELS = 20
 
 
-class Label(NamedTuple):
+class LabelColumn(NamedTuple):
     """A yes or no for each row. A condition or a count of successes has no levels."""
 
     column: str
@@ -34,16 +34,16 @@ class Label(NamedTuple):
 class ConditionLabel:
     """A label that is a condition."""
 
-    def __init__(self, condition: Expression, sheet: Sheet) -> None:
+    def __init__(self, condition: Expression, subtable: Subtable) -> None:
         self.text = condition.text
-        self.columns = [sheet.columns[name] for name in condition.columns]
-        self.answers = Evaluation(condition, sheet.columns, sheet.frequencies).as_condition()
+        self.columns = [subtable.columns[name] for name in condition.columns]
+        self.answers = Evaluator(condition, subtable.columns, subtable.frequencies).as_condition()
         self.missing = self.answers.isna()
 
-    def label(self, rows: np.ndarray) -> Label:
-        return Label(self.text, [], [], self.answers.to_numpy(bool, na_value=False)[rows])
+    def label(self, rows: np.ndarray) -> LabelColumn:
+        return LabelColumn(self.text, [], [], self.answers.to_numpy(bool, na_value=False)[rows])
 
-    def answered(self, label: Label) -> tuple[np.ndarray, np.ndarray]:
+    def answered(self, label: LabelColumn) -> tuple[np.ndarray, np.ndarray]:
         """Which of all the rows are a yes, and which a no."""
         return self.answers.to_numpy(bool, na_value=False), ~self.answers.to_numpy(
             bool, na_value=True
@@ -84,7 +84,7 @@ class ColumnLabel:
     def values(self, positive: list[str], rows: np.ndarray) -> np.ndarray:
         return (self.column.among(positive) | (self.column.empty & (EMPTY in positive)))[rows]
 
-    def label(self, rows: np.ndarray) -> Label:
+    def label(self, rows: np.ndarray) -> LabelColumn:
         name, people = self.column.name, self.people_by_level(rows)
         if len(people) > MOST_LEVELS:
             example = (
@@ -108,9 +108,9 @@ class ColumnLabel:
         negative = [level for level in people if level not in positive]
         if not negative:
             self._refuse_blanks_for_no(positive)
-        return Label(name, positive, negative, self.values(positive, rows))
+        return LabelColumn(name, positive, negative, self.values(positive, rows))
 
-    def answered(self, label: Label) -> tuple[np.ndarray, np.ndarray]:
+    def answered(self, label: LabelColumn) -> tuple[np.ndarray, np.ndarray]:
         """Which of all the rows are a yes, and which a no."""
         everyone = np.ones(len(self.counts), bool)
         no = [*label.negative, *self._spelled(self.negative or [])]
@@ -156,12 +156,14 @@ LabelReader = ColumnLabel | ConditionLabel
 
 
 def label_reader(
-    label: Expression, sheet: Sheet, positive: Any, negative: Any, prefix: str = ""
+    label: Expression, subtable: Subtable, positive: Any, negative: Any, prefix: str = ""
 ) -> LabelReader:
     """It says at once which rows lack an answer, and gives the label once the rows are settled."""
     if label.bare:
-        return ColumnLabel(sheet.columns[label.bare], sheet.counts, positive, negative, prefix)
-    return ConditionLabel(label, sheet)
+        return ColumnLabel(
+            subtable.columns[label.bare], subtable.counts, positive, negative, prefix
+        )
+    return ConditionLabel(label, subtable)
 
 
 def _listed(given: Any, column: Column) -> list[Any] | None:
@@ -178,7 +180,7 @@ def _with_counts(people: Mapping[str, int]) -> str:
     return ", ".join(f"{level!r} ({count:,})" for level, count in people.items())
 
 
-def verified_label(reader: ColumnLabel, outcome: Label, rows: np.ndarray) -> Label:
+def verified_label(reader: ColumnLabel, outcome: LabelColumn, rows: np.ndarray) -> LabelColumn:
     """True labels may be coded as the outcome is, or as 0/1 where that cannot be misread."""
     column, checked = reader.column, rows & ~reader.missing
     if not checked.any():
@@ -201,4 +203,4 @@ def verified_label(reader: ColumnLabel, outcome: Label, rows: np.ndarray) -> Lab
             f"List any that means unchecked, as in {missing_option(column, unknown[-1:])} for "
             f"{unknown[-1]!r}, and merge the rest."
         )
-    return Label(column.name, positive, negative, reader.values(positive, rows))
+    return LabelColumn(column.name, positive, negative, reader.values(positive, rows))

@@ -11,7 +11,7 @@ from .covariates import (
     Design,
 )
 from .decisions import Decisions
-from .labels import Label
+from .labels import LabelColumn
 from .missing import Loss
 from .selection import Selection
 from .sparseness import Sparseness
@@ -59,11 +59,11 @@ class People:
     survey: Survey
     controls: Controls
     alternatives: dict[str, Controls]
-    outcome: Label
+    outcome: LabelColumn
     amount: Amount | None
-    prediction: Label | None
+    prediction: LabelColumn | None
     score: Score | None
-    verified: Label | None
+    verified: LabelColumn | None
     checked: np.ndarray
     selection: Selection
     by: Sections | None

@@ -11,9 +11,9 @@ from biaslab.auditing.request import Request
 from biaslab.io.tables.column import Column
 
 from .comparisons import Unreadable, numbers_of
-from .labels import Label
+from .labels import LabelColumn
 from .question import Question
-from .sheet import Sheet, columns_besides
+from .subtable import Subtable, columns_besides
 
 FEW_STRATA, MOST_STRATA, MOST_CELLS = 5, 50, 200
 BANDS = 6
@@ -52,15 +52,15 @@ class Verifying(NamedTuple):
 def selection_of(
     question: Question,
     request: Request,
-    sheet: Sheet,
+    subtable: Subtable,
     verifying: Verifying,
-    prediction: Label | None,
+    prediction: LabelColumn | None,
 ) -> tuple[Selection, list[str]]:
     """What decided which rows were verified, and a warning if more seems to have.
 
     A prediction, strata or weights that did are taken into account without being named.
     """
-    named = {name: quantity_or_levels(sheet.columns[name]) for name in question.verified_by}
+    named = {name: quantity_or_levels(subtable.columns[name]) for name in question.verified_by}
     groups = verifying.strata.max() // 2 + 1
     for name, values in named.items():
         if _cells(values, groups) > MOST_CELLS:
@@ -72,26 +72,26 @@ def selection_of(
         return named, []
     known: Selection = {prediction.column: pd.Categorical(prediction.values)} if prediction else {}
     weights, strata, _ = question.design
-    known |= {strata: sheet.columns[strata].levels.remove_unused_categories()} if strata else {}
-    known |= {weights: np.log(sheet.columns[weights].values)} if weights else {}
+    known |= {strata: subtable.columns[strata].levels.remove_unused_categories()} if strata else {}
+    known |= {weights: np.log(subtable.columns[weights].values)} if weights else {}
     can_use = not (
         request.constant_rates or request.false_positive or request.false_negative or request.by
     )
     suspects = []
     for name, values in known.items():
         bands = values.codes.astype(int) if isinstance(values, pd.Categorical) else _bands(values)
-        if verifying.depends_on(bands, sheet.counts):
+        if verifying.depends_on(bands, subtable.counts):
             if can_use and _cells(values, groups) <= MOST_CELLS:
                 named[name] = values
             else:
                 suspects.append(name)
             _, finer = np.unique(verifying.strata * (bands.max() + 1) + bands, return_inverse=True)
             verifying = verifying._replace(strata=finer)
-    if question.is_searchable and not sheet.is_counted:
-        used = [sheet.columns[name].name for name in _allowed_for(question)]
-        for column in columns_besides(question, used, sheet.row_numbers):
+    if question.is_searchable and not subtable.is_counted:
+        used = [subtable.columns[name].name for name in _allowed_for(question)]
+        for column in columns_besides(question, used, subtable.row_numbers):
             found = _bands_of(column)
-            if found is not None and verifying.depends_on(found, sheet.counts):
+            if found is not None and verifying.depends_on(found, subtable.counts):
                 suspects.append(column.name)
     warning = (
         f"The verified rows are no random sample: they differ from the rest in "

@@ -62,7 +62,7 @@ class Survey:
         return np.bincount(np.unique(self.cluster * groups + group) % groups, minlength=groups)
 
     @property
-    def freedom(self) -> float:
+    def dof(self) -> float:
         """The clusters that hold anybody, less their strata. A stratum with one cluster has one."""
         if self.cluster is None:
             return np.inf

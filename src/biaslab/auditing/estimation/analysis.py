@@ -7,9 +7,9 @@ import numpy as np
 
 from biaslab.auditing.data.people import People
 from biaslab.auditing.request import Request
-from biaslab.auditing.summary import Record
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import AUC, FPR, RATE, SELECTION_RATE, TPR, Estimand
+from biaslab.estimands.summaries import Record
 from biaslab.inference.samplers.base import Effort
 
 from . import judging, verification

@@ -16,7 +16,7 @@ from .sampling.linearisation import Coupling
 from .subsampling import TOLERANCE, totals_by_sample
 
 
-class Shares(NamedTuple):
+class ExpectedShares(NamedTuple):
     """Expected shares of each group's people, as (chains, draws, groups)."""
 
     cases: np.ndarray
@@ -52,7 +52,7 @@ class _Averages(NamedTuple):
 
 def averages(
     coefficients: Coefficients, X: np.ndarray, domain: Domain, coupling: Coupling | None, seed: int
-) -> tuple[Draws, Shares]:
+) -> tuple[Draws, ExpectedShares]:
     """With the error of having sampled these people, which the coefficients' draws leave out."""
     averager = _Averager(coefficients, X, domain)
     if coefficients.regression.covariates:
@@ -68,7 +68,7 @@ def averages(
         comparisons.FROM_COVARIATES: against_reference(as_reference),
         comparisons.DIRECT: (cases - as_reference) * (np.arange(domain.groups) > 0),
     }
-    return parts, Shares(cases, *(errors or [0 * cases] * 2))
+    return parts, ExpectedShares(cases, *(errors or [0 * cases] * 2))
 
 
 class _Averager:

@@ -11,7 +11,7 @@ from biaslab.estimands.comparisons import GAMMA, RATE
 from biaslab.models.distributions.label import Link
 
 from . import recorded
-from .averages import Shares, averages
+from .averages import ExpectedShares, averages
 from .estimates import Estimates
 from .imputation import impute
 from .measures import add_areas, add_rates, with_contrasts
@@ -37,7 +37,9 @@ def estimate_binary(people: People, method: Method, announce: Callable[[str], No
         regression, columns = regression_for(people, method.link, under), columns_for(people, under)
         return fitted(regression, columns, domain, method._replace(noise=under))
 
-    def effects(coefficients: Coefficients, coupling: Coupling | None) -> tuple[Draws, Shares]:
+    def effects(
+        coefficients: Coefficients, coupling: Coupling | None
+    ) -> tuple[Draws, ExpectedShares]:
         draws, shares = averages(
             coefficients, people.design.regressors, domain, coupling, method.seed
         )

@@ -9,9 +9,8 @@ import pandas as pd
 from biaslab._core.errors import joined, listing
 from biaslab.auditing.data.people import People
 from biaslab.auditing.data.separation import separable
-from biaslab.auditing.summary import Record
 from biaslab.estimands.comparisons import AUC, GAMMA, RATE, SCEPTICAL_GAMMA
-from biaslab.estimands.summaries import convergence_warnings
+from biaslab.estimands.summaries import Record, convergence_warnings
 from biaslab.inference.diagnostics import shape
 
 from .estimates import Estimates

@@ -37,7 +37,7 @@ def predictive_check(people: People, fit: Fitted, prob: float) -> pd.DataFrame:
 
     alarm = FALSE_ALARM_RATE / bands.groups
     n = np.minimum(recorded.effective.people, bands.size)
-    doubtful = n * (critical_value(alarm) / critical_value(alarm, people.survey.freedom)) ** 2
+    doubtful = n * (critical_value(alarm) / critical_value(alarm, people.survey.dof)) ** 2
     hits = recorded.rate * doubtful
     misses = doubtful - hits
     at_least = np.where(hits > 0, betainc(np.maximum(hits, 1e-9), misses + 1, expected), 1)

@@ -26,16 +26,25 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """`levels` are draws (draws, groups) on a scale where they are about normal, NaN for no data.
+    """What is known about each group's level, from which a verdict is reached.
 
-    `counts` allow an exact test. That holds the `nuisance` draws at their mean, and is discounted
-    for it, and again by `deflation`. Under a design it is discounted by each group's
-    `design_effect` instead, and the draws have each group's degrees of `freedom`.
+    Attributes:
+        levels: Draws, as (draws, groups), on a scale where they are about normal. They are NaN for
+            a group with no data.
+        people: Each group's effective size.
+        dof: Each group's degrees of freedom under the sampling design.
+        counts: The counts for an exact test, if one applies.
+        nuisance: Draws of the coefficients that the exact test holds at their mean. Its z is
+            discounted for their uncertainty.
+        deflation: A factor on every z, for a regression with few people for each column.
+        design_effect: Under a sampling design, what discounts the exact test in place of
+            `nuisance`.
+        is_pooled: Whether the levels come from partial pooling.
     """
 
     levels: np.ndarray
     people: np.ndarray
-    freedom: np.ndarray
+    dof: np.ndarray
     counts: RiskBins | None = None
     nuisance: np.ndarray | None = None
     deflation: float = 1.0
@@ -50,7 +59,7 @@ class Evidence:
         """A pooled posterior that reaches `enough` needs no exact test."""
         draws = self.contrast(group, others)
         z = draws.mean() / (draws.std() or np.inf)
-        is_settled = self.is_pooled and abs(as_normal(z, self.freedom[group])) > enough
+        is_settled = self.is_pooled and abs(as_normal(z, self.dof[group])) > enough
         if (
             self.counts
             and not is_settled
@@ -65,12 +74,12 @@ class Evidence:
                 z = max(z, counted) if z > 0 else min(z, counted)
             else:
                 z = counted if self.design_effect is None else min(z, counted, key=abs)
-        return self.deflation * float(as_normal(z, self.freedom[group]))
+        return self.deflation * float(as_normal(z, self.dof[group]))
 
     def directions(self, error_rate: float) -> np.ndarray:
         """1 or -1 where the interval against the reference lies on that side of 0, and else 0."""
         draws = self.levels - self.levels[:, :1]
-        lower, _, upper = ends_and_median(draws, Unit.SCORE, self.freedom, 1 - error_rate)
+        lower, _, upper = ends_and_median(draws, Unit.SCORE, self.dof, 1 - error_rate)
         return (lower > 0) * 1 - (upper < 0)
 
     @property

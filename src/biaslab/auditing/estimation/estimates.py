@@ -15,11 +15,19 @@ from .sampling.proportions import ByGroup, Proportion
 
 @dataclass
 class Estimates:
-    """`fits` are "naive", and perhaps "corrected", "sceptical" or one for each pooled measure.
+    """The fits of one audit, and what was computed from them.
 
-    `main` predicts the recorded labels, and `beta` holds the coefficients of standardised columns.
-    `draws` lack the tails that few clusters call for, whose degrees of `freedom` are kept apart.
-    An `exact` figure needs no draws. `explained` holds each covariate's part of a numeric gap.
+    Attributes:
+        domain: The people whom the estimates describe.
+        fits: "naive", and perhaps "corrected", "sceptical" or one for each pooled measure.
+        main: The fit that predicts the recorded labels.
+        beta: Draws of the coefficients of the standardised covariates.
+        adjusted: The allowance for few clusters in the regression's contrasts.
+        draws: Each quantity's draws, without the heavier tails that few clusters call for.
+        dof: The degrees of freedom of those tails.
+        exact: The figures that need no draws.
+        proportions: The recorded rates.
+        explained: Each covariate's part of a numeric gap.
     """
 
     domain: Domain
@@ -28,7 +36,7 @@ class Estimates:
     beta: np.ndarray
     adjusted: FewClusters
     draws: Draws = field(default_factory=dict)
-    freedom: dict[Estimand, np.ndarray] = field(default_factory=dict)
+    dof: dict[Estimand, np.ndarray] = field(default_factory=dict)
     exact: dict[Estimand, ByGroup] = field(default_factory=dict)
     proportions: Mapping[Estimand, Proportion] = field(default_factory=dict)
     explained: dict[str, ByGroup] = field(default_factory=dict)
@@ -37,23 +45,23 @@ class Estimates:
         for estimand, values in draws.items():
             few = of_contrasts if estimand.contrast else of_levels
             self.draws[estimand] = few.inflated(values, estimand.unit)
-            self.freedom[estimand] = few.freedom
+            self.dof[estimand] = few.dof
 
     def add_unadjusted(self, draws: Draws, domain: Domain) -> None:
         self.add(draws, domain.for_contrasts(), domain.for_levels)
 
     def final_draws(self, estimand: Estimand) -> np.ndarray:
-        return with_tails(self.draws[estimand], estimand.unit, self.freedom[estimand])
+        return with_tails(self.draws[estimand], estimand.unit, self.dof[estimand])
 
     def figures(self, estimand: Estimand, prob: float) -> ByGroup:
         if estimand in self.exact:
             return self.exact[estimand]
-        return figures_of(self.draws[estimand], estimand.unit, self.freedom[estimand], prob)
+        return figures_of(self.draws[estimand], estimand.unit, self.dof[estimand], prob)
 
 
-def figures_of(draws: np.ndarray, unit: Unit, freedom: np.ndarray, prob: float) -> ByGroup:
+def figures_of(draws: np.ndarray, unit: Unit, dof: np.ndarray, prob: float) -> ByGroup:
     """`sd` is the standard error, and only the interval has the tails of Student's t."""
-    lower, median, upper = ends_and_median(draws, unit, freedom, prob)
+    lower, median, upper = ends_and_median(draws, unit, dof, prob)
     mean = draws.mean((0, 1))
     # A very long tail can drag a mean out of its own interval, and then the median says more.
     mean = np.where((mean < lower) | (mean > upper), median, mean)

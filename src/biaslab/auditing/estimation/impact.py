@@ -62,9 +62,9 @@ def _chance_under_four_fifths(favoured: Proportion, best: int) -> np.ndarray:
     limits = FOUR_FIFTHS * betaincinv(*bests[..., None], QUANTILES)[place.ravel()]
     chances = betainc(*np.array(pairs.group.posterior)[..., None], limits).mean(1)
     chances = np.where(
-        np.isinf(pairs.freedom),
+        np.isinf(pairs.dof),
         chances,
-        stdtr(pairs.freedom, ndtri(chances.clip(1e-300, 1 - 1e-16))),
+        stdtr(pairs.dof, ndtri(chances.clip(1e-300, 1 - 1e-16))),
     )
     chances[best] = 0
     return chances

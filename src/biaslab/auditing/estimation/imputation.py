@@ -21,7 +21,7 @@ from biaslab.models.regression.families import Binary
 from biaslab.models.regression.measurement import FALSE_POSITIVE, Measurement
 from biaslab.models.regression.model import Regression
 
-from .averages import Shares
+from .averages import ExpectedShares
 from .noise import AS_RECORDED
 from .projection import Projection
 from .ranking import Ranking
@@ -49,9 +49,9 @@ class Imputed(NamedTuple):
     auc: np.ndarray | None
 
     @property
-    def shares(self) -> Shares:
+    def shares(self) -> ExpectedShares:
         cells = self.cells.sum(0)
-        return Shares(cells[:, 1].sum(0), cells[1, 0], cells[0, 1])
+        return ExpectedShares(cells[:, 1].sum(0), cells[1, 0], cells[0, 1])
 
 
 def impute(people: People, target: Regression, domain: Domain, method: Method) -> Imputed:

@@ -7,8 +7,18 @@ import numpy as np
 from scipy.special import logit
 
 from biaslab.auditing.data.people import People
-from biaslab.auditing.summary import INCONCLUSIVE, Record
-from biaslab.estimands.comparisons import AUC, AUC_GAP, FPR, GAMMA, RATE, TPR, UNEXPLAINED, Estimand
+from biaslab.auditing.summary import INCONCLUSIVE
+from biaslab.estimands.comparisons import (
+    AUC,
+    AUC_GAP,
+    ERROR_RATES,
+    FPR,
+    GAMMA,
+    RATE,
+    UNEXPLAINED,
+    Estimand,
+)
+from biaslab.estimands.summaries import Record
 
 from .conclusions import Evidence, Verdict, verdicts
 from .count_test import RiskBins
@@ -16,8 +26,6 @@ from .estimates import Estimates
 from .noise import AS_RECORDED
 from .regression import Method
 from .sampling.proportions import Proportion
-
-ERROR_RATES = (FPR, TPR)
 
 
 def flat(draws: np.ndarray) -> np.ndarray:
@@ -30,10 +38,8 @@ def judge(people: People, estimates: Estimates, method: Method) -> dict[Estimand
     is_pooled, deflation = bool(people.levels_by_group), 1 - people.sparseness.share
 
     def of_gamma(estimand: Estimand) -> Evidence:
-        draws, freedom = flat(estimates.draws[estimand]), estimates.freedom[estimand]
-        return Evidence(
-            draws, estimates.domain.size, freedom, deflation=deflation, is_pooled=is_pooled
-        )
+        draws, dof = flat(estimates.draws[estimand]), estimates.dof[estimand]
+        return Evidence(draws, estimates.domain.size, dof, deflation=deflation, is_pooled=is_pooled)
 
     if people.amount:
         return {GAMMA: verdicts(of_gamma(UNEXPLAINED), error_rate)}
@@ -57,7 +63,7 @@ def judge_classifier(
         proportion = estimates.proportions[measure]
         levels = logit(flat(estimates.draws[measure]).clip(1e-12, 1 - 1e-12))
         gap = AUC_GAP if measure is AUC else measure.gap
-        evidence = Evidence(levels, proportion.size, estimates.freedom[gap])
+        evidence = Evidence(levels, proportion.size, estimates.dof[gap])
         if not is_corrected and measure is not AUC:
             cases = np.nan_to_num(proportion.rate) * proportion.size
             counts = proportion.counted if people.survey.is_simple else (cases, proportion.size)

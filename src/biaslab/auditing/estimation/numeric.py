@@ -97,14 +97,14 @@ def transformed(figures: ByGroup, scale: Transform) -> ByGroup:
 
 def _welch(domain: Domain, variance: np.ndarray) -> tuple[FewClusters, FewClusters]:
     """Without clusters, a group's own people are the few units."""
-    inflation, freedom = domain.size / np.maximum(domain.size - 1, 0.5), (domain.size - 1).clip(1)
+    inflation, dof = domain.size / np.maximum(domain.size - 1, 0.5), (domain.size - 1).clip(1)
     borrowed = domain.people < FEWEST_FOR_A_SPREAD
     inflation = np.where(borrowed, 1, inflation)
-    freedom = np.where(borrowed, max(freedom.sum() / 2, 1), freedom)
+    dof = np.where(borrowed, max(dof.sum() / 2, 1), dof)
     unbiased = variance * inflation
     both = unbiased + unbiased[0]
-    shared = both**2 / (unbiased**2 / freedom + unbiased[0] ** 2 / freedom[0])
-    return FewClusters(both / (variance + variance[0]), shared), FewClusters(inflation, freedom)
+    shared = both**2 / (unbiased**2 / dof + unbiased[0] ** 2 / dof[0])
+    return FewClusters(both / (variance + variance[0]), shared), FewClusters(inflation, dof)
 
 
 def _add_raw_gaps(
@@ -130,7 +130,7 @@ def _add_raw_gaps(
         (RAW_GAP, means - means[0], variance + variance[0] - 2 * covariance[0], of_gaps),
     ):
         sd = np.sqrt(squared.clip(0) * few.inflation)
-        reach = critical_value(1 - prob, few.freedom) * sd
+        reach = critical_value(1 - prob, few.dof) * sd
         found.exact[estimand] = {
             "mean": mean,
             "sd": sd,
@@ -163,4 +163,4 @@ def _add_explained(
     found.add({EXPLAINED: sum(parts.values(), np.zeros(shape))}, few, few)
     for name, draws in parts.items():
         draws = few.inflated(draws, Unit.DIFFERENCE)
-        found.explained[name] = figures_of(draws, Unit.DIFFERENCE, few.freedom, prob)
+        found.explained[name] = figures_of(draws, Unit.DIFFERENCE, few.dof, prob)

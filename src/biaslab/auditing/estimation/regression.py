@@ -170,7 +170,7 @@ def allowance_for(people: People, domain: Domain) -> tuple[FewClusters, FewClust
     A pooled group borrows from all the others, and so has the whole design's degrees of freedom.
     """
     if people.levels_by_group:
-        return (FewClusters.uniform(domain.groups, people.survey.freedom),) * 2
+        return (FewClusters.uniform(domain.groups, people.survey.dof),) * 2
     return domain.few_clusters(contrasts(domain.groups), people.design.X), domain.for_levels
 
 

@@ -24,9 +24,9 @@ def _squares(rows: Rows, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return squares, np.bincount(group, weights * left)
 
 
-def _common_sd(squares: np.ndarray, freedom: np.ndarray) -> float:
+def _common_sd(squares: np.ndarray, dof: np.ndarray) -> float:
     """Where nothing is left to estimate it from, it is that of the standardised outcome."""
-    return max((squares.sum() / freedom.sum()) ** 0.5, LEAST_SD) if freedom.sum() > 0.5 else 1.0
+    return max((squares.sum() / dof.sum()) ** 0.5, LEAST_SD) if dof.sum() > 0.5 else 1.0
 
 
 def residual_sd(rows: Rows, cell: np.ndarray) -> float:
@@ -35,6 +35,6 @@ def residual_sd(rows: Rows, cell: np.ndarray) -> float:
 
 def residual_sds(rows: Rows, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each group's, drawn a little towards the common one, and its degrees of freedom."""
-    squares, freedom = _squares(rows, cell)
-    squares += PRIOR_FREEDOM * _common_sd(squares, freedom) ** 2
-    return np.sqrt(squares / (freedom + PRIOR_FREEDOM)), freedom + PRIOR_FREEDOM
+    squares, dof = _squares(rows, cell)
+    squares += PRIOR_FREEDOM * _common_sd(squares, dof) ** 2
+    return np.sqrt(squares / (dof + PRIOR_FREEDOM)), dof + PRIOR_FREEDOM

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from biaslab.auditing.data.people import People
-from biaslab.auditing.summary import Record
+from biaslab.estimands.summaries import Record
 from biaslab.models.distributions.label import Link
 from biaslab.models.regression.families import Binary
 
@@ -86,7 +86,7 @@ def _under_clusters(people: People, residual: np.ndarray, rows: np.ndarray, grou
         return np.inf
     pair = rows & np.isin(people.group, (0, group))
     domain = Domain(people.survey, (people.group == group) * 1, 2, pair)
-    contrast, (inflation, freedom) = np.array([-1, 1]), domain.for_contrasts()
+    contrast, (inflation, dof) = np.array([-1, 1]), domain.for_contrasts()
     variance = contrast @ domain.covariance(domain.influence(residual)) @ contrast * inflation[1]
     gap = abs(contrast @ domain.mean(residual))
-    return float(as_normal(gap / max(variance, 1e-300) ** 0.5, freedom[1]))
+    return float(as_normal(gap / max(variance, 1e-300) ** 0.5, dof[1]))

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from biaslab.auditing.data.people import People
-from biaslab.auditing.summary import Record
 from biaslab.estimands.comparisons import FPR, SELECTION_RATE, TPR, Estimand
+from biaslab.estimands.summaries import Record
 
 from .ranking import Ranking
-from .sampling.counts import Share
+from .sampling.counts import Tally
 from .sampling.domain import Domain
 from .sampling.proportions import ByGroup, Proportion, one_group
 
@@ -31,7 +31,7 @@ def area_under_curve(people: People, domain: Domain) -> Proportion:
     covariance = domain.covariance(influence)
     least = LEAST_VARIANCE * area * (1 - area) / np.where(size > 0, size, np.nan)
     np.fill_diagonal(covariance, np.fmax(covariance.diagonal(), least))
-    return Proportion(domain, Share(area * size, size), area, size, influence, covariance)
+    return Proportion(domain, Tally(area * size, size), area, size, influence, covariance)
 
 
 def _cuts(people: People, count: int, few: int) -> np.ndarray:

@@ -39,8 +39,8 @@ def _sweep(
     levels: list[str], naive: Fitted, few: FewClusters, verdicts: Sequence[Verdict], prob: float
 ) -> Sensitivity:
     refitter, (columns, people, _) = Refitter(naive), naive.posterior.rows
-    widening, freedom = few.inflation[1:] ** 0.5, few.freedom[1:]
-    at_origin = as_normal(refitter.origin.mean / refitter.origin.sd / widening, freedom)
+    widening, dof = few.inflation[1:] ** 0.5, few.dof[1:]
+    at_origin = as_normal(refitter.origin.mean / refitter.origin.sd / widening, dof)
     critical = _critical_values(abs(at_origin), verdicts[1:])
     recorded = np.bincount(columns["group"], people * columns["Y"]) / np.bincount(
         columns["group"], people
@@ -54,20 +54,18 @@ def _sweep(
         mean, sd = refitter.at(error, np.minimum(rates, limits[error]), possible)
         return Moments(*np.where(possible, [mean, sd * widening], np.nan)), possible
 
-    grid, tipping, reach = [], [], critical_value(1 - prob, freedom)
+    grid, tipping, reach = [], [], critical_value(1 - prob, dof)
     for error in reversed(ERRORS):
         highest = np.minimum([limits[error][1:].max(), limits[error][0]], HIGHEST_RATE)
         for rates in itertools.product(*map(_round_rates, highest)):
             (mean, sd), possible = gamma_at(error, *rates)
-            said = np.where(
-                possible, _conclusions(as_normal(mean / sd, freedom), critical), RULED_OUT
-            )
+            said = np.where(possible, _conclusions(as_normal(mean / sd, dof), critical), RULED_OUT)
             cells = zip(levels, mean, sd, mean - reach * sd, mean + reach * sd, said, strict=True)
             grid += [(level, error, *rates, *figures) for level, *figures in cells]
         for side, whose in enumerate(("group", "reference")):
             path = np.linspace(0, highest[side], PATH_STEPS + 1)
             found = [gamma_at(error, rate * (1 - side), rate * side)[0] for rate in path]
-            z = np.array([as_normal(mean / sd, freedom) for mean, sd in found])
+            z = np.array([as_normal(mean / sd, dof) for mean, sd in found])
             for at, level in enumerate(levels):
                 tipping.append((level, error, whose, *_first_change(path, z[:, at], critical[at])))
 

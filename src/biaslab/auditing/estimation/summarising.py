@@ -8,9 +8,9 @@ import pandas as pd
 from biaslab._core.provenance import versions
 from biaslab.auditing.data.people import Controls, People
 from biaslab.auditing.request import Request
-from biaslab.auditing.summary import Record, Summary
+from biaslab.auditing.summary import Summary
 from biaslab.estimands.comparisons import EFFECT, GAMMA, GAMMA_PERCENT
-from biaslab.estimands.summaries import plain
+from biaslab.estimands.summaries import Record, plain
 from biaslab.inference.sample import Sample
 from biaslab.models.regression.measurement import ERRORS, FALSE_NEGATIVE, FALSE_POSITIVE
 
@@ -119,13 +119,13 @@ def _design(people: People, analysis: Analysis) -> Record | None:
     survey = people.survey
     if survey.is_simple:
         return None
-    freedom = dict(zip(people.levels[1:], analysis.estimates.adjusted.freedom[1:], strict=True))
+    dof = dict(zip(people.levels[1:], analysis.estimates.adjusted.dof[1:], strict=True))
     return plain(
         {
             "strata": len(np.unique(survey.stratum)),
             "clusters": None if survey.cluster is None else len(np.unique(survey.cluster)),
             "effective_size": survey.weights.sum(),
-            "degrees_of_freedom": freedom,
+            "degrees_of_freedom": dof,
         }
     )
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from biaslab.auditing.data.people import People
-from biaslab.auditing.summary import Record
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import (
     EFFECT,
@@ -18,6 +17,7 @@ from biaslab.estimands.comparisons import (
     UNRECORDED,
     Estimand,
 )
+from biaslab.estimands.summaries import Record
 from biaslab.inference.target.rows import Rows
 from biaslab.models.regression.group_effects import EffectsWithin
 
@@ -68,11 +68,9 @@ def gaps_within(people: People, overall: Estimates, method: Method) -> Within:
     columns, fixed = columns_for(people, method.noise) | {"section": section}, {}
     few = cells.few_clusters(np.kron(np.eye(len(names)), contrasts(groups)), people.design.X)
     if people.amount:  # with hundreds of cells, sampling the sds too would take minutes
-        sds, freedom = residual_sds(Rows.of(columns, survey.weights), cells.group)
+        sds, dof = residual_sds(Rows.of(columns, survey.weights), cells.group)
         fixed = {"log_sd": np.zeros(()), "log_sd_shift": np.log(sds)}
-        few = few._replace(
-            freedom=np.minimum(few.freedom, np.tile(np.minimum(freedom, freedom[0]), len(names)))
-        )
+        few = few._replace(dof=np.minimum(few.dof, np.tile(np.minimum(dof, dof[0]), len(names))))
     fit = fitted(regression, columns, cells, method, fixed)
 
     sizes = cells.people.reshape(-1, groups)
@@ -110,7 +108,7 @@ def _add_gaps(
         )
         found.add({GAMMA: coefficients.gamma + unknown, EFFECT: parts[EFFECT] + unknown}, few, few)
     deflation = 1 - people.sparseness.share
-    evidence = Evidence(flat(found.draws[GAMMA]), domain.size, few.freedom, deflation=deflation)
+    evidence = Evidence(flat(found.draws[GAMMA]), domain.size, few.dof, deflation=deflation)
     if method.noise is AS_RECORDED and not people.amount:
         rate, beta = Proportion.of(domain, people.outcome.values), flat(fit.draws["beta"])
         evidence = with_counts(evidence, people, rate, beta, method.link)

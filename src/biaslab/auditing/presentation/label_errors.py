@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from biaslab.auditing.summary import INCONCLUSIVE, Record, Sensitivity
+from biaslab.auditing.summary import INCONCLUSIVE, Sensitivity
 from biaslab.estimands.comparisons import (
     EFFECT,
     FALSELY_RECORDED,
@@ -12,6 +12,7 @@ from biaslab.estimands.comparisons import (
     UNRECORDED,
     Estimand,
 )
+from biaslab.estimands.summaries import Record
 
 from .claims import LIKELY, MOST_NAMED, differing_groups
 from .wording import Names, counted, in_words, percent

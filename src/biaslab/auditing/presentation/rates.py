@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from biaslab.auditing.summary import Estimate, Summary
 from biaslab.estimands.comparisons import (
     EFFECT,
+    ERROR_RATES,
     FPR,
     GAMMA,
     GAP,
@@ -70,7 +71,7 @@ def about_error_rates(names: Names) -> Headline:
     summary, groups = names.summary, names.summary.groups
     adjusted = "allowing for label errors, " if summary.correction else ""
     sizes: dict[str, dict[Estimand, float]] = {}
-    for measure in (FPR, TPR):
+    for measure in ERROR_RATES:
         for level in differing_groups(summary, measure, measure.gap):
             sizes.setdefault(level, {})[measure] = abs(groups[level][measure.gap.name]["mean"])
     if not sizes:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import jinja2
 
 from biaslab.auditing.request import as_command, as_python
-from biaslab.auditing.summary import INCONCLUSIVE, Estimate, Record, Sensitivity
+from biaslab.auditing.summary import INCONCLUSIVE, Estimate, Sensitivity
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import EFFECT, GAP, Estimand, Unit
+from biaslab.estimands.summaries import Record
 
 from . import findings, label_errors, notes, rates, scores, sections, tables, wording
 from .grid import Grid

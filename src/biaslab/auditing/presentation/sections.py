@@ -6,20 +6,20 @@ The people in one level of `by` are called a section, since "level" means a grou
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Record, Summary
+from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Summary
 from biaslab.estimands.comparisons import (
     AUC_GAP,
     EFFECT,
+    ERROR_RATES,
     EXPLAINED,
-    FPR,
     GAMMA,
     GAMMA_PERCENT,
     RAW_GAP,
-    TPR,
     UNEXPLAINED,
     Estimand,
     Unit,
 )
+from biaslab.estimands.summaries import Record
 
 from .claims import MOST_NAMED
 from .grid import Grid
@@ -68,7 +68,7 @@ def section_name(names: Names, section: str) -> str:
 def judged_within(summary: Summary) -> dict[str, Estimand]:
     """The quantities that conclusions within sections are about, each with its kind of gap."""
     if summary.prediction:
-        return {measure.name: measure.gap for measure in (FPR, TPR)}
+        return {measure.name: measure.gap for measure in ERROR_RATES}
     return {GAMMA.name: size_of_a_gap(summary)}
 
 
@@ -148,7 +148,7 @@ def is_supported(summary: Summary, level: str) -> bool:
 def within(names: Names, technical: bool = True) -> Grid:
     summary, columns = names.summary, _gap_columns(names.summary, technical)
     if summary.prediction:
-        columns = {f"{m.name.upper()} gap, points": m.gap for m in (FPR, TPR)}
+        columns = {f"{m.name.upper()} gap, points": m.gap for m in ERROR_RATES}
     columns |= {AUC_GAP.label: AUC_GAP} if summary.score else {}
     rows = []
     for section, level, cell in cells(summary):

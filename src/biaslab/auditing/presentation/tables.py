@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Record
+from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import (
     EFFECT,
+    ERROR_RATES,
     FPR,
     GAMMA,
     GAP,
@@ -16,6 +17,7 @@ from biaslab.estimands.comparisons import (
     Estimand,
     Unit,
 )
+from biaslab.estimands.summaries import Record
 
 from . import findings
 from .grid import Grid
@@ -118,7 +120,7 @@ def _amount_columns(names: Names, technical: bool) -> dict[str, Column]:
 
 def _classifier_columns(names: Names, technical: bool) -> dict[str, Column]:
     columns = {"selected": _mean(names, comparisons.SELECTION_RATE)}
-    for measure in (FPR, TPR):
+    for measure in ERROR_RATES:
         columns[measure.name.upper() if technical else measure.label] = _mean(names, measure)
         if technical:
             columns[f"{measure.name.upper()} gap, points"] = _with_interval(names, measure.gap)
@@ -156,7 +158,7 @@ def _verdict(names: Names) -> Column:
             return "withheld"
         if is_narrow:
             return "no difference"
-        errors = {group["conclusions"].get(measure.name) for measure in (FPR, TPR)}
+        errors = {group["conclusions"].get(measure.name) for measure in ERROR_RATES}
         return "mixed" if errors == {HIGHER, LOWER} else group["conclusion"]
 
     return cell

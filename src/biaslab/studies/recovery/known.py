@@ -15,7 +15,7 @@ from biaslab.estimands.fairness import SIGNED
 from biaslab.estimands.quantities import Truth
 from biaslab.models.process import Process
 from biaslab.truths.monte_carlo import NoBestClassifier
-from biaslab.truths.request import Request
+from biaslab.truths.request import TruthRequest
 
 UserTruth: TypeAlias = float | Callable[[Setting], float] | None
 UserTruths: TypeAlias = Mapping[str, UserTruth]
@@ -60,10 +60,12 @@ class KnownValues:
         return Truth(_number(name, value), signed=True)
 
     @cached_property
-    def _request(self) -> Request | None:
+    def _request(self) -> TruthRequest | None:
         setting = {name: value for name, value in self.setting.items() if name != "n"}
         try:
-            return Request.checked(self.process, setting) if self.process.roles.outcome else None
+            return (
+                TruthRequest.checked(self.process, setting) if self.process.roles.outcome else None
+            )
         except InputError:  # it has no groups to compare
             return None
 

@@ -45,12 +45,12 @@ class Interval(NamedTuple):
             most = 1 / least(base, base_lower, rate, upper)
             return Interval(rate / base, least(rate, lower, base, base_upper), most)
 
-    def as_estimates(self, prob: float, freedom: np.ndarray) -> dict[str, np.ndarray]:
-        sd = (self.upper - self.lower) / (2 * critical_value(1 - prob, freedom))
+    def as_estimates(self, prob: float, dof: np.ndarray) -> dict[str, np.ndarray]:
+        sd = (self.upper - self.lower) / (2 * critical_value(1 - prob, dof))
         return {"mean": self.value, "sd": sd, "lower": self.lower, "upper": self.upper}
 
 
-class Share(NamedTuple):
+class Tally(NamedTuple):
     """In each group, `hits` of `people`."""
 
     hits: np.ndarray
@@ -60,9 +60,9 @@ class Share(NamedTuple):
     def rate(self) -> np.ndarray:
         return self.hits / np.where(self.people > 0, self.people, np.nan)
 
-    def interval(self, prob: float, freedom: np.ndarray | float = np.inf) -> Interval:
+    def interval(self, prob: float, dof: np.ndarray | float = np.inf) -> Interval:
         """Wilson's."""
-        z, rate = critical_value(1 - prob, freedom), self.rate
+        z, rate = critical_value(1 - prob, dof), self.rate
         centre = (self.hits + z**2 / 2) / (self.people + z**2)
         reach = z * np.sqrt(self.people * rate * (1 - rate) + z**2 / 4) / (self.people + z**2)
         lower = np.where(rate == 0, 0, centre - reach)

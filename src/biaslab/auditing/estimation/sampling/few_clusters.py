@@ -24,11 +24,11 @@ class FewClusters(NamedTuple):
     """For each group, the factor that a variance needs, and its degrees of freedom."""
 
     inflation: np.ndarray
-    freedom: np.ndarray
+    dof: np.ndarray
 
     @classmethod
-    def uniform(cls, groups: int, freedom: float = np.inf) -> "FewClusters":
-        return cls(np.ones(groups), np.full(groups, freedom))
+    def uniform(cls, groups: int, dof: float = np.inf) -> "FewClusters":
+        return cls(np.ones(groups), np.full(groups, dof))
 
     def inflated(self, draws: np.ndarray, unit: Unit) -> np.ndarray:
         return (
@@ -36,25 +36,25 @@ class FewClusters(NamedTuple):
         )
 
 
-def critical_value(error_rate: float, freedom: np.ndarray | float = np.inf) -> np.ndarray:
+def critical_value(error_rate: float, dof: np.ndarray | float = np.inf) -> np.ndarray:
     """Of a two-sided test."""
     normal = -special.ndtri(error_rate / 2)
-    return np.where(np.isinf(freedom), normal, -special.stdtrit(freedom, error_rate / 2))
+    return np.where(np.isinf(dof), normal, -special.stdtrit(dof, error_rate / 2))
 
 
-def as_normal(t: np.ndarray | float, freedom: np.ndarray | float) -> np.ndarray:
+def as_normal(t: np.ndarray | float, dof: np.ndarray | float) -> np.ndarray:
     """The normal deviate with the same tail."""
-    z = -np.sign(t) * special.ndtri(np.maximum(special.stdtr(freedom, -np.abs(t)), 1e-300))
-    return np.where(np.isinf(freedom), t, z)
+    z = -np.sign(t) * special.ndtri(np.maximum(special.stdtr(dof, -np.abs(t)), 1e-300))
+    return np.where(np.isinf(dof), t, z)
 
 
-def with_tails(draws: np.ndarray, unit: Unit, freedom: np.ndarray) -> np.ndarray:
+def with_tails(draws: np.ndarray, unit: Unit, dof: np.ndarray) -> np.ndarray:
     """Normal-shaped draws (chains, draws, groups), each moved to its place in Student's t."""
-    if np.isinf(freedom).all():
+    if np.isinf(dof).all():
         return draws
     count = draws.shape[0] * draws.shape[1]
     ranks = stats.rankdata(draws.reshape(count, -1), "ordinal", axis=0, nan_policy="omit")
-    distinct, place = np.unique(freedom, return_inverse=True)
+    distinct, place = np.unique(dof, return_inverse=True)
     tails = (np.arange(count)[:, None] + 0.5) / count
     factors = special.stdtrit(distinct, tails) / special.ndtri(tails)
     chosen = factors[np.nan_to_num(ranks, nan=1).astype(int) - 1, place]
@@ -62,7 +62,7 @@ def with_tails(draws: np.ndarray, unit: Unit, freedom: np.ndarray) -> np.ndarray
 
 
 def ends_and_median(
-    draws: np.ndarray, unit: Unit, freedom: np.ndarray, prob: float
+    draws: np.ndarray, unit: Unit, dof: np.ndarray, prob: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The lower end, median and upper end that draws (..., groups) would have `with_tails`."""
     # One sort along contiguous rows is several times as fast as `np.quantile`.
@@ -70,8 +70,8 @@ def ends_and_median(
     places, parts = np.divmod((ordered.shape[1] - 1) * np.array([1 - prob, 1, 1 + prob]) / 2, 1)
     below, above = (ordered[:, places.astype(int) + step] for step in (0, 1))
     found = (below + parts * (above - below)).T
-    if np.isfinite(freedom).any():
-        factors = critical_value(1 - prob, freedom) / critical_value(1 - prob)
+    if np.isfinite(dof).any():
+        factors = critical_value(1 - prob, dof) / critical_value(1 - prob)
         (found,) = _stretched(found[None], unit, factors)
     return found[0], found[1], found[2]
 
@@ -127,7 +127,7 @@ def few_clusters(
             found.append((1.0, 1.0))
         else:
             found.append((own.sum() / expected * (units - 1) / units, expected**2 / squares))
-    inflation, freedom = np.transpose(found)
-    freedom = np.maximum(freedom * min(survey.freedom / max(clusters - 1, 1), 1), 1)
+    inflation, dof = np.transpose(found)
+    dof = np.maximum(dof * min(survey.dof / max(clusters - 1, 1), 1), 1)
     lone = targets[:, survey.clusters_in(group, groups) == 1].any(1)
-    return FewClusters(np.where(lone, 1, inflation), np.where(lone, 1, freedom))
+    return FewClusters(np.where(lone, 1, inflation), np.where(lone, 1, dof))

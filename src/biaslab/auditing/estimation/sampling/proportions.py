@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from biaslab.auditing.summary import Record
+from biaslab.estimands.summaries import Record
 
-from .counts import Interval, Share
+from .counts import Interval, Tally
 from .domain import Domain
 from .linearisation import Influence, normal_draws, unseen_share
 
@@ -27,13 +27,13 @@ def one_group(fields: ByGroup, at: int) -> Record | None:
 class Pairs(NamedTuple):
     """For each group, its effective counts and the base's, when the two are compared."""
 
-    group: Share
-    base: Share
+    group: Tally
+    base: Tally
     design_effect: np.ndarray
-    freedom: np.ndarray
+    dof: np.ndarray
 
     def intervals(self, prob: float) -> tuple[Interval, Interval]:
-        return self.group.interval(prob, self.freedom), self.base.interval(prob, self.freedom)
+        return self.group.interval(prob, self.dof), self.base.interval(prob, self.dof)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Proportion:
     """`counted` is unweighted. `influence` and `covariance` are None for independent people."""
 
     domain: Domain
-    counted: Share
+    counted: Tally
     rate: np.ndarray
     size: np.ndarray
     influence: Influence | None = None
@@ -49,7 +49,7 @@ class Proportion:
 
     @classmethod
     def of(cls, domain: Domain, hits: np.ndarray) -> "Proportion":
-        counted = Share(domain.count(hits), domain.people)
+        counted = Tally(domain.count(hits), domain.people)
         if domain.survey.is_simple:
             return cls(domain, counted, counted.rate, domain.size)
         rate, influence = domain.mean(hits).clip(0, 1), domain.influence(hits)
@@ -59,14 +59,14 @@ class Proportion:
         covariance = domain.covariance(influence) + np.diag(unseen)
         return cls(domain, counted, rate, domain.size, influence, covariance)
 
-    def _share(self, effect: np.ndarray, group: int | slice = slice(None)) -> Share:
+    def _share(self, effect: np.ndarray, group: int | slice = slice(None)) -> Tally:
         if self.covariance is None:
-            return Share(*(counts[group] * effect for counts in self.counted))
+            return Tally(*(counts[group] * effect for counts in self.counted))
         people = self.size[group] / effect
-        return Share(np.nan_to_num(self.rate[group]) * people, people)
+        return Tally(np.nan_to_num(self.rate[group]) * people, people)
 
     @property
-    def effective(self) -> Share:
+    def effective(self) -> Tally:
         if self.covariance is None:
             return self.counted
         step = 1 / np.where(self.size > 0, self.size, np.nan)
@@ -89,20 +89,20 @@ class Proportion:
                 greatest = self.domain.greatest_design_effect
                 effect = np.where(uniform, np.maximum(greatest, greatest[base]), effect)
             effect *= few.inflation
-        return Pairs(self._share(effect), self._share(effect, base), effect, few.freedom)
+        return Pairs(self._share(effect), self._share(effect, base), effect, few.dof)
 
     def levels(self, prob: float) -> ByGroup:
-        inflation, freedom = self.domain.for_levels
-        share = Share(*(counts / inflation for counts in self.effective))
-        return share.interval(prob, freedom).as_estimates(prob, freedom)
+        inflation, dof = self.domain.for_levels
+        share = Tally(*(counts / inflation for counts in self.effective))
+        return share.interval(prob, dof).as_estimates(prob, dof)
 
     def gaps(self, prob: float) -> ByGroup:
         pairs = self.against()
-        return Interval.gaps(*pairs.intervals(prob)).as_estimates(prob, pairs.freedom)
+        return Interval.gaps(*pairs.intervals(prob)).as_estimates(prob, pairs.dof)
 
     def ratios(self, prob: float) -> ByGroup:
         pairs = self.against(relative=True)
-        return Interval.ratios(*pairs.intervals(prob)).as_estimates(prob, pairs.freedom)
+        return Interval.ratios(*pairs.intervals(prob)).as_estimates(prob, pairs.dof)
 
 
 def _binomial(rate: np.ndarray, size: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ STRANDED = 500.0  # in log density
 ARRIVED = 0.2  # twice the rise that is still expected
 
 
-class Climbers(NamedTuple):
+class Iterates(NamedTuple):
     """Each one's table, where it stands, how high, and its estimate of the covariance there."""
 
     tables: np.ndarray
@@ -21,11 +21,11 @@ class Climbers(NamedTuple):
     heights: np.ndarray
     covariances: np.ndarray
 
-    def of(self, chosen: np.ndarray) -> "Climbers":
-        return Climbers(*(part[chosen] for part in self))
+    def of(self, chosen: np.ndarray) -> "Iterates":
+        return Iterates(*(part[chosen] for part in self))
 
 
-def climb(posterior: Posterior, start: Climbers, units: np.ndarray) -> Climbers:
+def climb(posterior: Posterior, start: Iterates, units: np.ndarray) -> Iterates:
     """One that stops far below its table's best starts afresh, for as long as that gains anything.
 
     Under vague priors the curvature falls by orders of magnitude on the way up, and what BFGS
@@ -47,7 +47,7 @@ def climb(posterior: Posterior, start: Climbers, units: np.ndarray) -> Climbers:
     return ends
 
 
-def _ascend(posterior: Posterior, start: Climbers, units: np.ndarray) -> Climbers:
+def _ascend(posterior: Posterior, start: Iterates, units: np.ndarray) -> Iterates:
     """Each round tries one step for each climber, so that a line search holds no other one up."""
     tables, points, covariances = start.tables, start.points.copy(), start.covariances.copy()
     heights, gradients = posterior.rough_gradient(tables, points)
@@ -80,7 +80,7 @@ def _ascend(posterior: Posterior, start: Climbers, units: np.ndarray) -> Climber
         )
         points[moved] += steps[better]
         heights[moved], gradients[moved] = found[better], slopes[better]
-    return Climbers(tables, points, heights, covariances)
+    return Iterates(tables, points, heights, covariances)
 
 
 def _updated(covariances: np.ndarray, steps: np.ndarray, falls: np.ndarray) -> np.ndarray:

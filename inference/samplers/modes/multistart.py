@@ -16,7 +16,7 @@ from biaslab.inference.target.posterior import ONLY_TABLE, TILE_ROWS, Posterior
 from biaslab.inference.target.prior import prior_points, unconstrain
 from biaslab.models.block import Block
 
-from .climbing import Climbers, climb
+from .bfgs import Iterates, climb
 from .newton import Mode, find_mode
 
 FEW_PARAMETERS, MOST_PARAMETERS = 8, 300
@@ -28,7 +28,7 @@ SAME_MODE = 2.0  # standard deviations
 VALLEY = 2.0  # how far the log density must dip between two points for them to be two modes
 
 
-class Landscape(NamedTuple):
+class ModeSearch(NamedTuple):
     """The modes that hold any mass, the largest first, with their shares by Laplace's method.
 
     They are points of `posterior`, which is recentred if the model is hierarchical. A `simple`
@@ -55,7 +55,7 @@ def searchable(model: Model) -> bool:
     return model.factors.separable and (declared or model.size <= MOST_PARAMETERS)
 
 
-def landscapes(posterior: Posterior) -> list[Landscape]:
+def search_modes(posterior: Posterior) -> list[ModeSearch]:
     """One for each table, found once for all the samplers that ask."""
     tables = [posterior.table(index) for index in range(posterior.rows.tables)]
     if not all("landscape" in table.findings for table in tables):
@@ -64,7 +64,7 @@ def landscapes(posterior: Posterior) -> list[Landscape]:
             found = [_survey(_recentred(table))[0] for table in tables]
         elif model.process.start is not None:
             found = [
-                Landscape(table, [find_mode(table)], np.ones(1), simple=True) for table in tables
+                ModeSearch(table, [find_mode(table)], np.ones(1), simple=True) for table in tables
             ]
         else:
             found = _survey(posterior)
@@ -89,11 +89,11 @@ def _starts(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     return middle + reach * (draws[:count] - middle), np.maximum((high - low) / 2, 1)
 
 
-def _survey(posterior: Posterior) -> list[Landscape]:
+def _survey(posterior: Posterior) -> list[ModeSearch]:
     rows, (starts, units) = posterior.rows, _starts(posterior)
     tables = np.repeat(np.arange(rows.tables), len(starts))
     covariances = np.tile(np.diag(units**2), (len(tables), 1, 1))
-    climbers = Climbers(
+    climbers = Iterates(
         tables, np.tile(starts, (rows.tables, 1)), np.zeros(len(tables)), covariances
     )
 
@@ -112,11 +112,11 @@ def _survey(posterior: Posterior) -> list[Landscape]:
     ]
 
 
-def _charted(posterior: Posterior, ends: Climbers, units: np.ndarray) -> Landscape:
+def _charted(posterior: Posterior, ends: Iterates, units: np.ndarray) -> ModeSearch:
     starts, ends = len(ends.points), ends.of(np.isfinite(ends.heights))
     if not len(ends.points):
         lost = Mode(_starts(posterior)[0][0], np.diag(units), -np.inf)
-        return Landscape(posterior, [lost], np.ones(1), doubt="no search for a mode could start")
+        return ModeSearch(posterior, [lost], np.ones(1), doubt="no search for a mode could start")
     masses = ends.heights + np.linalg.slogdet(ends.covariances)[1] / 2
     top = masses[ends.heights.argmax()]
     minor = (masses < top - FAR_BELOW) & (ends.heights < ends.heights.max() - FAR_BELOW)
@@ -139,7 +139,7 @@ def _charted(posterior: Posterior, ends: Climbers, units: np.ndarray) -> Landsca
     )
     rarely_reached = any(hits[at] < 3 for at in kept)
     doubt = f"fewer than 3 of {starts} starts reached one of its modes" * rarely_reached
-    return Landscape(
+    return ModeSearch(
         posterior, [modes[at] for at in kept], shares[kept] / shares[kept].sum(), simple, doubt
     )
 

@@ -12,7 +12,7 @@ from biaslab.io.tables.spelling import key
 
 from . import margins, strays
 from .comparisons import numbers_of
-from .evaluation import Evaluation
+from .evaluation import Evaluator
 from .missing import missing_tokens
 from .question import Question
 from .survey import SamplingFrame, person_weights
@@ -20,7 +20,7 @@ from .survey import SamplingFrame, person_weights
 MOST_PEOPLE = 10**11
 
 
-class Sheet(NamedTuple):
+class Subtable(NamedTuple):
     """Some rows of the columns in use, and how many people each row is.
 
     `where` is neither true nor false in `undecided` rows. `successes` is given where the outcome
@@ -34,15 +34,15 @@ class Sheet(NamedTuple):
     successes: np.ndarray | None = None
 
     @classmethod
-    def of(cls, columns: Mapping[str, Column]) -> "Sheet":
+    def of(cls, columns: Mapping[str, Column]) -> "Subtable":
         """All the rows, each as one person."""
         size = len(next(iter(columns.values())).cells)
         return cls(columns, np.ones(size), np.zeros(size, bool))
 
-    def take(self, rows: np.ndarray) -> "Sheet":
+    def take(self, rows: np.ndarray) -> "Subtable":
         if rows.all():
             return self
-        return Sheet(
+        return Subtable(
             {name: column.take(rows) for name, column in self.columns.items()},
             self.counts[rows],
             self.undecided[rows],
@@ -77,12 +77,12 @@ def by_outcome(people: np.ndarray, positives: np.ndarray) -> ByOutcome:
     return ByOutcome(rows, outcome == 1, counts[rows, outcome])
 
 
-def chosen_rows(question: Question, request: Request) -> tuple[Sheet, SamplingFrame, list[str]]:
+def chosen_rows(question: Question, request: Request) -> tuple[Subtable, SamplingFrame, list[str]]:
     """With a warning for each kind of row that was left out as not being people."""
     table = question.table
     columns = table.read(question.columns, missing_tokens(request.missing, table))
     used = list({column.name: column for column in columns.values()}.values())
-    whole = Sheet.of(columns)
+    whole = Subtable.of(columns)
     found = list(strays.extra_headers(used, lambda: question.every_column))
     if not question.size:
         searched = question.every_column if question.is_searchable else used
@@ -92,27 +92,27 @@ def chosen_rows(question: Question, request: Request) -> tuple[Sheet, SamplingFr
     if table.footnotes:
         notes = listing([note[:60] for note in table.footnotes], 3)
         warnings.append(f"Left out below the table, as notes or totals: {notes}.")
-    sheet = whole.take(~np.any([whole.undecided, *(stray.rows for stray in found)], axis=0))
+    subtable = whole.take(~np.any([whole.undecided, *(stray.rows for stray in found)], axis=0))
     if question.size:
-        sheet = _with_counts(sheet, question, are_trials=bool(request.trials))
-    frame = SamplingFrame.of(question.design, sheet.columns, sheet.counts)
+        subtable = _with_counts(subtable, question, are_trials=bool(request.trials))
+    frame = SamplingFrame.of(question.design, subtable.columns, subtable.counts)
     if weights := question.design.weights:
-        if (weightless := person_weights(sheet.columns[weights]) == 0).all():
+        if (weightless := person_weights(subtable.columns[weights]) == 0).all():
             raise InputError(f"No rows are left to analyse: every weight in {weights!r} is 0.")
         if weightless.any():
-            rows = strays.rows_named(sheet.row_numbers[weightless])
+            rows = strays.rows_named(subtable.row_numbers[weightless])
             warnings.append(f"Left out {rows}, for having a weight of 0.")
-        sheet = sheet.take(~weightless)
+        subtable = subtable.take(~weightless)
     if not question.size:
-        return _where(question, sheet), frame, warnings
-    sheet, of_totals = _where_without_totals(question, sheet)
-    uncounted = sheet.row_numbers[sheet.columns[question.size].missing]
+        return _where(question, subtable), frame, warnings
+    subtable, of_totals = _where_without_totals(question, subtable)
+    uncounted = subtable.row_numbers[subtable.columns[question.size].missing]
     if len(uncounted):
         warnings.append(
             f"Left out {strays.rows_named(uncounted)}, for want of a count. That may be any number "
             "of people, and it distorts the rates unless it is few."
         )
-    return sheet, frame, warnings + of_totals
+    return subtable, frame, warnings + of_totals
 
 
 def columns_besides(
@@ -123,25 +123,25 @@ def columns_besides(
     return [column.take(np.isin(column.row_numbers, row_numbers)) for column in others]
 
 
-def _where(question: Question, sheet: Sheet) -> Sheet:
-    if not len(sheet.counts):
+def _where(question: Question, subtable: Subtable) -> Subtable:
+    if not len(subtable.counts):
         raise InputError("No rows are left to analyse: all count nobody.")
     if not question.where:
-        return sheet
-    answers = Evaluation(question.where, sheet.columns, sheet.frequencies).as_condition()
+        return subtable
+    answers = Evaluator(question.where, subtable.columns, subtable.frequencies).as_condition()
     if not (chosen := answers.to_numpy(bool, na_value=True)).any():
         raise InputError("No rows are left to analyse: all are filtered out.")
-    return sheet._replace(undecided=answers.isna()).take(chosen)
+    return subtable._replace(undecided=answers.isna()).take(chosen)
 
 
-def _with_counts(sheet: Sheet, question: Question, are_trials: bool) -> Sheet:
-    size, successes = sheet.columns[str(question.size)], None
+def _with_counts(subtable: Subtable, question: Question, are_trials: bool) -> Subtable:
+    size, successes = subtable.columns[str(question.size)], None
     counts = _people_in(size, if_missing=1)  # so that the row lasts until it is reported
     if are_trials:
-        outcome = sheet.columns[str(question.outcome.bare)]
+        outcome = subtable.columns[str(question.outcome.bare)]
         successes = _people_in(outcome, if_missing=0)
         outcome.require((successes <= counts) | size.missing, f"it is more than {size.name!r}")
-    return sheet._replace(counts=counts, is_counted=True, successes=successes).take(counts > 0)
+    return subtable._replace(counts=counts, is_counted=True, successes=successes).take(counts > 0)
 
 
 def _people_in(column: Column, if_missing: int) -> np.ndarray:
@@ -154,33 +154,33 @@ def _people_in(column: Column, if_missing: int) -> np.ndarray:
     return counts
 
 
-def _where_without_totals(question: Question, sheet: Sheet) -> tuple[Sheet, list[str]]:
+def _where_without_totals(question: Question, subtable: Subtable) -> tuple[Subtable, list[str]]:
     """Whoever names totals in `where`, and keeps only those, means to audit them."""
-    where, numbers = question.where.text if question.where else "", sheet.row_numbers
-    sizes = [question.size, *[question.outcome.bare] * (sheet.successes is not None)]
-    counting = {sheet.columns[str(name)].name for name in sizes}
+    where, numbers = question.where.text if question.where else "", subtable.row_numbers
+    sizes = [question.size, *[question.outcome.bare] * (subtable.successes is not None)]
+    counting = {subtable.columns[str(name)].name for name in sizes}
 
     def dimensions(rows: np.ndarray) -> list[Column]:
         return columns_besides(question, counting, rows)
 
-    totals, warnings = list(margins.named_totals(dimensions(numbers), sheet.counts)), []
+    totals, warnings = list(margins.named_totals(dimensions(numbers), subtable.counts)), []
     for is_named in (False, True):
-        sheet = _where(question, sheet) if is_named else sheet
+        subtable = _where(question, subtable) if is_named else subtable
         for stray in totals:
-            rows = np.isin(sheet.row_numbers, numbers[stray.rows])
+            rows = np.isin(subtable.row_numbers, numbers[stray.rows])
             if (key(stray.example) in key(where)) == is_named and rows.any() and not rows.all():
-                warnings.append(stray._replace(rows=rows).warning(sheet.row_numbers))
-                sheet = sheet.take(~rows)
+                warnings.append(stray._replace(rows=rows).warning(subtable.row_numbers))
+                subtable = subtable.take(~rows)
 
-    decided = sheet.take(~sheet.undecided)
+    decided = subtable.take(~subtable.undecided)
     counts, columns = decided.counts[:, None], dimensions(decided.row_numbers)
     if decided.successes is not None:
         counts = np.column_stack([decided.successes, decided.counts - decided.successes])
-    roles = {sheet.columns[name].name for role in question.answers for name in role.columns}
+    roles = {subtable.columns[name].name for role in question.answers for name in role.columns}
     candidates = [c for c in columns if len(counts) and (c.name in roles or not c.is_numeric)]
     for column in candidates:
         margins.require_no_doubtful_total(column, where)
         others = [other for other in candidates if other is not column]
         for cells in (others, [other for other in others if other.name in roles]):
             margins.require_no_unnamed_total(column, cells, counts, where)
-    return sheet, warnings
+    return subtable, warnings
