@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from biaslab._core.types import Array, Values
-from biaslab.inference.samplers.modes.survey import landscapes
+from biaslab.inference.samplers.modes.multistart import search_modes
 from biaslab.inference.target import pointwise
 from biaslab.inference.target.density import row_log_likelihood
 from biaslab.inference.target.posterior import Posterior
@@ -77,7 +77,7 @@ def with_design(
 ) -> tuple[np.ndarray, Coupling]:
     """`columns` are the rows of the domain's survey, before any were merged."""
     model, fixed, survey = posterior.model, posterior.fixed, domain.survey
-    mode = landscapes(posterior)[0].modes[0]
+    mode = search_modes(posterior)[0].modes[0]
     nudged = mode.point + NUDGE * np.vstack([0 * mode.point, mode.axes.T])
     thetas = model.with_fixed(posterior.constrain(nudged), fixed)
     slopes = ((thetas[1:] - thetas[0]) / NUDGE)[:, model.free_index]
