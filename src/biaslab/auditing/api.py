@@ -5,19 +5,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from biaslab._core.blas import one_blas_thread
 from biaslab._core.checks import open_probability, require_known
 from biaslab._core.errors import InputError
-from biaslab._core.provenance import seed_or_new
 from biaslab._core.resources import activity
 from biaslab.estimands.comparisons import GAMMA
 from biaslab.estimands.summaries import PROB
 from biaslab.inference.engine import checked_effort
-from biaslab.models.regression.families import LINK_SCALE
 from biaslab.models.regression.model import FAMILIES
 
 from .data.gathering import gather
@@ -26,20 +23,20 @@ from .estimation.impact import DIRECTIONS
 from .estimation.sensitivity import sweep
 from .estimation.summarising import summarise
 from .estimation.within import gaps_within
-from .request import Request
+from .request import ErrorRates, Levels, Request
 from .result import Audit
 
 LIMIT = 0.05
 
 
 def audit(
-    table: Any,
+    table: object,
     *,
     outcome: str,
     group: str | Sequence[str],
-    positive: Any = None,
-    negative: Any = None,
-    reference: Any = None,
+    positive: Levels | None = None,
+    negative: Levels | None = None,
+    reference: Levels | None = None,
     covariates: str | None = None,
     where: str | None = None,
     counts: str | None = None,
@@ -55,15 +52,15 @@ def audit(
     compare: str | Sequence[str] | None = None,
     favourable: str | None = None,
     prediction: str | None = None,
-    prediction_positive: Any = None,
-    prediction_negative: Any = None,
+    prediction_positive: Levels | None = None,
+    prediction_negative: Levels | None = None,
     score: str | None = None,
     verified: str | None = None,
-    verified_positive: Any = None,
+    verified_positive: Levels | None = None,
     verified_by: str | Sequence[str] | None = None,
     constant_rates: bool = False,
-    false_positive: Any = None,
-    false_negative: Any = None,
+    false_positive: ErrorRates | None = None,
+    false_negative: ErrorRates | None = None,
     noise: str | None = None,
     missing: str | Sequence[str] | None = None,
     sheet: str | None = None,
@@ -135,20 +132,16 @@ def audit(
     Returns:
         An `Audit`. Print it to see the finding, a row for each group, and what was assumed.
     """
-    require_known([link], LINK_SCALE, "link")
+    request = Request.among(locals())
     require_known([family], FAMILIES, "family")
-    seed, prob = seed_or_new(seed), open_probability("prob", prob)
-    has_limit = limit is not None
-    if family == "normal":
-        limit = _checked_limit(limit)
-    arguments = dict(locals())
-    request = Request(**{name: arguments[name] for name in Request._fields})
+    if request.is_numeric:
+        request = request._replace(limit=_checked_limit(limit))
     require_known(filter(None, [favourable]), DIRECTIONS, "favourable decision")
     effort = checked_effort(draws, sampler)._replace(stops_early=sampler == "auto")
 
     with one_blas_thread(), activity("Reading the table", progress) as announce:
         people = gather(table, request)
-        if has_limit and people.amount and not people.amount.has_ratios:
+        if limit is not None and people.amount and not people.amount.has_ratios:
             raise InputError(
                 f"limit is a percentage, and {outcome!r} has none: it is negative in places, or "
                 "seems to be a logarithm already. Give the amount itself, or np.log of it."
@@ -166,7 +159,7 @@ def audit(
     if not (summary.is_numeric or summary.is_pooled):
         as_recorded = analysis.verdicts.get(GAMMA.naive, analysis.verdicts[GAMMA])
         start = (people.levels, estimates.fits["naive"], estimates.adjusted, as_recorded)
-        sensitivity = functools.partial(sweep, *start, prob, progress)
+        sensitivity = functools.partial(sweep, *start, request.prob, progress)
     beta = np.moveaxis(estimates.beta / people.design.spreads, -1, 0)
     return Audit(
         {estimand.name: estimates.final_draws(estimand) for estimand in estimates.draws},

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biaslab._core.checks import open_probability, require_known, whole_number
+from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError, printable
-from biaslab._core.provenance import seed_or_new
 from biaslab._core.resources import activity
 from biaslab.estimands.summaries import PROB, Record, plain
 from biaslab.io.tables.table import Loaded, Table
-from biaslab.models.regression.families import LINK_SCALE
 
 from .data.amounts import computed
 from .data.gathering import answering
@@ -140,10 +138,7 @@ def plan_verification(
     Returns:
         A `VerificationPlan`, whose `index` holds the chosen rows.
     """
-    require_known([link], LINK_SCALE, "link")
-    seed, prob = seed_or_new(seed), open_probability("prob", prob)
-    arguments = dict(locals())
-    request = Request(**{name: arguments[name] for name in arguments.keys() & Request._fields})
+    request = Request.among(locals())
     budget = whole_number("budget", budget, 1, 10**9)
 
     with activity("Choosing rows", progress):
@@ -158,17 +153,11 @@ def plan_verification(
             )
         if objection := verification.objection(people):
             raise InputError(f"The pilot cannot guide the choice, because {objection}.")
-        allocation, generator = allocate(people, link, budget), np.random.default_rng(seed)
+        allocation = allocate(people, link, budget)
         spread_over = _scores(question, request, people) if score else allocation.chances
-        sort_keys = (
-            generator.random(len(spread_over)),
-            spread_over,
-            people.outcome.values,
-            people.group,
-        )
-        chosen = systematic_sample(allocation.chances, np.lexsort(sort_keys), budget, generator)
+        chosen = _draw_rows(people, allocation.chances, spread_over, budget, request.seed)
 
-    width_in_sds = 2 * critical_value(1 - prob)
+    width_in_sds = 2 * critical_value(1 - request.prob)
     expected, at_random = (
         dict(zip(people.levels[1:], (width_in_sds * sd).tolist(), strict=True))
         for sd in (allocation.sd, allocation.sd_at_random)
@@ -183,9 +172,9 @@ def plan_verification(
         chances=allocation.chances[chosen],
         expected_width=expected,
         width_at_random=at_random,
-        message=_message(people, chosen, expected, at_random, allocation.has_pilot, prob),
+        message=_message(people, chosen, expected, at_random, allocation.has_pilot, request.prob),
         warnings=warnings,
-        seed=seed,
+        seed=request.seed,
     )
 
 
@@ -205,6 +194,16 @@ class _OneReading:
             return self.table.load(positions)
         cells = dict(zip(self.positions, self.loaded.columns, strict=True))
         return self.loaded._replace(columns=[cells[position] for position in positions])
+
+
+def _draw_rows(
+    people: People, chances: np.ndarray, spread_over: np.ndarray, budget: int, seed: int
+) -> np.ndarray:
+    """Sample systematically, in the order of the group, the label and then `spread_over`."""
+    generator = np.random.default_rng(seed)
+    tie_breakers = generator.random(len(spread_over))
+    order = np.lexsort((tie_breakers, spread_over, people.outcome.values, people.group))
+    return systematic_sample(chances, order, budget, generator)
 
 
 def _scores(question: Question, request: Request, people: People) -> np.ndarray:

@@ -2,14 +2,17 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpyro.distributions import Distribution
 
+from biaslab._core.checks import open_probability, require_known
+from biaslab._core.provenance import seed_or_new
 from biaslab.estimands.summaries import PROB, Record
 from biaslab.io.tables.spelling import joined_list
 from biaslab.models.priors import describe
+from biaslab.models.regression.families import LINK_SCALE
 
 FLAGS = ("constant_rates", "pool")
 
@@ -58,6 +61,15 @@ class Request(NamedTuple):
     sampler: str = "auto"
     draws: int = 1000
     seed: int = 0
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Request":
+        """Pick the request out of a call's arguments, check link and prob, and settle the seed."""
+        request = cls(**{name: arguments[name] for name in cls._fields if name in arguments})
+        require_known([request.link], LINK_SCALE, "link")
+        return request._replace(
+            seed=seed_or_new(request.seed), prob=open_probability("prob", request.prob)
+        )
 
     @property
     def is_numeric(self) -> bool:

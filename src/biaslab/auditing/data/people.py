@@ -1,21 +1,21 @@
 """The people in an audit: who is analysed, in which group, with which labels, and who was lost."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .amounts import Amount
-from .covariates import (
-    Design,
-)
+from .covariates import Design
 from .decisions import Decisions
 from .labels import LabelColumn
 from .missing import Loss
 from .selection import Selection
 from .sparseness import Sparseness
 from .survey import Survey
+
+REFERENCE = 0  # the reference group's place in `People.levels`
 
 
 class Controls(NamedTuple):
@@ -86,6 +86,6 @@ class People:
     def sparseness(self) -> Sparseness:
         return self.controls.sparseness
 
-    def count(self, among: Any = True) -> np.ndarray:
+    def count(self, among: np.ndarray | bool = True) -> np.ndarray:
         """The number of people in each group, or of those among some rows."""
         return np.bincount(self.group, self.counts * among, len(self.levels))

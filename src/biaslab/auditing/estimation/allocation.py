@@ -34,7 +34,7 @@ ROUNDS = 5
 
 
 class Allocation(NamedTuple):
-    """`sd` is what each gamma's is expected to be, and `sd_at_random` the same for random rows."""
+    """Each row's chance, and the expected sd of each gamma with those chances or random rows."""
 
     chances: np.ndarray
     sd: np.ndarray
@@ -65,19 +65,23 @@ def allocate(people: People, link: str, budget: int) -> Allocation:
         1 / prior_variance(*checked_model(process, None, None))
     )
 
-    def covariance_with_gamma(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    gamma = process.slices["gamma"]
+
+    def covariance_with_gamma(chances: np.ndarray) -> np.ndarray:
         information = known + (learnt.T * (chances + people.checked)) @ learnt
-        found = np.linalg.inv(information)[:, process.slices["gamma"]]
-        return found, found[process.slices["gamma"]].diagonal()
+        return np.linalg.inv(information)[:, gamma]
 
     chances = at_random = _adding_up(~people.checked * 1.0, budget)
     for _ in range(ROUNDS):
-        covariance, variances = covariance_with_gamma(chances)
+        covariance = covariance_with_gamma(chances)
+        variances = covariance[gamma].diagonal()
         # Every gamma counts by the share of its variance that a row would remove.
         worth = np.sqrt((learnt @ covariance) ** 2 @ (1 / variances)) * ~people.checked
         aimed = AT_RANDOM * at_random + (1 - AT_RANDOM) * budget * worth / (worth.sum() or 1)
         chances = _adding_up(aimed, budget)
-    sd, sd_at_random = (covariance_with_gamma(c)[1] ** 0.5 for c in (chances, at_random))
+    sd, sd_at_random = (
+        covariance_with_gamma(c)[gamma].diagonal() ** 0.5 for c in (chances, at_random)
+    )
     return Allocation(chances, sd, sd_at_random, has_pilot)
 
 

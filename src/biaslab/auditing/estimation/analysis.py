@@ -1,40 +1,44 @@
 """One set of covariates, analysed: the estimates, the verdicts, and each group's record."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.auditing.data.people import People
+from biaslab.auditing.data.people import REFERENCE, People
 from biaslab.auditing.request import Request
 from biaslab.estimands import comparisons
-from biaslab.estimands.comparisons import AUC, FPR, RATE, SELECTION_RATE, TPR, Estimand
+from biaslab.estimands.comparisons import AUC, FPR, RATE, SELECTION_RATE, TPR
 from biaslab.estimands.summaries import Record
 from biaslab.inference.samplers.base import Effort
 
 from . import judging, verification
 from .binary import estimate_binary
-from .conclusions import Verdict
 from .estimates import Estimates
-from .noise import assumed_noise
+from .noise import Noise, assumed_noise
 from .numeric import estimate_numeric
-from .regression import Method
-from .sampling.proportions import one_group
+from .regression import Method, all_converged
+from .sampling.proportions import figures_for, one_group
 
 
 class Analysis(NamedTuple):
-    """`objection` says why no correction holds. That of a `resting` group rests on its prior."""
+    """The estimates for one set of covariates, and what is concluded from them.
+
+    Attributes:
+        method: How the regressions were fitted.
+        estimates: The fits, and every quantity computed from them.
+        verdicts: Which groups differ from the reference.
+        groups: Each group's record, as the summary holds it.
+        objection: Why the correction for label errors cannot hold, if it cannot.
+        resting: For each group, whether its correction rests on the prior and not on data.
+    """
 
     method: Method
     estimates: Estimates
-    verdicts: Mapping[Estimand, list[Verdict]]
+    verdicts: judging.Verdicts
     groups: dict[str, Record]
     objection: str | None
     resting: np.ndarray
-
-    @property
-    def converged(self) -> bool:
-        return all(fit.sample.converged for fit in self.estimates.fits.values())
 
 
 def analyse(
@@ -47,24 +51,31 @@ def analyse(
     )
     estimates = (estimate_numeric if people.amount else estimate_binary)(people, method, announce)
     announce("Summarising")
-    objection, resting = verification.objection(people), np.zeros(len(people.levels), bool)
-    if method.noise.fixed and not objection:
-        objection = verification.impossible_rate(people, method.noise, estimates.proportions[RATE])
-    if people.verified:
-        errors = (comparisons.FALSELY_RECORDED, comparisons.UNRECORDED)
-        spreads = np.array([estimates.draws[error].std((0, 1)) for error in errors])
-        resting = verification.resting_on_prior(people, method.noise, spreads)
+    objection = _objection(people, estimates, method.noise)
+    resting = _resting_on_prior(people, estimates, method.noise)
     verdicts, groups = judging.judge(people, estimates, method), _groups(people, estimates, request)
-    found = Analysis(method, estimates, verdicts, groups, objection, resting)
-
     verified = people.count(people.checked)
-    for at, group in enumerate(groups.values()):
+    for group, record in enumerate(groups.values()):
         if people.verified:
-            group |= {"verified": int(verified[at]), "rests_on_prior": resting[at]}
-        if at:
-            group |= judging.conclusions_of(group, {q: said[at] for q, said in verdicts.items()})
-    judging.withdraw_doubted(groups, bool(objection) or not found.converged, resting)
-    return found
+            record |= {"verified": int(verified[group]), "rests_on_prior": resting[group]}
+        record |= judging.conclusions_of(record, verdicts, group)
+    judging.withdraw_doubted(groups, bool(objection) or not all_converged(estimates.fits), resting)
+    return Analysis(method, estimates, verdicts, groups, objection, resting)
+
+
+def _objection(people: People, estimates: Estimates, noise: Noise) -> str | None:
+    objection = verification.objection(people)
+    if noise.fixed and not objection:
+        return verification.impossible_rate(people, noise, estimates.proportions[RATE])
+    return objection
+
+
+def _resting_on_prior(people: People, estimates: Estimates, noise: Noise) -> np.ndarray:
+    if not people.verified:
+        return np.zeros(len(people.levels), bool)
+    errors = (comparisons.FALSELY_RECORDED, comparisons.UNRECORDED)
+    spreads = np.array([estimates.draws[error].std((0, 1)) for error in errors])
+    return verification.resting_on_prior(people, noise, spreads)
 
 
 def _groups(people: People, estimates: Estimates, request: Request) -> dict[str, Record]:
@@ -74,24 +85,25 @@ def _groups(people: People, estimates: Estimates, request: Request) -> dict[str,
         if estimand in estimates.draws
     }
     observed = _observed(people, estimates)
-    groups = {}
-    for at, level in enumerate(people.levels):
-        counts = {name: values[at] for name, values in observed.items()}
-        group: Record = {name: counts[name] for name in ("n", "positives") if name in counts}
-        group |= {"dropped": people.loss.by_group.get(level, 0), "observed": counts}
-        group |= {
-            q.name: one_group(fields, at) for q, fields in figures.items() if at or not q.contrast
-        }
-        if at and people.amount:
-            parts = estimates.explained.items()
-            group["explained_by"] = {name: one_group(fields, at) for name, fields in parts}
-            percent = estimates.draws.get(comparisons.GAMMA_PERCENT)
-            limit = 100 * float(request.limit or 0)
-            group["p_over_limit"] = (
-                None if percent is None else (abs(percent[..., at]) > limit).mean()
-            )
-        groups[level] = group
-    return groups
+    records = {}
+    for group, level in enumerate(people.levels):
+        counts = {name: values[group] for name, values in observed.items()}
+        record: Record = {name: counts[name] for name in ("n", "positives") if name in counts}
+        record |= {"dropped": people.loss.by_group.get(level, 0), "observed": counts}
+        record |= figures_for(figures, group)
+        if people.amount and group != REFERENCE:
+            record |= _numeric_gap(estimates, group, request.limit)
+        records[level] = record
+    return records
+
+
+def _numeric_gap(estimates: Estimates, group: int, limit: float | None) -> Record:
+    """Each covariate's part of a group's gap, and the probability that the rest exceeds `limit`."""
+    parts = {name: one_group(fields, group) for name, fields in estimates.explained.items()}
+    p_over_limit = None
+    if (percent := estimates.draws.get(comparisons.GAMMA_PERCENT)) is not None:
+        p_over_limit = (abs(percent[..., group]) > 100 * float(limit or 0)).mean()
+    return {"explained_by": parts, "p_over_limit": p_over_limit}
 
 
 def _observed(people: People, estimates: Estimates) -> dict[str, np.ndarray]:
@@ -99,12 +111,14 @@ def _observed(people: People, estimates: Estimates) -> dict[str, np.ndarray]:
     sizes = people.count()
     if people.amount:
         return {"n": sizes.astype(int), "average": people.count(people.outcome.values) / sizes}
-    shares = {m: found.counted for m, found in estimates.proportions.items() if m is not AUC}
+    tallies = {
+        m: proportion.counted for m, proportion in estimates.proportions.items() if m is not AUC
+    }
     counted = {
         "positives": RATE,
         "selected": SELECTION_RATE,
         "true_positives": TPR,
         "false_positives": FPR,
     }
-    hits = {name: shares[m].hits.astype(int) for name, m in counted.items() if m in shares}
-    return {"n": sizes.astype(int), **hits, **{m.name: share.rate for m, share in shares.items()}}
+    hits = {name: tallies[m].hits.astype(int) for name, m in counted.items() if m in tallies}
+    return {"n": sizes.astype(int), **hits, **{m.name: tally.rate for m, tally in tallies.items()}}

@@ -21,6 +21,7 @@ from .verification import extrapolations
 TINY_GROUP, FEW_VERIFIED, MOST_LISTED = 30, 20, 8
 FEWEST_TO_POOL, FEW_CLUSTERS, MOST_REVERSALS = 3, 5, 3
 SURVEY_WEIGHT = 1000  # people a row, on average, beyond which counts look like something else
+POOLING_ADVICE = " Pooling (--pool) would let them borrow strength from the other groups."
 
 
 def _fewer_than(limit: int, levels: list[str], people: np.ndarray) -> list[str]:
@@ -33,10 +34,8 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
     if people.loss.total:
         yield about_the_loss(people, where)
     if not people.levels_by_group:
-        pooling = " Pooling (--pool) would let them borrow strength from the other groups."
-        yield from (
-            text + pooling * (len(sizes) >= FEWEST_TO_POOL) for text in small_groups(people)
-        )
+        advice = POOLING_ADVICE if len(sizes) >= FEWEST_TO_POOL else ""
+        yield from (text + advice for text in small_groups(people))
     yield from _about_the_design(people)
     if sizes.sum() > SURVEY_WEIGHT * len(people.counts) > 100 * SURVEY_WEIGHT:
         yield (
@@ -92,29 +91,30 @@ def about_the_loss(people: People, where: str | None) -> str:
     ]
     tokens = [
         f"{token!r} in {column} ({count:,})"
-        for column, found in loss.by_token.items()
-        for token, count in found.items()
+        for column, counts in loss.by_token.items()
+        for token, count in counts.items()
     ]
-    return (
-        f"Dropped {loss.total:,} for missing values: {joined(groups, MOST_LISTED)}."
-        + f" For {loss.undecided:,} of them, {where!r} cannot be decided." * bool(loss.undecided)
-        + f" Found: {', '.join(tokens)}." * bool(tokens)
-    )
+    sentences = [f"Dropped {loss.total:,} for missing values: {joined(groups, MOST_LISTED)}."]
+    if loss.undecided:
+        sentences.append(f"For {loss.undecided:,} of them, {where!r} cannot be decided.")
+    if tokens:
+        sentences.append(f"Found: {', '.join(tokens)}.")
+    return " ".join(sentences)
 
 
 def about_reversals(reversals: Sequence[Record], people: People) -> Iterator[str]:
     def size(gap: float) -> str:
         return f"{gap:+,.4g}" if people.amount else f"{100 * gap:+.1f} points"
 
-    for found in reversals[:MOST_REVERSALS]:
-        column, higher, lower = found["column"], found["higher"], found["lower"]
+    for reversal in reversals[:MOST_REVERSALS]:
+        column, higher, lower = reversal["column"], reversal["higher"], reversal["lower"]
         advice = f" Add --by {shlex.quote(column)} for the gap within each level."
+        if people.by and people.by.title == column:
+            advice = ""
         yield (
-            f"The recorded gap for {found['group']} reverses between levels of {column}: about "
+            f"The recorded gap for {reversal['group']} reverses between levels of {column}: about "
             f"{size(higher['gap'])} in {higher['level']}, and {size(lower['gap'])} in "
-            f"{lower['level']}. The overall figure averages the two away."
-            + advice
-            * (not people.by or people.by.title != column)
+            f"{lower['level']}. The overall figure averages the two away.{advice}"
         )
 
 
@@ -176,10 +176,11 @@ def _limited_by_the_prior(people: People, estimates: Estimates) -> Iterator[str]
 
 
 def prior_influence(noise: Noise, estimates: Estimates) -> Record | None:
-    """Where error rates rest on the recorded labels alone: how far the prior decides."""
+    """How far the prior decides the error rates that rest on the recorded labels alone."""
     if not noise.guessed:
         return None
-    _, posterior, sample, _ = estimates.fits["corrected"]
+    corrected = estimates.fits["corrected"]
+    posterior, sample = corrected.posterior, corrected.sample
     variances = shape.prior_variance(posterior.model, posterior.fixed)
     narrowing = shape.contraction(sample.draws.reshape(-1, len(variances)), variances)
     by_site = dict(zip(posterior.model.free_names, narrowing, strict=True))

@@ -56,7 +56,10 @@ class Evidence:
         return self.levels[:, group] - self.levels[:, others] @ weights
 
     def z(self, group: int, others: np.ndarray, enough: float = np.inf) -> float:
-        """A pooled posterior that reaches `enough` needs no exact test."""
+        """The z of a group against some others, from the exact test if either has few outcomes.
+
+        A pooled posterior whose own z reaches `enough` needs no exact test.
+        """
         draws = self.contrast(group, others)
         z = draws.mean() / (draws.std() or np.inf)
         is_settled = self.is_pooled and abs(as_normal(z, self.dof[group])) > enough
@@ -79,8 +82,8 @@ class Evidence:
     def directions(self, error_rate: float) -> np.ndarray:
         """1 or -1 where the interval against the reference lies on that side of 0, and else 0."""
         draws = self.levels - self.levels[:, :1]
-        lower, _, upper = ends_and_median(draws, Unit.SCORE, self.dof, 1 - error_rate)
-        return (lower > 0) * 1 - (upper < 0)
+        interval = ends_and_median(draws, Unit.SCORE, self.dof, 1 - error_rate)
+        return (interval.lower > 0) * 1 - (interval.upper < 0)
 
     @property
     def measured(self) -> np.ndarray:
@@ -124,18 +127,16 @@ def verdicts(evidence: Evidence, error_rate: float) -> list[Verdict]:
     alone, together = (
         float(critical_value(error_rate / k)) for k in (1, max(len(measured) - 1, 1))
     )
-    found = [Verdict(INCONCLUSIVE, together)] * evidence.levels.shape[1]
+    by_group = [Verdict(INCONCLUSIVE, together)] * evidence.levels.shape[1]
     reference, directions = np.array([0]), evidence.directions(error_rate)
     for group in measured[1:].tolist() if 0 in measured else ():
         if not (sign := directions[group]):
             continue
         rest = measured[measured != group]
-        z, conclusion = (
-            sign * evidence.z(group, reference, together / evidence.deflation),
-            HIGHER if sign > 0 else LOWER,
-        )
+        z = sign * evidence.z(group, reference, together / evidence.deflation)
+        conclusion = HIGHER if sign > 0 else LOWER
         if z > together:
-            found[group] = Verdict(conclusion, together)
+            by_group[group] = Verdict(conclusion, together)
         elif (
             z > alone
             and not evidence.is_pooled
@@ -143,5 +144,5 @@ def verdicts(evidence: Evidence, error_rate: float) -> list[Verdict]:
             and sign * evidence.z(group, rest) > critical_value(error_rate / (2 * len(rest)))
             and evidence.agree(rest)
         ):
-            found[group] = Verdict(conclusion, alone)
-    return found
+            by_group[group] = Verdict(conclusion, alone)
+    return by_group

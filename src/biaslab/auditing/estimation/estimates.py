@@ -61,8 +61,9 @@ class Estimates:
 
 def figures_of(draws: np.ndarray, unit: Unit, dof: np.ndarray, prob: float) -> ByGroup:
     """`sd` is the standard error, and only the interval has the tails of Student's t."""
-    lower, median, upper = ends_and_median(draws, unit, dof, prob)
+    quantiles = ends_and_median(draws, unit, dof, prob)
+    lower, upper = quantiles.lower, quantiles.upper
     mean = draws.mean((0, 1))
     # A very long tail can drag a mean out of its own interval, and then the median says more.
-    mean = np.where((mean < lower) | (mean > upper), median, mean)
+    mean = np.where((mean < lower) | (mean > upper), quantiles.median, mean)
     return {"mean": mean, "sd": draws.std((0, 1), ddof=1), "lower": lower, "upper": upper}

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import logit
 
-from biaslab.auditing.data.people import People
+from biaslab.auditing.data.people import REFERENCE, People
 from biaslab.auditing.summary import INCONCLUSIVE
 from biaslab.estimands.comparisons import (
     AUC,
@@ -27,13 +28,18 @@ from .noise import AS_RECORDED
 from .regression import Method
 from .sampling.proportions import Proportion
 
+Verdicts: TypeAlias = dict[Estimand, list[Verdict]]  # one for each group, the reference included
+
 
 def flat(draws: np.ndarray) -> np.ndarray:
     return draws.reshape(draws.shape[0] * draws.shape[1], draws.shape[2])
 
 
-def judge(people: People, estimates: Estimates, method: Method) -> dict[Estimand, list[Verdict]]:
-    """On gamma, with labels as recorded too if they were corrected, and on the classifier."""
+def judge(people: People, estimates: Estimates, method: Method) -> Verdicts:
+    """Each group's verdicts on gamma and on the classifier.
+
+    If the labels were corrected, there is also a verdict on gamma with the labels as recorded.
+    """
     error_rate, is_corrected = 1 - method.prob, method.noise is not AS_RECORDED
     is_pooled, deflation = bool(people.levels_by_group), 1 - people.sparseness.share
 
@@ -43,23 +49,26 @@ def judge(people: People, estimates: Estimates, method: Method) -> dict[Estimand
 
     if people.amount:
         return {GAMMA: verdicts(of_gamma(UNEXPLAINED), error_rate)}
-    found = {GAMMA: verdicts(of_gamma(GAMMA), error_rate)} if is_corrected else {}
+    judged = {GAMMA: verdicts(of_gamma(GAMMA), error_rate)} if is_corrected else {}
     recorded, rate = GAMMA.naive if is_corrected else GAMMA, estimates.proportions[RATE]
     beta = flat(estimates.fits["naive"].draws["beta"])
-    found[recorded] = verdicts(
+    judged[recorded] = verdicts(
         with_counts(of_gamma(recorded), people, rate, beta, method.link), error_rate
     )
     if not (beta.size or is_pooled):
-        found[recorded] = _if_intervals_agree(found[recorded], rate, method.prob)
-    return found | judge_classifier(people, estimates, method, error_rate)
+        judged[recorded] = _if_intervals_agree(judged[recorded], rate, method.prob)
+    return judged | judge_classifier(people, estimates, method, error_rate)
 
 
 def judge_classifier(
     people: People, estimates: Estimates, method: Method, error_rate: float
-) -> dict[Estimand, list[Verdict]]:
+) -> Verdicts:
     is_corrected, is_pooled = method.noise is not AS_RECORDED, bool(people.levels_by_group)
-    found = {}
-    for measure in (*ERROR_RATES * bool(people.prediction), *[AUC] * bool(people.score)):
+    judged = {}
+    measures = list(ERROR_RATES) if people.prediction else []
+    if people.score:
+        measures.append(AUC)
+    for measure in measures:
         proportion = estimates.proportions[measure]
         levels = logit(flat(estimates.draws[measure]).clip(1e-12, 1 - 1e-12))
         gap = AUC_GAP if measure is AUC else measure.gap
@@ -70,37 +79,39 @@ def judge_classifier(
             evidence = replace(
                 evidence,
                 counts=RiskBins.alike(*counts),
-                design_effect=_effect(proportion),
+                design_effect=_design_effect(proportion),
                 is_pooled=is_pooled,
             )
         # The two error rates share the chance of a false finding.
-        found[measure] = verdicts(
+        judged[measure] = verdicts(
             evidence, error_rate / (1 if measure is AUC else len(ERROR_RATES))
         )
         if not (is_corrected or evidence.is_pooled):
-            found[measure] = _if_intervals_agree(found[measure], proportion, method.prob)
-    return found
+            judged[measure] = _if_intervals_agree(judged[measure], proportion, method.prob)
+    return judged
 
 
-def _effect(proportion: Proportion) -> np.ndarray | None:
+def _design_effect(proportion: Proportion) -> np.ndarray | None:
     return None if proportion.covariance is None else proportion.against().design_effect
 
 
 def with_counts(
     evidence: Evidence, people: People, rate: Proportion, beta: np.ndarray, link: str
 ) -> Evidence:
-    """For the exact test, on the people of the rate's domain, each group at its effective size."""
+    """Add the counts for an exact test, with each group scaled to its effective size."""
     domain, rows = rate.domain, rate.domain.among
     weights = (domain.survey.weights * domain.to_effective_size)[rows]
     score = (people.design.regressors @ beta.mean(0))[rows]
     bins = RiskBins(domain.group[rows], score, weights, weights * people.outcome.values[rows], link)
-    return replace(evidence, counts=bins.merged(), nuisance=beta, design_effect=_effect(rate))
+    return replace(
+        evidence, counts=bins.merged(), nuisance=beta, design_effect=_design_effect(rate)
+    )
 
 
 def _if_intervals_agree(
     judged: list[Verdict], proportion: Proportion, prob: float
 ) -> list[Verdict]:
-    """A finding is quoted with the plain interval, which therefore must not hold 0."""
+    """Withdraw each finding whose interval holds 0, since the two are quoted together."""
     gaps = proportion.gaps(prob)
     return [
         verdict._replace(conclusion=INCONCLUSIVE) if low <= 0 <= high else verdict
@@ -108,13 +119,19 @@ def _if_intervals_agree(
     ]
 
 
-def conclusions_of(group: Record, judged: Mapping[Estimand, Verdict]) -> Record:
-    said = {estimand.name: verdict.conclusion for estimand, verdict in judged.items()}
-    if FPR not in judged:
-        return {"conclusion": said[GAMMA.name], "conclusions": said}
-    clear = [measure for measure in ERROR_RATES if said[measure.name] != INCONCLUSIVE]
-    largest = max(clear, key=lambda measure: abs(group[measure.gap.name]["mean"]), default=FPR)
-    return {"conclusion": said[largest.name], "conclusions": said}
+def conclusions_of(record: Record, judged: Verdicts, group: int) -> Record:
+    """A group's conclusion on each estimand, and the main one. The reference has none.
+
+    For a classifier, the main one is on the error rate with the largest clear gap.
+    """
+    if group == REFERENCE:
+        return {}
+    conclusions = {estimand.name: judged[estimand][group].conclusion for estimand in judged}
+    main = GAMMA
+    if FPR in judged:
+        clear = [measure for measure in ERROR_RATES if conclusions[measure.name] != INCONCLUSIVE]
+        main = max(clear, key=lambda measure: abs(record[measure.gap.name]["mean"]), default=FPR)
+    return {"conclusion": conclusions[main.name], "conclusions": conclusions}
 
 
 def withdraw_doubted(groups: Mapping[str, Record], withheld: bool, resting: np.ndarray) -> None:
@@ -122,8 +139,8 @@ def withdraw_doubted(groups: Mapping[str, Record], withheld: bool, resting: np.n
 
     That is all of them if the finding is `withheld`, and else those that involve a `resting` group.
     """
-    for at, record in enumerate(groups.values()):
-        if at and (withheld or resting[[0, at]].any()):
+    for group, record in enumerate(groups.values()):
+        if group != REFERENCE and (withheld or resting[[REFERENCE, group]].any()):
             record["conclusion"] = INCONCLUSIVE
-            said = record.get("conclusions", {})
-            said |= dict.fromkeys(said.keys() - {GAMMA.naive.name}, INCONCLUSIVE)
+            conclusions = record.get("conclusions", {})
+            conclusions |= dict.fromkeys(conclusions.keys() - {GAMMA.naive.name}, INCONCLUSIVE)

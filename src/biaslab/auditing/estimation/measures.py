@@ -22,25 +22,25 @@ def with_contrasts(rate: np.ndarray) -> Draws:
 
 
 def add_rates(
-    found: Estimates,
-    people: People,
-    method: Method,
-    imputed: Imputed | None,
+    estimates: Estimates, people: People, method: Method, imputed: Imputed | None
 ) -> None:
     generator = np.random.default_rng([method.seed, 2])
-    shape, proportions = (CHAINS, method.effort.draws), found.proportions
+    shape, proportions = (CHAINS, method.effort.draws), estimates.proportions
     is_corrected = method.noise is not AS_RECORDED
-    found.exact |= recorded.recorded_figures(proportions, method.prob, is_corrected)
+    estimates.exact |= recorded.recorded_figures(proportions, method.prob, is_corrected)
     (rate,) = joint_draws([proportions[RATE]], generator, shape)
-    found.add_unadjusted(with_contrasts(rate), found.domain)
+    estimates.add_unadjusted(with_contrasts(rate), estimates.domain)
     if not people.prediction:
         return
-    cells = classifier.Cells.drawn(people, found.domain, generator, shape)
+    cells = classifier.Cells.drawn(people, estimates.domain, generator, shape)
     as_recorded = true = cells.as_recorded()
     if imputed:
         true = classifier.measures(imputed.cells.sum((1, 2)), imputed.cells.sum(1)[:, 1])
     elif is_corrected:
-        errors = (found.draws[comparisons.FALSELY_RECORDED], found.draws[comparisons.UNRECORDED])
+        errors = (
+            estimates.draws[comparisons.FALSELY_RECORDED],
+            estimates.draws[comparisons.UNRECORDED],
+        )
         true = cells.corrected(*errors, bool(people.verified))
     true[SELECTION_RATE] = as_recorded[SELECTION_RATE]  # which no label affects
     for measure in comparisons.MEASURES:
@@ -48,26 +48,23 @@ def add_rates(
         if is_corrected:
             naive = classifier.with_gaps({measure: as_recorded[measure]}, proportions)
             draws |= {estimand.naive: values for estimand, values in naive.items()}
-        found.add_unadjusted(draws, proportions[measure].domain)
+        estimates.add_unadjusted(draws, proportions[measure].domain)
 
 
 def add_areas(
-    found: Estimates,
-    people: People,
-    method: Method,
-    imputed: Imputed | None,
+    estimates: Estimates, people: People, method: Method, imputed: Imputed | None
 ) -> None:
-    area = area_under_curve(people, found.domain)
-    found.proportions = {**found.proportions, AUC: area}
+    area = area_under_curve(people, estimates.domain)
+    estimates.proportions = {**estimates.proportions, AUC: area}
     (draws,) = joint_draws(
         [area], np.random.default_rng([method.seed, 4]), (CHAINS, method.effort.draws)
     )
     draws, names = np.where(area.size > 0, draws, np.nan), (AUC, AUC_GAP)
     if imputed and imputed.auc is not None:
         true = {AUC: imputed.auc, AUC_GAP: against_reference(imputed.auc)}
-        found.add_unadjusted(true, found.domain)
+        estimates.add_unadjusted(true, estimates.domain)
         names = (AUC.naive, AUC_GAP.naive)
-    found.add_unadjusted(
-        dict(zip(names, (draws, against_reference(draws)), strict=True)), found.domain
+    estimates.add_unadjusted(
+        dict(zip(names, (draws, against_reference(draws)), strict=True)), estimates.domain
     )
-    found.exact |= zip(names, (area.levels(method.prob), area.gaps(method.prob)), strict=True)
+    estimates.exact |= zip(names, (area.levels(method.prob), area.gaps(method.prob)), strict=True)

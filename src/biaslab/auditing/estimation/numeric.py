@@ -32,7 +32,7 @@ FEWEST_FOR_A_SPREAD = 5
 
 def estimate_numeric(people: People, method: Method, announce: Callable[[str], None]) -> Estimates:
     announce("Fitting the outcome")
-    domain, (_, unit) = domain_of(people), standardisation(people)
+    domain, unit = domain_of(people), standardisation(people).scale
     regression = regression_for(people, method.link, method.noise)
     columns, held = columns_for(people, method.noise), {}
     if not people.levels_by_group:
@@ -41,26 +41,28 @@ def estimate_numeric(people: People, method: Method, announce: Callable[[str], N
     fit = fitted(regression, columns, domain, method, held)
     values, (adjusted, of_levels) = fit.draws, allowance_for(people, domain)
     beta = unit * values["beta"] @ people.design.to_standardised
-    found = Estimates(domain, {"naive": fit}, fit, beta, adjusted)
+    estimates = Estimates(domain, {"naive": fit}, fit, beta, adjusted)
 
     gamma = unit * fit.coefficients.gamma
-    found.add(
+    estimates.add(
         dict.fromkeys((UNEXPLAINED, *comparisons.SAME_AS_UNEXPLAINED), gamma), adjusted, of_levels
     )
     log_sd = values["log_sd"][..., None] + values.get("log_sd_shift", np.zeros(domain.groups))
     plenty = FewClusters.uniform(domain.groups)
-    found.add({comparisons.RESIDUAL_SD: unit * np.hypot(np.exp(log_sd), LEAST_SD)}, plenty, plenty)
+    estimates.add(
+        {comparisons.RESIDUAL_SD: unit * np.hypot(np.exp(log_sd), LEAST_SD)}, plenty, plenty
+    )
     generator = np.random.default_rng([method.seed, 2])
-    _add_raw_gaps(found, people.outcome.values, method.prob, generator)
-    _add_explained(found, people, method.prob, generator)
-    _add_other_scales(found, people, method.prob)
-    return found
+    _add_raw_gaps(estimates, people.outcome.values, method.prob, generator)
+    _add_explained(estimates, people, method.prob, generator)
+    _add_other_scales(estimates, people, method.prob)
+    return estimates
 
 
-def _add_other_scales(found: Estimates, people: People, prob: float) -> None:
+def _add_other_scales(estimates: Estimates, people: People, prob: float) -> None:
     assert people.amount
-    scales, (factor, _, offset) = [], people.amount
-    if percent := percent_of(people, found.exact[AVERAGE]["mean"][0]):
+    scales, factor, offset = [], people.amount.to_natural_log, people.amount.offset
+    if percent := percent_of(people, estimates.exact[AVERAGE]["mean"][0]):
         scales += [
             (RAW_GAP, comparisons.GAP_PERCENT, percent),
             (UNEXPLAINED, comparisons.GAMMA_PERCENT, percent),
@@ -73,10 +75,10 @@ def _add_other_scales(found: Estimates, people: People, prob: float) -> None:
                 lambda log: np.exp(np.minimum(factor * log, 500)) - offset,
             )
         )
-    plenty = FewClusters.uniform(found.domain.groups)
+    plenty = FewClusters.uniform(estimates.domain.groups)
     for source, estimand, scale in scales:
-        found.add({estimand: scale(found.final_draws(source))}, plenty, plenty)
-        found.exact[estimand] = transformed(found.figures(source, prob), scale)
+        estimates.add({estimand: scale(estimates.final_draws(source))}, plenty, plenty)
+        estimates.exact[estimand] = transformed(estimates.figures(source, prob), scale)
 
 
 def percent_of(people: People, reference_average: float) -> Transform | None:
@@ -96,7 +98,7 @@ def transformed(figures: ByGroup, scale: Transform) -> ByGroup:
 
 
 def _welch(domain: Domain, variance: np.ndarray) -> tuple[FewClusters, FewClusters]:
-    """Without clusters, a group's own people are the few units."""
+    """Welch's allowances for the gaps and the averages, where each person is a unit."""
     inflation, dof = domain.size / np.maximum(domain.size - 1, 0.5), (domain.size - 1).clip(1)
     borrowed = domain.people < FEWEST_FOR_A_SPREAD
     inflation = np.where(borrowed, 1, inflation)
@@ -108,9 +110,9 @@ def _welch(domain: Domain, variance: np.ndarray) -> tuple[FewClusters, FewCluste
 
 
 def _add_raw_gaps(
-    found: Estimates, outcome: np.ndarray, prob: float, generator: np.random.Generator
+    estimates: Estimates, outcome: np.ndarray, prob: float, generator: np.random.Generator
 ) -> None:
-    domain, shape = found.domain, found.draws[UNEXPLAINED].shape
+    domain, shape = estimates.domain, estimates.draws[UNEXPLAINED].shape
     means, covariance = domain.mean(outcome), domain.covariance(domain.influence(outcome))
     # A few people may be alike by chance, so their spread is taken as at least the others'.
     squares = domain.sum((outcome - means[domain.group]) ** 2).sum() / domain.total.sum()
@@ -124,14 +126,14 @@ def _add_raw_gaps(
     if domain.survey.cluster is None:
         of_gaps, of_levels = _welch(domain, variance)
     draws = means + normal_draws(covariance, generator, shape[0] * shape[1]).reshape(shape)
-    found.add({AVERAGE: draws, RAW_GAP: against_reference(draws)}, of_gaps, of_levels)
+    estimates.add({AVERAGE: draws, RAW_GAP: against_reference(draws)}, of_gaps, of_levels)
     for estimand, mean, squared, few in (
         (AVERAGE, means, variance, of_levels),
         (RAW_GAP, means - means[0], variance + variance[0] - 2 * covariance[0], of_gaps),
     ):
         sd = np.sqrt(squared.clip(0) * few.inflation)
         reach = critical_value(1 - prob, few.dof) * sd
-        found.exact[estimand] = {
+        estimates.exact[estimand] = {
             "mean": mean,
             "sd": sd,
             "lower": mean - reach,
@@ -140,27 +142,31 @@ def _add_raw_gaps(
 
 
 def _add_explained(
-    found: Estimates, people: People, prob: float, generator: np.random.Generator
+    estimates: Estimates, people: People, prob: float, generator: np.random.Generator
 ) -> None:
     """A covariate's part is the gap in its columns times their coefficients.
 
     Terms of the same columns, such as age and its square, make one part.
     """
-    domain, X, shape = found.domain, people.design.X, found.draws[UNEXPLAINED].shape
+    domain, X, shape = estimates.domain, people.design.X, estimates.draws[UNEXPLAINED].shape
     made_of = people.controls.columns_by_term
-    owners = np.array([":".join(dict.fromkeys(made_of[term])) for term in people.design.terms])
-    columns = {name: owners == name for name in dict.fromkeys(owners.tolist())}
-    parts, usual = {}, found.beta.mean((0, 1))
+    part_of_column = np.array(
+        [":".join(dict.fromkeys(made_of[term])) for term in people.design.terms]
+    )
+    columns = {name: part_of_column == name for name in dict.fromkeys(part_of_column.tolist())}
+    parts, mean_beta = {}, estimates.beta.mean((0, 1))
     if columns:
         means = np.array([domain.mean(column) for column in X.T])
-        influences = [domain.influence(X[:, own] @ usual[own]) for own in columns.values()]
-        errors = domain.errors(influences, found.main.coupling, generator, shape[0] * shape[1])
-        for (name, own), error in zip(columns.items(), errors, strict=True):
+        influences = [
+            domain.influence(X[:, in_part] @ mean_beta[in_part]) for in_part in columns.values()
+        ]
+        errors = domain.errors(influences, estimates.main.coupling, generator, shape[0] * shape[1])
+        for (name, in_part), error in zip(columns.items(), errors, strict=True):
             parts[name] = against_reference(
-                found.beta[..., own] @ means[own] + error.reshape(shape)
+                estimates.beta[..., in_part] @ means[in_part] + error.reshape(shape)
             )
     few = domain.for_contrasts()
-    found.add({EXPLAINED: sum(parts.values(), np.zeros(shape))}, few, few)
+    estimates.add({EXPLAINED: sum(parts.values(), np.zeros(shape))}, few, few)
     for name, draws in parts.items():
         draws = few.inflated(draws, Unit.DIFFERENCE)
-        found.explained[name] = figures_of(draws, Unit.DIFFERENCE, few.dof, prob)
+        estimates.explained[name] = figures_of(draws, Unit.DIFFERENCE, few.dof, prob)

@@ -1,44 +1,53 @@
 """The area under the ROC curve, for people who may each be part case and part not."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .sampling.linearisation import by_group
+
+
+class _Placement(NamedTuple):
+    """The share of a group's weight that lies on each score, and below it with ties as half."""
+
+    on: np.ndarray
+    below: np.ndarray
 
 
 class Ranking:
     """The rows in order of their score within each group. Tied scores count as half."""
 
     def __init__(self, group: np.ndarray, score: np.ndarray, groups: int) -> None:
-        ranks = np.unique(score, return_inverse=True)[1]
+        _, ranks = np.unique(score, return_inverse=True)
         keys, self.tie = np.unique(group * len(score) + ranks, return_inverse=True)
         self.group = keys // len(score)
         self.to_ties = by_group(np.ones(len(score)), self.tie, len(keys))
         self.to_groups = by_group(np.ones(len(keys)), self.group, groups)
 
-    def _placed(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of some people, the share of its group at each score, and the share below it."""
-        at = weights @ self.to_ties
-        totals = at @ self.to_groups
-        shares = at / np.where(totals > 0, totals, np.inf)[..., self.group]
+    def _placed(self, weights: np.ndarray) -> _Placement:
+        by_tie = weights @ self.to_ties
+        totals = by_tie @ self.to_groups
+        shares = by_tie / np.where(totals > 0, totals, np.inf)[..., self.group]
         earlier_groups = np.cumsum(totals > 0, axis=-1) - (totals > 0)
-        return shares, shares.cumsum(-1) - shares / 2 - earlier_groups[..., self.group]
+        return _Placement(shares, shares.cumsum(-1) - shares / 2 - earlier_groups[..., self.group])
 
     def auc(self, cases: np.ndarray, others: np.ndarray) -> np.ndarray:
         """From weights (..., rows). It is NaN for a group that lacks cases or others."""
-        (at, _), (present, below) = self._placed(cases), self._placed(others)
-        has_both = (at @ self.to_groups > 0) & (present @ self.to_groups > 0)
-        return np.where(has_both, ((at * below) @ self.to_groups).round(12).clip(0, 1), np.nan)
+        of_cases, of_others = self._placed(cases), self._placed(others)
+        has_both = (of_cases.on @ self.to_groups > 0) & (of_others.on @ self.to_groups > 0)
+        area = (of_cases.on * of_others.below) @ self.to_groups
+        return np.where(has_both, area.round(12).clip(0, 1), np.nan)
 
     def influence(self, weights: np.ndarray, chance: np.ndarray) -> np.ndarray:
-        """Each row's on its group's area, as in DeLong's method."""
+        """Each row's influence on its group's area, as in DeLong's method."""
         cases, others, group = weights * chance, weights * (1 - chance), self.group[self.tie]
         area = self.auc(cases, others)[group]
-        found = np.zeros(len(weights))
+        influence = np.zeros(len(weights))
         for part, among, beaten in (
-            (chance, cases, self._placed(others)[1]),
-            (1 - chance, others, 1 - self._placed(cases)[1]),
+            (chance, cases, self._placed(others).below),
+            (1 - chance, others, 1 - self._placed(cases).below),
         ):
-            found += (
+            influence += (
                 part * (beaten[self.tie] - area) / np.bincount(group, among)[group].clip(1e-300)
             )
-        return np.nan_to_num(found)
+        return np.nan_to_num(influence)

@@ -19,12 +19,12 @@ def domain_of(people: People) -> Domain:
 def measured_among(people: People) -> dict[Estimand, tuple[np.ndarray, np.ndarray]]:
     """For each measure, the rows that are a hit, and those that it is measured among."""
     cases, everyone = people.outcome.values, np.ones(len(people.group), bool)
-    found = {RATE: (cases, everyone)}
+    measures = {RATE: (cases, everyone)}
     if people.prediction:
         flagged = people.prediction.values
-        found |= {SELECTION_RATE: (flagged, everyone), TPR: (flagged, cases)}
-        found |= {FPR: (flagged, ~cases), PRECISION: (cases, flagged)}
-    return found
+        measures |= {SELECTION_RATE: (flagged, everyone), TPR: (flagged, cases)}
+        measures |= {FPR: (flagged, ~cases), PRECISION: (cases, flagged)}
+    return measures
 
 
 def recorded_proportions(people: People, domain: Domain) -> dict[Estimand, Proportion]:
@@ -38,13 +38,13 @@ def recorded_figures(
     proportions: Mapping[Estimand, Proportion], prob: float, corrected: bool
 ) -> dict[Estimand, ByGroup]:
     rate = proportions[RATE]
-    found = {RATE: rate.levels(prob), comparisons.GAP: rate.gaps(prob)}
-    found[comparisons.RATIO] = rate.ratios(prob)
+    by_estimand = {RATE: rate.levels(prob), comparisons.GAP: rate.gaps(prob)}
+    by_estimand[comparisons.RATIO] = rate.ratios(prob)
     for measure in set(proportions) - {RATE}:
         figures = {
             measure: proportions[measure].levels(prob),
             measure.gap: proportions[measure].gaps(prob),
         }
-        found |= {estimand.naive: fields for estimand, fields in figures.items()}
-        found |= figures if measure is SELECTION_RATE or not corrected else {}
-    return found
+        by_estimand |= {estimand.naive: fields for estimand, fields in figures.items()}
+        by_estimand |= figures if measure is SELECTION_RATE or not corrected else {}
+    return by_estimand

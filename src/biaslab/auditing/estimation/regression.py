@@ -68,7 +68,11 @@ class Coefficients(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """Under a design the draws are rescaled, and `coupling` ties other sampling errors to them."""
+    """A regression with its posterior and the draws from it.
+
+    Under a sampling design the draws are rescaled, and `coupling` says how the sampling errors of
+    other estimates are correlated with them.
+    """
 
     regression: Regression
     posterior: Posterior
@@ -92,6 +96,10 @@ class Fitted(NamedTuple):
         return Coefficients.of(self.regression, values)
 
 
+def all_converged(fits: Mapping[str, Fitted]) -> bool:
+    return all(fit.sample.converged for fit in fits.values())
+
+
 def regression_for(people: People, link: str, noise: Noise) -> Regression:
     pooled = people.levels_by_group
     return Regression(
@@ -102,25 +110,33 @@ def regression_for(people: People, link: str, noise: Noise) -> Regression:
     )
 
 
-def standardisation(people: People) -> tuple[float, float]:
-    """The mean and sd that a numeric outcome is fitted in."""
+class Standardisation(NamedTuple):
+    """A numeric outcome is fitted after subtracting `centre` and dividing by `scale`."""
+
+    centre: float
+    scale: float
+
+
+def standardisation(people: People) -> Standardisation:
     values, weights = people.outcome.values, people.survey.weights
     mean, largest = np.average(values, weights=weights), abs(values).max()
-    return mean, largest * np.average(((values - mean) / largest) ** 2, weights=weights) ** 0.5
+    # Dividing by the largest value first keeps the squares from overflowing.
+    sd = largest * np.average(((values - mean) / largest) ** 2, weights=weights) ** 0.5
+    return Standardisation(mean, sd)
 
 
 def columns_for(people: People, noise: Noise) -> Columns:
     columns = {"group": people.group, "X": people.design.regressors, "Y": people.outcome.values}
     if people.amount:
-        mean, sd = standardisation(people)
-        columns["Y"] = (people.outcome.values - mean) / sd
+        standard = standardisation(people)
+        columns["Y"] = (people.outcome.values - standard.centre) / standard.scale
     if people.verified and isinstance(noise.measurement, Verified):
         columns |= {"checked": people.checked, "verified": people.verified.values}
     return columns
 
 
 def rows_of(columns: Columns, domain: Domain) -> Rows:
-    """The domain's rows, weighted. If it has none, one row of no weight leaves the prior."""
+    """The domain's weighted rows. An empty domain gets one row of weight 0, to fit the prior."""
     rows = Rows.of(columns, domain.weights)
     if not domain.among.all():
         rows = rows.where(domain.among if domain.among.any() else np.ones(1, bool))
@@ -142,7 +158,11 @@ def fitted(
     method: Method,
     held: Values | None = None,
 ) -> Fitted:
-    """To the domain's people. A numeric outcome is seldom normal, so it gets the sandwich too."""
+    """Fit the regression to the domain's people.
+
+    Under a sampling design the draws are rescaled to the sandwich covariance. So are those of a
+    numeric outcome, which is seldom normal.
+    """
     is_pooled = isinstance(regression.effects, PooledEffects)
     is_robust = not domain.survey.is_simple or isinstance(regression.family, Numeric)
     scaled = domain
@@ -165,7 +185,7 @@ def fitted(
 
 
 def allowance_for(people: People, domain: Domain) -> tuple[FewClusters, FewClusters]:
-    """For few clusters, in the regression's contrasts and in its levels.
+    """The allowances for few clusters in the regression's contrasts, and in its levels.
 
     A pooled group borrows from all the others, and so has the whole design's degrees of freedom.
     """

@@ -26,20 +26,26 @@ class _Gaps(NamedTuple):
 
 
 def reversals(people: People, naive: Fitted, error_rate: float) -> Iterator[Record]:
-    """Both gaps must pass one-sided, after Bonferroni's correction for all that were looked at."""
+    """Each gap that is clearly positive in one level of a column, and negative in another.
+
+    Both one-sided tests must pass, after Bonferroni's correction for all the gaps that were
+    examined.
+    """
     sections = people.controls.sections
     if not sections:
         return
     residual = _residuals(people, naive)
-    found = {name: _gaps(people, residual, values) for name, values in sections.items()}
+    by_column = {name: _gaps(people, residual, values) for name, values in sections.items()}
     critical = critical_value(
-        2 * error_rate / max(sum(np.count_nonzero(g.z) for g in found.values()), 2)
+        2 * error_rate / max(sum(np.count_nonzero(g.z) for g in by_column.values()), 2)
     )
-    for name, (gap, z) in found.items():
+    for name, (gap, z) in by_column.items():
         for group in np.flatnonzero((z.max(0) > critical) & (z.min(0) < -critical)).tolist():
             ends = {"higher": int(z[:, group].argmax()), "lower": int(z[:, group].argmin())}
             rows = (sections[name].codes == level for level in ends.values())
-            if all(_under_clusters(people, residual, own, group) > critical for own in rows):
+            if all(
+                _under_clusters(people, residual, in_level, group) > critical for in_level in rows
+            ):
                 yield {"column": name, "group": people.levels[group]} | {
                     side: {"level": _spelled(sections[name], level), "gap": gap[level, group]}
                     for side, level in ends.items()
@@ -57,7 +63,7 @@ def _residuals(people: People, naive: Fitted) -> np.ndarray:
     baseline = np.asarray(naive.regression.baseline(theta, people.design.regressors))
     if isinstance(family := naive.regression.family, Binary):
         return people.outcome.values - Link(family.link).cdf(baseline, np)
-    return people.outcome.values - standardisation(people)[1] * baseline
+    return people.outcome.values - standardisation(people).scale * baseline
 
 
 def _gaps(people: People, residual: np.ndarray, values: pd.Categorical) -> _Gaps:

@@ -11,7 +11,7 @@ from biaslab.estimands.summaries import Record
 from .ranking import Ranking
 from .sampling.counts import Tally
 from .sampling.domain import Domain
-from .sampling.proportions import ByGroup, Proportion, one_group
+from .sampling.proportions import ByGroup, Proportion, figures_for, one_group
 
 MOST_BANDS, FEWEST_BANDS, PEOPLE_PER_BAND = 10, 4, 50
 FEW_SCORES, THRESHOLDS = 12, 19
@@ -53,18 +53,18 @@ def calibration(people: People, domain: Domain, prob: float) -> list[list[Record
         people, int(np.clip(typical // PEOPLE_PER_BAND, FEWEST_BANDS, MOST_BANDS)), FEW_SCORES
     )
     band = np.searchsorted(cuts, score, side="right")
-    found: list[list[Record]] = [[] for _ in people.levels]
-    for at in np.unique(band):
-        members = domain.within(rows := band == at)
+    by_group: list[list[Record]] = [[] for _ in people.levels]
+    for index in np.unique(band):
+        members = domain.within(rows := band == index)
         rates, means = (
             Proportion.of(members, people.outcome.values).levels(prob),
             members.mean(score),
         )
-        ends = {"band": at + 1, "lowest": score[rows].min(), "highest": score[rows].max()}
+        ends = {"band": index + 1, "lowest": score[rows].min(), "highest": score[rows].max()}
         for group in np.flatnonzero(members.people).tolist():
             figures = {"n": int(members.people[group]), "score": means[group]}
-            found[group].append(ends | figures | {"rate": one_group(rates, group)})
-    return found
+            by_group[group].append(ends | figures | {"rate": one_group(rates, group)})
+    return by_group
 
 
 def thresholds(people: People, domain: Domain, prob: float) -> Iterator[Record]:
@@ -77,8 +77,6 @@ def thresholds(people: People, domain: Domain, prob: float) -> Iterator[Record]:
         for measure, among in domains.items():
             proportion = Proportion.of(among, flagged)
             figures |= {measure: proportion.levels(prob), measure.gap: proportion.gaps(prob)}
-        for at, level in enumerate(people.levels):
-            estimates = {
-                q.name: one_group(f, at) for q, f in figures.items() if at or not q.contrast
-            }
+        for group, level in enumerate(people.levels):
+            estimates = figures_for(figures, group)
             yield {"threshold": threshold, "group": level, **estimates}

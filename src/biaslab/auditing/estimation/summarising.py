@@ -1,6 +1,6 @@
 """From an audit's analyses to its summary, after which no row is needed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from .analysis import Analysis
 from .checking import predictive_check
 from .impact import impact_rows
 from .noise import AS_RECORDED, Noise
+from .regression import Fitted, all_converged
 from .reversals import reversals
 from .within import Within
 
@@ -33,34 +34,25 @@ def summarise(
     within: Within | None,
     alternatives: Mapping[str, Analysis],
 ) -> Summary:
-    method, estimates, _, groups, objection, resting = analysis
-    fits = estimates.fits | ({"by": within.fit} if within else {})
-    for text, other in alternatives.items():
-        fits |= {f"{name} ({text})": fit for name, fit in other.estimates.fits.items()}
-    converged = all(fit.sample.converged for fit in fits.values())
-    withheld = objection or (None if converged else _why_unconverged(people))
-    if people.score:
-        bands = scores.calibration(people, estimates.domain, request.prob)
-        groups = {g: groups[g] | {"calibration": own} for g, own in zip(groups, bands, strict=True)}
-    sets = [
-        _covariate_set(text, people.alternatives[text], other.groups)
-        for text, other in alternatives.items()
-    ]
-    sets += [_covariate_set(request.covariates or "1", people.controls, groups)] * bool(sets)
+    estimates, noise = analysis.estimates, analysis.method.noise
+    fits = _every_fit(analysis, within, alternatives)
+    withheld = analysis.objection or (None if all_converged(fits) else _why_unconverged(people))
+    groups = _with_calibration(analysis, people, request.prob) if people.score else analysis.groups
+    sets = _covariate_sets(request, people, analysis, alternatives)
     sections = within.sections if within else {}
-    for tables in (groups, *sections.values(), *(found["groups"] for found in sets)):
-        judging.withdraw_doubted(tables, bool(withheld), resting)
+    # An analysis knows only of its own fits, but a doubt about any fit withholds every finding.
+    for records in (groups, *sections.values(), *(each["groups"] for each in sets)):
+        judging.withdraw_doubted(records, bool(withheld), analysis.resting)
 
     check = (
         pd.DataFrame() if people.amount else predictive_check(people, estimates.main, request.prob)
     )
-    influence = cautions.prior_influence(method.noise, estimates)
+    influence = cautions.prior_influence(noise, estimates)
     technical = list(cautions.unconverged(fits.values()))
     technical += cautions.for_the_analyst(people, estimates, check, influence)
-    general = [f"No finding is given, because {objection}."] * bool(objection)
-    general += cautions.for_every_reader(people, request.where, resting)
     opposed = [] if withheld else list(reversals(people, fits["naive"], 1 - request.prob))
-    general += cautions.about_reversals(opposed, people)
+    general = _general_warnings(request, people, analysis, opposed)
+    thresholds = scores.thresholds(people, estimates.domain, request.prob) if people.score else ()
     return Summary(
         settings=request.given,
         file_name=file_name,
@@ -74,8 +66,8 @@ def summarise(
         controlled_for=_terms(people.controls),
         groups=plain(groups),
         impact=list(impact_rows(people.decisions, request.favourable)) if people.decisions else [],
-        correction=_correction(people, method.noise),
-        errors_seen=_errors_seen(people, method.noise),
+        correction=_correction(people, noise),
+        errors_seen=_errors_seen(people, noise),
         withheld=withheld,
         dropped_by_group=people.loss.by_group,
         missing_tokens=plain(people.loss.by_token),
@@ -87,13 +79,50 @@ def summarise(
         versions=versions(),
         design=_design(people, analysis),
         is_logarithm=bool(people.amount and people.amount.to_natural_log),
-        thresholds=plain(list(scores.thresholds(people, estimates.domain, request.prob)))
-        if people.score
-        else [],
+        thresholds=plain(list(thresholds)),
         by=plain(sections),
         reversals=plain(opposed),
         covariate_sets=plain(sets),
     )
+
+
+def _every_fit(
+    analysis: Analysis, within: Within | None, alternatives: Mapping[str, Analysis]
+) -> dict[str, Fitted]:
+    fits = analysis.estimates.fits | ({"by": within.fit} if within else {})
+    for text, other in alternatives.items():
+        fits |= {f"{name} ({text})": fit for name, fit in other.estimates.fits.items()}
+    return fits
+
+
+def _with_calibration(analysis: Analysis, people: People, prob: float) -> dict[str, Record]:
+    by_group = scores.calibration(people, analysis.estimates.domain, prob)
+    return {
+        level: record | {"calibration": bands}
+        for (level, record), bands in zip(analysis.groups.items(), by_group, strict=True)
+    }
+
+
+def _general_warnings(
+    request: Request, people: People, analysis: Analysis, opposed: Sequence[Record]
+) -> Iterator[str]:
+    if analysis.objection:
+        yield f"No finding is given, because {analysis.objection}."
+    yield from cautions.for_every_reader(people, request.where, analysis.resting)
+    yield from cautions.about_reversals(opposed, people)
+
+
+def _covariate_sets(
+    request: Request, people: People, analysis: Analysis, alternatives: Mapping[str, Analysis]
+) -> list[Record]:
+    """The sets of `compare`, if there are any, and then the audit's own."""
+    if not alternatives:
+        return []
+    sets = [
+        _covariate_set(text, people.alternatives[text], other.groups)
+        for text, other in alternatives.items()
+    ]
+    return [*sets, _covariate_set(request.covariates or "1", people.controls, analysis.groups)]
 
 
 def _terms(controls: Controls) -> list[str]:

@@ -1,12 +1,11 @@
 """The gap within each level of `by`, from one regression whose covariates they all share."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.auditing.data.people import People
+from biaslab.auditing.data.people import People, Sections
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import (
     EFFECT,
@@ -15,7 +14,6 @@ from biaslab.estimands.comparisons import (
     GAMMA_PERCENT,
     SAME_AS_UNEXPLAINED,
     UNRECORDED,
-    Estimand,
 )
 from biaslab.estimands.summaries import Record
 from biaslab.inference.target.rows import Rows
@@ -24,7 +22,7 @@ from biaslab.models.regression.group_effects import EffectsWithin
 from .averages import averages
 from .conclusions import Evidence, Verdict, verdicts
 from .estimates import Estimates
-from .judging import conclusions_of, flat, judge_classifier, with_counts
+from .judging import Verdicts, conclusions_of, flat, judge_classifier, with_counts
 from .measures import add_areas, add_rates
 from .noise import AS_RECORDED
 from .numeric import percent_of, transformed
@@ -41,7 +39,7 @@ from .regression import (
 from .residuals import residual_sds
 from .sampling.domain import Domain, contrasts
 from .sampling.few_clusters import FewClusters
-from .sampling.proportions import Proportion, one_group
+from .sampling.proportions import Proportion, figures_for
 
 REPORTED = (
     *(GAMMA, EFFECT, SAME_AS_UNEXPLAINED[0], GAMMA_PERCENT),
@@ -57,90 +55,105 @@ class Within(NamedTuple):
     sections: dict[str, dict[str, Record]]
 
 
+def _fit(people: People, by: Sections, cells: Domain, method: Method) -> tuple[Fitted, FewClusters]:
+    """Fit one effect to each group in each section, with its allowance for few clusters."""
+    groups, sections = len(people.levels), len(by.levels)
+    regression = regression_for(people, method.link, method.noise)
+    regression = replace(regression, effects=EffectsWithin(groups, sections))
+    columns, fixed = columns_for(people, method.noise) | {"section": by.section}, {}
+    few = cells.few_clusters(np.kron(np.eye(sections), contrasts(groups)), people.design.X)
+    if people.amount:  # with hundreds of cells, sampling the sds too would take minutes
+        sds, dof = residual_sds(Rows.of(columns, cells.survey.weights), cells.group)
+        fixed = {"log_sd": np.zeros(()), "log_sd_shift": np.log(sds)}
+        few = few._replace(dof=np.minimum(few.dof, np.tile(np.minimum(dof, dof[0]), sections)))
+    return fitted(regression, columns, cells, method, fixed), few
+
+
 def gaps_within(people: People, overall: Estimates, method: Method) -> Within:
     assert people.by
-    (_, names, section), groups, survey = people.by, len(people.levels), people.survey
+    names, section = people.by.levels, people.by.section
+    groups, survey = len(people.levels), people.survey
     if survey.clusters_in(section, len(names)).max() == 1:
         survey = survey.without_clusters()  # whatever a cluster shares cancels in a gap within it
     cells = Domain(survey, section * groups + people.group, len(names) * groups)
-    regression = regression_for(people, method.link, method.noise)
-    regression = replace(regression, effects=EffectsWithin(groups, len(names)))
-    columns, fixed = columns_for(people, method.noise) | {"section": section}, {}
-    few = cells.few_clusters(np.kron(np.eye(len(names)), contrasts(groups)), people.design.X)
-    if people.amount:  # with hundreds of cells, sampling the sds too would take minutes
-        sds, dof = residual_sds(Rows.of(columns, survey.weights), cells.group)
-        fixed = {"log_sd": np.zeros(()), "log_sd_shift": np.log(sds)}
-        few = few._replace(dof=np.minimum(few.dof, np.tile(np.minimum(dof, dof[0]), len(names))))
-    fit = fitted(regression, columns, cells, method, fixed)
+    fit, few = _fit(people, people.by, cells, method)
 
+    # Bonferroni's correction, over the sections that hold the reference and another group
     sizes = cells.people.reshape(-1, groups)
     error_rate = (1 - method.prob) / max(((sizes[:, 0] > 0) & sizes[:, 1:].any(1)).sum(), 1)
-    found, values = {}, fit.draws
-    for at, name in enumerate(names):
-        intercept = values["intercept"] + values["section_effect"][..., at]
-        own = values | {"intercept": intercept, "gamma": values["gamma"][..., at, :]}
-        domain = Domain(survey, people.group, groups, section == at)
-        allowance = FewClusters(*(part.reshape(-1, groups)[at] for part in few))
+    sections, values = {}, fit.draws
+    for index, name in enumerate(names):
+        intercept = values["intercept"] + values["section_effect"][..., index]
+        in_section = values | {"intercept": intercept, "gamma": values["gamma"][..., index, :]}
+        domain = Domain(survey, people.group, groups, section == index)
+        allowance = FewClusters(*(part.reshape(-1, groups)[index] for part in few))
         estimates = Estimates(domain, {}, fit, overall.beta, allowance)
-        coefficients = Coefficients.of(regression, own)
+        coefficients = Coefficients.of(fit.regression, in_section)
         judged = {GAMMA: _add_gaps(estimates, people, coefficients, method, error_rate)}
         if people.prediction or people.score:
             _add_classifier(estimates, overall, people, method)
             judged |= judge_classifier(people, estimates, method, error_rate)
-        found[name] = _records(estimates, people, judged, method.prob)
-    return Within(fit, found)
+        sections[name] = _records(estimates, people, judged, method.prob)
+    return Within(fit, sections)
 
 
 def _add_gaps(
-    found: Estimates, people: People, coefficients: Coefficients, method: Method, error_rate: float
+    estimates: Estimates,
+    people: People,
+    coefficients: Coefficients,
+    method: Method,
+    error_rate: float,
 ) -> list[Verdict]:
     """A gap needs people of both the group and the reference, and is NaN without them."""
-    domain, few, fit = found.domain, found.adjusted, found.main
+    domain, few, fit = estimates.domain, estimates.adjusted, estimates.main
     unknown = np.where((domain.people > 0) & (domain.people[0] > 0), 0, np.nan)
     if people.amount:
-        gamma = standardisation(people)[1] * coefficients.gamma + unknown
-        found.add(dict.fromkeys((GAMMA, SAME_AS_UNEXPLAINED[0]), gamma), few, few)
+        gamma = standardisation(people).scale * coefficients.gamma + unknown
+        estimates.add(dict.fromkeys((GAMMA, SAME_AS_UNEXPLAINED[0]), gamma), few, few)
         if percent := percent_of(people, domain.mean(people.outcome.values)[0]):
-            found.exact[GAMMA_PERCENT] = transformed(found.figures(GAMMA, method.prob), percent)
+            estimates.exact[GAMMA_PERCENT] = transformed(
+                estimates.figures(GAMMA, method.prob), percent
+            )
     else:
         parts, _ = averages(
             coefficients, people.design.regressors, domain, fit.coupling, method.seed
         )
-        found.add({GAMMA: coefficients.gamma + unknown, EFFECT: parts[EFFECT] + unknown}, few, few)
+        estimates.add(
+            {GAMMA: coefficients.gamma + unknown, EFFECT: parts[EFFECT] + unknown}, few, few
+        )
     deflation = 1 - people.sparseness.share
-    evidence = Evidence(flat(found.draws[GAMMA]), domain.size, few.dof, deflation=deflation)
+    evidence = Evidence(flat(estimates.draws[GAMMA]), domain.size, few.dof, deflation=deflation)
     if method.noise is AS_RECORDED and not people.amount:
         rate, beta = Proportion.of(domain, people.outcome.values), flat(fit.draws["beta"])
         evidence = with_counts(evidence, people, rate, beta, method.link)
     return verdicts(evidence, error_rate)
 
 
-def _add_classifier(found: Estimates, overall: Estimates, people: People, method: Method) -> None:
-    found.proportions = recorded_proportions(people, found.domain)
-    found.draws |= {
+def _add_classifier(
+    estimates: Estimates, overall: Estimates, people: People, method: Method
+) -> None:
+    estimates.proportions = recorded_proportions(people, estimates.domain)
+    estimates.draws |= {
         q: overall.draws[q] for q in (FALSELY_RECORDED, UNRECORDED) if q in overall.draws
     }
-    add_rates(found, people, method, None)
+    add_rates(estimates, people, method, None)
     if people.score:
-        add_areas(found, people, method, None)
+        add_areas(estimates, people, method, None)
 
 
 def _records(
-    found: Estimates, people: People, judged: Mapping[Estimand, list[Verdict]], prob: float
+    estimates: Estimates, people: People, judged: Verdicts, prob: float
 ) -> dict[str, Record]:
-    present = {*found.draws, *found.exact}
-    figures = {q: found.figures(q, prob) for q in REPORTED if q in present}
-    domain, records = found.domain, {}
-    for at, level in enumerate(people.levels):
-        record: Record = {"n": int(domain.people[at])}
+    present = {*estimates.draws, *estimates.exact}
+    figures = {q: estimates.figures(q, prob) for q in REPORTED if q in present}
+    domain, records = estimates.domain, {}
+    for group, level in enumerate(people.levels):
+        record: Record = {"n": int(domain.people[group])}
         if people.amount:
-            record["average"] = domain.mean(people.outcome.values)[at]
+            record["average"] = domain.mean(people.outcome.values)[group]
         else:
-            record["positives"] = int(domain.count(people.outcome.values)[at])
-        record |= {
-            q.name: one_group(fields, at) for q, fields in figures.items() if at or not q.contrast
-        }
-        if at:
-            record |= conclusions_of(record, {q: said[at] for q, said in judged.items()})
+            record["positives"] = int(domain.count(people.outcome.values)[group])
+        record |= figures_for(figures, group)
+        record |= conclusions_of(record, judged, group)
         records[level] = record
     return records

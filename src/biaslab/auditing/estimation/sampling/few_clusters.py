@@ -37,7 +37,7 @@ class FewClusters(NamedTuple):
 
 
 def critical_value(error_rate: float, dof: np.ndarray | float = np.inf) -> np.ndarray:
-    """Of a two-sided test."""
+    """The critical value of a two-sided test, from Student's t or the normal distribution."""
     normal = -special.ndtri(error_rate / 2)
     return np.where(np.isinf(dof), normal, -special.stdtrit(dof, error_rate / 2))
 
@@ -61,23 +61,27 @@ def with_tails(draws: np.ndarray, unit: Unit, dof: np.ndarray) -> np.ndarray:
     return _stretched(draws, unit, chosen.reshape(draws.shape))
 
 
-def ends_and_median(
-    draws: np.ndarray, unit: Unit, dof: np.ndarray, prob: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class Quantiles(NamedTuple):
+    lower: np.ndarray
+    median: np.ndarray
+    upper: np.ndarray
+
+
+def ends_and_median(draws: np.ndarray, unit: Unit, dof: np.ndarray, prob: float) -> Quantiles:
     """The lower end, median and upper end that draws (..., groups) would have `with_tails`."""
     # One sort along contiguous rows is several times as fast as `np.quantile`.
     ordered = np.sort(np.ascontiguousarray(draws.reshape(-1, draws.shape[-1]).T))
     places, parts = np.divmod((ordered.shape[1] - 1) * np.array([1 - prob, 1, 1 + prob]) / 2, 1)
     below, above = (ordered[:, places.astype(int) + step] for step in (0, 1))
-    found = (below + parts * (above - below)).T
+    quantiles = (below + parts * (above - below)).T
     if np.isfinite(dof).any():
         factors = critical_value(1 - prob, dof) / critical_value(1 - prob)
-        (found,) = _stretched(found[None], unit, factors)
-    return found[0], found[1], found[2]
+        (quantiles,) = _stretched(quantiles[None], unit, factors)
+    return Quantiles(*quantiles)
 
 
 def _stretched(draws: np.ndarray, unit: Unit, factors: np.ndarray) -> np.ndarray:
-    """Away from the median, on a scale that has no bounds."""
+    """Move the draws away from their median by these factors, on a scale without bounds."""
     scales: dict[Unit, tuple[Transform, Transform]] = {
         Unit.SHARE: (special.logit, special.expit),
         Unit.AREA: (special.logit, special.expit),
@@ -88,8 +92,8 @@ def _stretched(draws: np.ndarray, unit: Unit, factors: np.ndarray) -> np.ndarray
     with np.errstate(divide="ignore", invalid="ignore"):
         free = forward(draws)
         middle = np.median(free, axis=(0, 1))
-        found = back(middle + factors * (free - middle))
-    return np.where(np.isfinite(free) & np.isfinite(middle), found, draws)
+        stretched = back(middle + factors * (free - middle))
+    return np.where(np.isfinite(free) & np.isfinite(middle), stretched, draws)
 
 
 def few_clusters(
@@ -111,23 +115,27 @@ def few_clusters(
     fitted = (means * total[:, None]) @ inverse  # what each cell adds to each coefficient
     of_coefficients = (fitted.T * variance) @ fitted
 
-    found, clusters, units = [], cluster.max() + 1, survey.units.sum()
+    allowances, clusters, units = [], cluster.max() + 1, survey.units.sum()
     for target in targets:
         share = fitted[:, :groups] @ target
-        own = np.bincount(cluster, share**2 * variance)
-        top = np.argsort(-own)[:MOST_INFLUENTIAL]
+        by_cluster = np.bincount(cluster, share**2 * variance)
+        top = np.argsort(-by_cluster)[:MOST_INFLUENTIAL]
         shares = by_group(share, cluster, clusters).T.tocsr()[top]
         lost = shares @ means
         crossed = lost @ ((shares * variance) @ fitted).T
         # The covariance of those clusters' residual totals.
-        residual = np.diag(own[top]) - crossed - crossed.T + lost @ of_coefficients @ lost.T
-        expected = np.trace(residual) + own.sum() - own[top].sum()
-        squares = (residual**2).sum() + max(own @ own - own[top] @ own[top], 0)
-        if expected <= 1e-6 * own.sum():
-            found.append((1.0, 1.0))
+        residual = np.diag(by_cluster[top]) - crossed - crossed.T + lost @ of_coefficients @ lost.T
+        expected = np.trace(residual) + by_cluster.sum() - by_cluster[top].sum()
+        squares = (residual**2).sum() + max(
+            by_cluster @ by_cluster - by_cluster[top] @ by_cluster[top], 0
+        )
+        if expected <= 1e-6 * by_cluster.sum():
+            allowances.append((1.0, 1.0))
         else:
-            found.append((own.sum() / expected * (units - 1) / units, expected**2 / squares))
-    inflation, dof = np.transpose(found)
+            allowances.append(
+                (by_cluster.sum() / expected * (units - 1) / units, expected**2 / squares)
+            )
+    inflation, dof = np.transpose(allowances)
     dof = np.maximum(dof * min(survey.dof / max(clusters - 1, 1), 1), 1)
     lone = targets[:, survey.clusters_in(group, groups) == 1].any(1)
     return FewClusters(np.where(lone, 1, inflation), np.where(lone, 1, dof))

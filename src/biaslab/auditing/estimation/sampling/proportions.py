@@ -4,13 +4,15 @@ Each is the plain interval for as many independent people as would give the same
 and Graubard, 1998). A gap has a number of its own, since groups may share their clusters.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from biaslab.auditing.data.people import REFERENCE
+from biaslab.estimands.comparisons import Estimand
 from biaslab.estimands.summaries import Record
 
 from .counts import Interval, Tally
@@ -20,8 +22,20 @@ from .linearisation import Influence, normal_draws, unseen_share
 ByGroup: TypeAlias = dict[str, np.ndarray]  # an estimate's fields
 
 
-def one_group(fields: ByGroup, at: int) -> Record | None:
-    return None if np.isnan(fields["mean"][at]) else {k: v[at] for k, v in fields.items()}
+def one_group(fields: ByGroup, group: int) -> Record | None:
+    """One group's figures, or None if it has none."""
+    if np.isnan(fields["mean"][group]):
+        return None
+    return {name: values[group] for name, values in fields.items()}
+
+
+def figures_for(figures: Mapping[Estimand, ByGroup], group: int) -> Record:
+    """One group's figures of each estimand, by name. The reference has no contrasts."""
+    return {
+        estimand.name: one_group(fields, group)
+        for estimand, fields in figures.items()
+        if group != REFERENCE or not estimand.contrast
+    }
 
 
 class Pairs(NamedTuple):
@@ -126,8 +140,10 @@ def joint_draws(
     if not influences:
         return draws
     covariance, count = proportions[0].domain.covariance(*influences), shape[0] * shape[1]
-    own = np.concatenate([p.covariance.diagonal() for p in proportions if p.covariance is not None])
-    np.fill_diagonal(covariance, np.maximum(own, covariance.diagonal()) + 1e-30)
+    variances = np.concatenate(
+        [p.covariance.diagonal() for p in proportions if p.covariance is not None]
+    )
+    np.fill_diagonal(covariance, np.maximum(variances, covariance.diagonal()) + 1e-30)
     ranks = normal_draws(covariance, generator, count).argsort(0).argsort(0)
     ordered = np.sort(np.concatenate(draws, -1).reshape(count, -1), axis=0)
     return np.split(np.take_along_axis(ordered, ranks, 0).reshape(*shape, -1), len(draws), -1)
