@@ -35,10 +35,15 @@ UNCONFIRMED = "the sampler that looks for every mode did not converge, so anothe
 
 
 class Stage(NamedTuple):
-    """A sampler, the models that it is tried on, and what a survey of a table's modes must show.
+    """A sampler, and when it is tried.
 
-    One that `weighs_modes` is run to its longest, and is not given up if it converges: the next
-    could settle in one mode and report success.
+    Attributes:
+        sampler: The sampler.
+        suits: Whether it is tried on a model.
+        finds: What the search for a table's modes must show, if anything.
+        weighs_modes: Whether the sampler gives each mode its right weight. Such a sampler is run to
+            its longest, and kept if it converges, since the next could settle in one mode and
+            report success.
     """
 
     sampler: Sampler
@@ -83,16 +88,16 @@ def _small_hierarchy(model: Model) -> bool:
     return model.size <= FEW_PARAMETERS and bool(model.children)
 
 
-def _plainly_normal(found: ModeSearch) -> bool:
-    return found.simple and near_normal(found)
+def _plainly_normal(search: ModeSearch) -> bool:
+    return search.simple and near_normal(search)
 
 
-def _one_mode(found: ModeSearch) -> bool:
-    return len(found.modes) == 1
+def _one_mode(search: ModeSearch) -> bool:
+    return len(search.modes) == 1
 
 
-def _several_modes(found: ModeSearch) -> bool:
-    return len(found.modes) > 1
+def _several_modes(search: ModeSearch) -> bool:
+    return len(search.modes) > 1
 
 
 ORDER = (
@@ -138,15 +143,15 @@ def sample(posterior: Posterior, generators: Generators, effort: Effort) -> list
             continue
         if not (suited := _suited(stage, posterior, pending)):
             continue
-        theirs = [generators[table] for table in suited]
-        run = sampler.start(posterior.of_tables(np.array(suited)), theirs, effort)
+        suited_generators = [generators[table] for table in suited]
+        run = sampler.start(posterior.of_tables(np.array(suited)), suited_generators, effort)
         first = diagnosed(run(np.arange(len(suited)), sampler.least_thin), sampler.name, posterior)
-        for place, (table, found) in enumerate(zip(suited, first, strict=True)):
-            if not (settled := found.meets_aim):
-                found = _lengthened(found, run, place, stage, posterior, effort)
-                final = stage.weighs_modes and (found.converged or found.impossible)
-                settled = found.meets_aim or final or (effort.stops_early and found.suffices)
-            best[table] = _better(best.get(table), found, stage)
+        for place, (table, latest) in enumerate(zip(suited, first, strict=True)):
+            if not (settled := latest.meets_aim):
+                latest = _lengthened(latest, run, place, stage, posterior, effort)
+                final = stage.weighs_modes and (latest.converged or latest.impossible)
+                settled = latest.meets_aim or final or (effort.stops_early and latest.suffices)
+            best[table] = _better(best.get(table), latest, stage)
             if settled:
                 pending.remove(table)
     return [best[table] for table in range(len(generators))]
@@ -161,8 +166,8 @@ def _suited(stage: Stage, posterior: Posterior, tables: list[int]) -> list[int]:
         tables = [table for table in tables if not stage.sampler.obstacle(posterior.table(table))]
     if not (tables and stage.finds):
         return tables
-    surveyed = search_modes(posterior.of_tables(np.array(tables)))
-    return [table for table, found in zip(tables, surveyed, strict=True) if stage.finds(found)]
+    searches = search_modes(posterior.of_tables(np.array(tables)))
+    return [table for table, search in zip(tables, searches, strict=True) if stage.finds(search)]
 
 
 def _asked_for(name: str, posterior: Posterior) -> Stage:
@@ -173,34 +178,34 @@ def _asked_for(name: str, posterior: Posterior) -> Stage:
     return Stage(SAMPLERS[name], _any, weighs_modes=True)
 
 
-def _quality(found: Sample) -> tuple[bool, float]:
-    return found.converged, found.ess.min()
+def _quality(sample: Sample) -> tuple[bool, float]:
+    return sample.converged, sample.ess.min()
 
 
-def _better(earlier: Sample | None, found: Sample, stage: Stage) -> Sample:
+def _better(earlier: Sample | None, latest: Sample, stage: Stage) -> Sample:
     if earlier is None:
-        return found
+        return latest
     if earlier.sampler in (GRID.name, TEMPERED.name) and not stage.weighs_modes:
-        found = found._replace(doubt=found.doubt or UNCONFIRMED)
-    return max(earlier, found, key=_quality)
+        latest = latest._replace(doubt=latest.doubt or UNCONFIRMED)
+    return max(earlier, latest, key=_quality)
 
 
 def _lengthened(
-    found: Sample, run: Run, place: int, stage: Stage, posterior: Posterior, effort: Effort
+    latest: Sample, run: Run, place: int, stage: Stage, posterior: Posterior, effort: Effort
 ) -> Sample:
     """Lengthen and thin a run by its autocorrelation time, while the sampler allows that."""
-    best, longest = found, stage.sampler.most_thin
+    best, longest = latest, stage.sampler.most_thin
     to_the_end = stage.weighs_modes or stage.sampler in (WALKERS, HMC)
-    while not (found.meets_aim or found.impossible or found.diverges):
-        autocorrelation_time = CHAINS * found.draws.shape[1] / max(found.ess.min(), 1)
-        thin = max(found.thin + 1, math.ceil(0.9 * found.thin * autocorrelation_time))
+    while not (latest.meets_aim or latest.impossible or latest.diverges):
+        autocorrelation_time = CHAINS * latest.draws.shape[1] / max(latest.ess.min(), 1)
+        thin = max(latest.thin + 1, math.ceil(0.9 * latest.thin * autocorrelation_time))
         if effort.stops_early and (thin > longest or stage.sampler is not LAPLACE):
-            if found.suffices:
+            if latest.suffices:
                 break
-            thin = max(found.thin + 1, math.ceil(EARLY_SHARE * thin))
-        if found.thin >= longest or (thin > longest and not to_the_end):
+            thin = max(latest.thin + 1, math.ceil(EARLY_SHARE * thin))
+        if latest.thin >= longest or (thin > longest and not to_the_end):
             break
         runs = run(np.array([place]), min(thin, longest))
-        (found,) = diagnosed(runs, found.sampler, posterior)
-        best = found if found.meets_aim else max(best, found, key=_quality)
+        (latest,) = diagnosed(runs, latest.sampler, posterior)
+        best = latest if latest.meets_aim else max(best, latest, key=_quality)
     return best

@@ -70,13 +70,13 @@ def diagnosed(runs: Sequence[Chains], sampler: str, posterior: Posterior) -> lis
     return [
         Sample(
             run.draws,
-            ess[at],
-            r_hat[at],
+            ess[table],
+            r_hat[table],
             sampler,
             run.thin,
             int(run.stats["diverging"].sum()) if run.stats else 0,
             run.doubt,
             dict(run.stats),
         )
-        for at, run in enumerate(runs)
+        for table, run in enumerate(runs)
     ]

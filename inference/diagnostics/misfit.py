@@ -89,13 +89,15 @@ def _aimed_tests(
     # Small steps towards other draws stay inside every support, and span the free parameters.
     others = thetas[np.linspace(0, len(thetas) - 1, size + 2, endpoint=False).astype(int)]
     nearby = thetas[-1] + 1e-6 * (np.vstack([thetas[-1], others]) - thetas[-1])
-    found = pointwise.over_rows(pointwise.response_probability, process, nearby, columns, generator)
-    chance, *moved = found[outcome]
+    probabilities = pointwise.over_rows(
+        pointwise.response_probability, process, nearby, columns, generator
+    )
+    chance, *moved = probabilities[outcome]
     groups = {
         f"for {outcome}, " + (f"group {level}'s" if level >= 0 else "the"): members
         for level, members in _groups(process, columns).items()
     }
-    if np.isfinite(found[outcome]).all():
+    if np.isfinite(probabilities[outcome]).all():
         yield from label_errors.tests(columns[outcome], chance, np.array(moved) - chance, groups)
 
 

@@ -78,5 +78,5 @@ def _score(posterior: Posterior, requests: Mapping[int, ScoreRequest]) -> list[S
     counts[tables, 0] = -(-np.array(rows) // TILE_ROWS)
     tiles, whole = posterior.tiles().first(counts), Block(posterior.model.free)
     job = points_per_job(posterior.model, single)
-    found = posterior.prior_and_likelihood(whole, tiles, job, single)(tables, np.stack(points))
-    return [Scores(*parts.T) for parts in found]
+    scores = posterior.prior_and_likelihood(whole, tiles, job, single)(tables, np.stack(points))
+    return [Scores(*parts.T) for parts in scores]

@@ -11,6 +11,11 @@ SCALE_PER_VARIANCE = 0.9
 APART = 6.0  # standard deviations between components that belong to different modes
 
 
+class Memberships(NamedTuple):
+    parts: np.ndarray  # (components, points)
+    log_density: np.ndarray
+
+
 class StudentMixture(NamedTuple):
     """Each component's share, its centre, and the Cholesky factor of its scale matrix."""
 
@@ -52,7 +57,7 @@ class StudentMixture(NamedTuple):
             np.einsum("ij,ij->j", whitened, whitened, out=row)
         return squares
 
-    def memberships(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def memberships(self, points: np.ndarray) -> Memberships:
         """Each component's part of the density at each point, and the log density.
 
         That is up to a constant, which is the same for all mixtures of one dimension.
@@ -64,10 +69,10 @@ class StudentMixture(NamedTuple):
         top = terms.max(0)
         np.exp(np.subtract(terms, top, out=terms), out=terms)
         total = terms.sum(0)
-        return np.divide(terms, total, out=terms), top + np.log(total)
+        return Memberships(np.divide(terms, total, out=terms), top + np.log(total))
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        return self.memberships(points)[1]
+        return self.memberships(points).log_density
 
     def refitted(self, points: np.ndarray, members: np.ndarray) -> "StudentMixture":
         """One step of EM, from each point's weight in each component.
@@ -97,7 +102,7 @@ class StudentMixture(NamedTuple):
         """Several steps. `first` are the points' memberships now, where they are known."""
         mixture = self
         for step in range(steps):
-            parts = first if first is not None and not step else mixture.memberships(points)[0]
+            parts = first if first is not None and not step else mixture.memberships(points).parts
             mixture = mixture.refitted(points, parts * weights)
         return mixture
 
@@ -113,11 +118,11 @@ class StudentMixture(NamedTuple):
         """With the largest component split in two, until there are enough."""
         mixture, size = self, self.centres.shape[1]
         while len(mixture.shares) < components:
-            at = int(mixture.shares.argmax())
-            shares, centres, factors = (np.concatenate([part, part[[at]]]) for part in mixture)
-            shares[[at, -1]] /= 2
-            step = factors[at] @ generator.standard_normal(size) / size**0.5
-            centres[[at, -1]] += np.outer([-0.7, 0.7], step)
+            largest = int(mixture.shares.argmax())
+            shares, centres, factors = (np.concatenate([part, part[[largest]]]) for part in mixture)
+            shares[[largest, -1]] /= 2
+            step = factors[largest] @ generator.standard_normal(size) / size**0.5
+            centres[[largest, -1]] += np.outer([-0.7, 0.7], step)
             mixture = StudentMixture(shares, centres, factors)
         return mixture
 

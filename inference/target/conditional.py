@@ -30,6 +30,13 @@ ZOOM_NODES = {1: 25, 2: 15, 3: 11}
 NODES, FINE_NODES = {1: 41, 2: 25, 3: 15}, {1: 1001, 2: 61, 3: 21}
 
 
+class Quadrature(NamedTuple):
+    """Each row's nodes, and the logarithms of the terms that sum to its integral."""
+
+    nodes: Array
+    log_terms: Array
+
+
 class _Integrand(NamedTuple):
     """The joint density of some observed sites and the hidden variables, in each row."""
 
@@ -55,11 +62,12 @@ class _Integrand(NamedTuple):
         given = (self.process, self.values, self.columns, self.sites)
         return enumerated(*given, self.hidden.discrete, self.continuous(node))
 
-    def quadrature(self, fine: bool) -> tuple[Array, Array]:
+    def quadrature(self, fine: bool) -> Quadrature:
         """Nodes (nodes, rows, dimensions), and their log weighted densities (nodes, rows)."""
         n, size = len(next(iter(self.columns.values()))), sum(map(math.prod, self.shapes.values()))
         if not size:
-            return jnp.zeros((1, n, 0)), sum_out(self.by_combination(jnp.zeros((n, 0))))[None]
+            log_terms = sum_out(self.by_combination(jnp.zeros((n, 0))))[None]
+            return Quadrature(jnp.zeros((1, n, 0)), log_terms)
         if size not in NODES:
             raise InputError(
                 f"This needs an integral over {listing(self.hidden.continuous)}, which is {size} "
@@ -70,9 +78,10 @@ class _Integrand(NamedTuple):
             centre, axes = frame
             offsets, widths = _sinh_grid(size, reach, count)
             nodes = centre + jnp.einsum("rij,kj->kri", axes, offsets)
-            heights = jax.lax.map(lambda node: sum_out(self.by_combination(node)), nodes)
+            log_densities = jax.lax.map(lambda node: sum_out(self.by_combination(node)), nodes)
             volume = jnp.log(jnp.diagonal(axes, 0, 1, 2)).sum(-1) + np.log(widths).sum(1)[:, None]
-            return nodes, jnp.where(jnp.isnan(heights), -jnp.inf, heights) + volume, widths
+            log_densities = jnp.where(jnp.isnan(log_densities), -jnp.inf, log_densities)
+            return nodes, log_densities + volume, widths
 
         def zoom(_: int, frame: tuple[Array, Array]) -> tuple[Array, Array]:
             nodes, log_terms, widths = on_grid(frame, ZOOM_REACH, ZOOM_NODES[size])
@@ -89,10 +98,10 @@ class _Integrand(NamedTuple):
         start = jnp.zeros((n, size)), jnp.tile(jnp.eye(size), (n, 1, 1))
         frame = jax.lax.fori_loop(0, ZOOMS, zoom, start)
         nodes, log_terms, _ = on_grid(frame, FINAL_REACH, (FINE_NODES if fine else NODES)[size])
-        return nodes, log_terms
+        return Quadrature(nodes, log_terms)
 
     def log_integral(self, fine: bool) -> Array:
-        return sum_out(self.quadrature(fine)[1])
+        return sum_out(self.quadrature(fine).log_terms)
 
 
 @functools.cache

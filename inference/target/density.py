@@ -7,6 +7,7 @@ unconstrained values onto their supports, and sums a row's hidden discrete varia
 import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -72,7 +73,12 @@ class Assignment:
         return site_terms(self.process, chosen)
 
 
-def log_prior(model: Model, point: Array, held: Array) -> tuple[dict[str, Array], Array]:
+class PriorAtPoint(NamedTuple):
+    values: dict[str, Array]
+    log_density: Array
+
+
+def log_prior(model: Model, point: Array, held: Array) -> PriorAtPoint:
     """All parameters' values at a point, and its log prior with the Jacobian.
 
     `held` is the vector of all parameters, of which the fixed are read. For a recentred model, the
@@ -85,9 +91,8 @@ def log_prior(model: Model, point: Array, held: Array) -> tuple[dict[str, Array]
     process = model.process
     run = Assignment(process, process.unpack(held), {}, model.split_point(point), recentred)
     terms = run.terms(model.prior_sites, model.priors)
-    return run.values, sum(
-        map(jnp.sum, [*terms.values(), *run.log_jacobians.values()]), jnp.zeros(())
-    )
+    total = sum(map(jnp.sum, [*terms.values(), *run.log_jacobians.values()]), jnp.zeros(()))
+    return PriorAtPoint(run.values, total)
 
 
 def _by_row(term: Array, row_axis: int | None, n: int) -> Array:

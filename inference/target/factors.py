@@ -51,9 +51,9 @@ def hidden_behind(process: Process, sites: Iterable[str], known: Collection[str]
         if site.kind == "sample" and site.per_row and name not in known
     ]
     upstream = process.graph.ancestors(sites, cut=known) if unknown else set()
-    found = [name for name in unknown if name in upstream]
-    discrete = tuple(name for name in found if process.sites[name].discrete)
-    return Hidden(discrete, tuple(name for name in found if name not in discrete))
+    needed = [name for name in unknown if name in upstream]
+    discrete = tuple(name for name in needed if process.sites[name].discrete)
+    return Hidden(discrete, tuple(name for name in needed if name not in discrete))
 
 
 def combinations(process: Process, discrete: tuple[str, ...]) -> dict[str, np.ndarray]:

@@ -52,9 +52,9 @@ def split_log_likelihood(
     process: Process, values: Values, columns: Values, key: jax.Array
 ) -> Values:
     """That, and the rest of the row's log likelihood."""
-    found = log_likelihood(process, values, columns, key)
-    rest = _whole_row(process, values, columns) - sum(found.values())
-    return {**found, "other_columns": rest} if response_of(process) else found
+    by_column = log_likelihood(process, values, columns, key)
+    rest = _whole_row(process, values, columns) - sum(by_column.values())
+    return {**by_column, "other_columns": rest} if response_of(process) else by_column
 
 
 def _whole_row(process: Process, values: Values, columns: Values) -> Array:
@@ -83,17 +83,17 @@ def expectations(process: Process, values: Values, columns: Values, key: jax.Arr
     Each is given the columns before it. A site for which neither can be had is left out.
     """
     messages = handlers.trace(Assignment(process, dict(values), columns).model()).get_trace()
-    found, so_far = {}, {name: columns[name] for name in process.inputs if name not in messages}
+    expected, so_far = {}, {name: columns[name] for name in process.inputs if name not in messages}
     for position, name in enumerate(name for name in messages if name in columns):
         site, so_far[name] = process.sites[name], columns[name]
         if hidden_behind(process, [name], columns).names:
             if site.binary and not site.shape:
-                found[name] = conditional.probability(process, values, so_far, name)
+                expected[name] = conditional.probability(process, values, so_far, name)
         elif site.kind == "sample":
             with suppress(NotImplementedError):
                 own_key = jax.random.fold_in(key, position)
-                found[name] = _expectation(site, messages[name]["fn"], columns[name], own_key)
-    return found
+                expected[name] = _expectation(site, messages[name]["fn"], columns[name], own_key)
+    return expected
 
 
 def _expectation(site: Site, law: Distribution, value: Array, key: jax.Array) -> Array:

@@ -66,8 +66,11 @@ def summing(
                 )
                 start = jnp.broadcast_to(jnp.where(starts_here, once, 0.0), result_shape)
 
-                def add_tile(at: Array, total: Array) -> Array:
-                    return total + term(prepared, *stored(lambda at: stack.tile(at, dtype), at))
+                def add_tile(tile_index: Array, total: Array) -> Array:
+                    return total + term(
+                        prepared,
+                        *stored(lambda tile_index: stack.tile(tile_index, dtype), tile_index),
+                    )
 
                 return jax.lax.fori_loop(first, stop, add_tile, start)
 
@@ -114,14 +117,14 @@ def gradient_kernel(model: Model, points: int, single: bool) -> Kernel:
     """The log posterior at points, followed by its gradient."""
 
     def prepare(point: Array, held: Array) -> tuple[Array, tuple[Array, Array]]:
-        value, gradient = jax.value_and_grad(lambda at: log_prior(model, at, held)[1])(point)
+        value, gradient = jax.value_and_grad(lambda x: log_prior(model, x, held).log_density)(point)
         return jnp.concatenate([value[None], gradient]), (point, held)
 
     def term(prepared: tuple[Array, Array], columns: Values, weights: Array) -> Array:
         point, held = prepared
 
         def values_at(point: Array) -> Values:
-            values, _ = log_prior(model, point, held.astype(float))
+            values = log_prior(model, point, held.astype(float)).values
             return jax.tree.map(lambda value: value.astype(weights.dtype), values)
 
         def log_likelihood(values: Values) -> Array:
@@ -181,7 +184,7 @@ def score(
 @functools.lru_cache(maxsize=64)
 def _constraining_kernel(model: Model) -> Callable[..., Any]:
     def free_values(point: Array, held: Array) -> Array:
-        return model.flatten(log_prior(model, point, held)[0])
+        return model.flatten(log_prior(model, point, held).values)
 
     return compiled(jax.vmap(free_values, (0, None)))
 

@@ -1,6 +1,7 @@
 """The grid sampler: independence Metropolis-Hastings on each block, proposed from a zoomed grid."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,13 @@ ROWS_A_SAMPLE = 10_000  # a first guess reads one tile, and one more for each of
 # Panels of Chebyshev nodes, and whether single precision is used, from cheapest to dearest.
 SURROGATES = ((1, True), (2, False), (8, False), (32, False), (256, False))
 
-Proposal = tuple[np.ndarray, mesh.Grid, LogDensity]  # some tables, their grids, their target
+
+class Proposal(NamedTuple):
+    """The grids that propose for some tables, and the density that corrects their proposals."""
+
+    tables: np.ndarray
+    grid: mesh.Grid
+    target: LogDensity
 
 
 def _stretched(log_density: LogDensity) -> LogDensity:
@@ -53,10 +60,10 @@ def _line(posterior: Posterior, block: Block, finer: int) -> Iterator[Proposal]:
     pending, tiles = np.arange(posterior.rows.tables), posterior.tiles(block.group)
     exact = _on_rows(posterior, block, tiles)
     if block.unimodal and finer == 1:
-        found, target, good = _shortcut(posterior, block, tiles)
-        if good.any():
-            yield pending[good], found.of(good), target
-        pending = pending[~good]
+        proposal = _shortcut(posterior, block, tiles)
+        if len(proposal.tables):
+            yield proposal
+        pending = np.delete(pending, proposal.tables)
     if len(pending):
         first = first_nodes(posterior, block, LINE_NODES)
         nodes = mesh.zoom(exact, pending, first, spike_nodes(posterior, block)).nodes
@@ -64,13 +71,13 @@ def _line(posterior: Posterior, block: Block, finer: int) -> Iterator[Proposal]:
         prior = _on_rows(posterior, block, tiles.first(0))
         smooth, _ = interpolated(_sum(exact, prior, -1), pending, nodes[:, 0, [0, -1]], DEGREES)
         target = _sum(smooth, prior)
-        yield pending, mesh.evaluate(target, pending, mesh.subdivide(nodes, 8 * finer)), target
+        yield Proposal(
+            pending, mesh.evaluate(target, pending, mesh.subdivide(nodes, 8 * finer)), target
+        )
 
 
-def _shortcut(
-    posterior: Posterior, block: Block, tiles: Tiles
-) -> tuple[mesh.Grid, LogDensity, np.ndarray]:
-    """Guess the span from each table's first rows, and say where the guess holds all the mass.
+def _shortcut(posterior: Posterior, block: Block, tiles: Tiles) -> Proposal:
+    """Guess the span from each table's first rows, and propose where it holds all the mass.
 
     With one mode, it does if the density on all rows is negligible at both ends.
     """
@@ -84,18 +91,18 @@ def _shortcut(
     target, good = interpolated(
         exact, tables, span, DEGREES_FOR_MANY_ROWS if sampled else DEGREES[:3]
     )
-    found = mesh.Grid(np.empty((len(tables), 1, FINE_NODES)), np.empty((len(tables), FINE_NODES)))
+    grid = mesh.Grid(np.empty((len(tables), 1, FINE_NODES)), np.empty((len(tables), FINE_NODES)))
     # A coarse scan can miss a narrow peak's height, but not its place.
     active = tables[good]
     while len(active):
         scanned = mesh.scan(target, active, span[active], FINE_NODES)
-        found.nodes[active], found.log_density[active] = scanned
+        grid.nodes[active], grid.log_density[active] = scanned
         narrower = mesh.live_span(scanned)
         again = np.diff(narrower)[:, 0] < np.diff(span[active])[:, 0] / 4
         span[active], active = narrower, active[again]
-    values = found.log_density[good]
+    values = grid.log_density[good]
     good[good] = values[:, [0, -1]].max(1) < values.max(1) + 1 - mesh.NEGLIGIBLE
-    return found, target, good
+    return Proposal(tables[good], grid.of(good), target)
 
 
 def _plane(
@@ -110,17 +117,17 @@ def _plane(
         nodes = posterior.with_rows(compression.compress(rows, str(block.smooth_in), panels))
         tiles = nodes.tiles(size=2 * compression.NODES)
         target = _stretched(nodes.log_density(block, tiles, PLANE_POINTS_PER_JOB, single))
-        found = mesh.zoom(target, pending, first, pinned)
+        grid = mesh.zoom(target, pending, first, pinned)
         # Flattening the density spreads the checks into the posterior's tails.
-        wider = found._replace(log_density=found.log_density / 2)
+        wider = grid._replace(log_density=grid.log_density / 2)
         checks, _ = mesh.propose(wider, [generators[table] for table in pending.tolist()], CHECKS)
-        floor = found.log_density.max((1, 2))[:, None] - mesh.NEGLIGIBLE
+        floor = grid.log_density.max((1, 2))[:, None] - mesh.NEGLIGIBLE
         good = agree(target(pending, checks), exact(pending, checks), floor)
         if good.any():
-            yield pending[good], found.of(good), target
+            yield Proposal(pending[good], grid.of(good), target)
         if not len(pending := pending[~good]):
             return
-    yield pending, mesh.zoom(exact, pending, first, pinned), exact
+    yield Proposal(pending, mesh.zoom(exact, pending, first, pinned), exact)
 
 
 def sample(posterior: Posterior, generators: Generators, draws: int, thin: int = 1) -> np.ndarray:
@@ -134,10 +141,10 @@ def sample(posterior: Posterior, generators: Generators, draws: int, thin: int =
             if len(block.parameters) == 1
             else _plane(posterior, block, finer, generators)
         )
-        for tables, found, target in proposals:
-            theirs = [generators[table] for table in tables]
-            t, log_proposal = mesh.propose(found, theirs, count)
-            uniforms = np.array([generator.random(count) for generator in theirs])
+        for tables, grid, target in proposals:
+            their_generators = [generators[table] for table in tables]
+            t, log_proposal = mesh.propose(grid, their_generators, count)
+            uniforms = np.array([generator.random(count) for generator in their_generators])
             log_target = target(tables, t)
             kept = metropolis.run_chains(t, log_target - log_proposal, uniforms, thin)
             kept[np.isneginf(log_target).all(1)] = np.nan  # the model rules this table out
@@ -148,9 +155,9 @@ def sample(posterior: Posterior, generators: Generators, draws: int, thin: int =
 
 def _start(posterior: Posterior, generators: Generators, effort: Effort) -> Run:
     def run(tables: np.ndarray, thin: int) -> list[Chains]:
-        theirs = [generators[table] for table in tables]
-        found = sample(posterior.of_tables(tables), theirs, effort.draws, thin)
-        return [Chains(draws, thin) for draws in found]
+        their_generators = [generators[table] for table in tables]
+        by_table = sample(posterior.of_tables(tables), their_generators, effort.draws, thin)
+        return [Chains(draws, thin) for draws in by_table]
 
     return run
 

@@ -43,10 +43,12 @@ def compress(rows: Rows, smooth: str, panels: int) -> Rows:
     x.clip(-1, 1, out=x)
 
     moments = np.zeros((len(counts), NODES))
-    for at in range(0, len(x), ROWS_AT_A_TIME):
-        part = slice(at, at + ROWS_AT_A_TIME)
-        cells = slice(np.searchsorted(starts, at, "right") - 1, np.searchsorted(starts, part.stop))
-        moments[cells] += _moments(x[part], weights[part], np.maximum(starts[cells] - at, 0))
+    for first in range(0, len(x), ROWS_AT_A_TIME):
+        part = slice(first, first + ROWS_AT_A_TIME)
+        cells = slice(
+            np.searchsorted(starts, first, "right") - 1, np.searchsorted(starts, part.stop)
+        )
+        moments[cells] += _moments(x[part], weights[part], np.maximum(starts[cells] - first, 0))
 
     example = np.repeat(order[starts], NODES)
     columns = {name: column[example] for name, column in rows.columns.items()}

@@ -59,14 +59,14 @@ def interpolated(
     def surrogate(tables: np.ndarray, points: np.ndarray) -> np.ndarray:
         result, tables = np.empty(points.shape[:2]), np.searchsorted(among, tables)
         for degree in set(reached[tables].tolist()):
-            at = reached[tables] == degree
-            chosen = tables[at]
+            of_degree = reached[tables] == degree
+            chosen = tables[of_degree]
             if degree:
-                scaled = (points[at, :, 0] - centre[chosen]) / radius[chosen]
+                scaled = (points[of_degree, :, 0] - centre[chosen]) / radius[chosen]
                 series = coefficients[chosen, : degree + 1].T[..., None]
-                result[at] = chebyshev.chebval(scaled, series, tensor=False)
+                result[of_degree] = chebyshev.chebval(scaled, series, tensor=False)
             else:
-                result[at] = exact(among[chosen], points[at])
+                result[of_degree] = exact(among[chosen], points[of_degree])
         return result
 
     return surrogate, reached > 0

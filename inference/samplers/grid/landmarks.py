@@ -51,9 +51,13 @@ def spike_nodes(posterior: Posterior, block: Block) -> np.ndarray:
     if model.process.vetted and not dict(model.priors).keys() & block.parameters:
         return np.empty((len(block.parameters), 0))
     draws = model.split(prior_draws(model, posterior.fixed))
-    found = [_across_spikes(_stretched(posterior, name, draws[name])) for name in block.parameters]
-    count = max(map(len, found))
-    return np.array([[*nodes, *np.linspace(-1.01, 1, count - len(nodes))] for nodes in found])
+    by_parameter = [
+        _across_spikes(_stretched(posterior, name, draws[name])) for name in block.parameters
+    ]
+    count = max(map(len, by_parameter))
+    return np.array(
+        [[*nodes, *np.linspace(-1.01, 1, count - len(nodes))] for nodes in by_parameter]
+    )
 
 
 def _across_spikes(draws: np.ndarray) -> list[float]:
@@ -62,9 +66,9 @@ def _across_spikes(draws: np.ndarray) -> list[float]:
     narrow = widths < SPIKE_WIDTH * np.quantile(widths, 0.9) if len(widths) else widths > 0
     for _ in range(MOST_SPIKES):
         if narrow.any():
-            at = np.where(narrow, widths, np.inf).argmin()
-            nodes += list(starts[at] + widths[at] * FLANKS)
-            narrow &= abs(starts - starts[at]) > widths[at] * FLANKS[-1] / 4
+            narrowest = np.where(narrow, widths, np.inf).argmin()
+            nodes += list(starts[narrowest] + widths[narrowest] * FLANKS)
+            narrow &= abs(starts - starts[narrowest]) > widths[narrowest] * FLANKS[-1] / 4
     return nodes
 
 

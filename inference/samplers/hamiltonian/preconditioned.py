@@ -1,4 +1,4 @@
-"""NUTS from the surveyed modes, whitened by the curvature there, with funnels recentred."""
+"""NUTS from the modes that were found, whitened by the curvature there, with funnels recentred."""
 
 from collections.abc import Callable
 
@@ -33,12 +33,15 @@ class _TableSampler:
         self.generator, self.effort, size = generator, effort, posterior.model.size
         self.accepts = [effort.target_accept] if effort.target_accept else list(TARGET_ACCEPTS)
         if multistart.searchable(posterior.model):
-            (found,) = multistart.search_modes(posterior)
-            self.posterior, frame = found.posterior, Frame(*found.modes[0][:2])
-            self.doubt = found.doubt or UNWEIGHED * (len(found.modes) > 1)
+            (search,) = multistart.search_modes(posterior)
+            self.posterior, frame = (
+                search.posterior,
+                Frame(search.modes[0].point, search.modes[0].axes),
+            )
+            self.doubt = search.doubt or (UNWEIGHED if len(search.modes) > 1 else "")
 
             def start(chain: int) -> np.ndarray:
-                mode = found.modes[chain % len(found.modes)]
+                mode = search.modes[chain % len(search.modes)]
                 return mode.point + mode.axes @ generator.uniform(-1, 1, size) * generator.random()
 
         else:
@@ -76,11 +79,11 @@ class _TableSampler:
         )
 
     def __call__(self, thin: int) -> Chains:
-        found = self.chains.points(self.effort.draws, thin)
-        while len(self.accepts) > 1 and np.mean(found.stats.get("diverging", 0)) > FEW_DIVERGENCES:
-            self._start_again(found.draws)
-            found = self.chains.points(self.effort.draws, thin)
-        return self.chains.constrained(found, self.doubt)
+        run = self.chains.points(self.effort.draws, thin)
+        while len(self.accepts) > 1 and np.mean(run.stats.get("diverging", 0)) > FEW_DIVERGENCES:
+            self._start_again(run.draws)
+            run = self.chains.points(self.effort.draws, thin)
+        return self.chains.constrained(run, self.doubt)
 
 
 HMC = Sampler("hmc", lambda _: "", table_by_table(_TableSampler), least_thin=1, most_thin=12)

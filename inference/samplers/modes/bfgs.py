@@ -1,4 +1,4 @@
-"""Climbing from many starts at once, by BFGS in single precision."""
+"""Maximising the log density from many starts at once, by BFGS in single precision."""
 
 from typing import NamedTuple
 
@@ -14,11 +14,11 @@ ARRIVED = 0.2  # twice the rise that is still expected
 
 
 class Iterates(NamedTuple):
-    """Each one's table, where it stands, how high, and its estimate of the covariance there."""
+    """For each start: its table, current point, log density, and estimated covariance."""
 
     tables: np.ndarray
     points: np.ndarray
-    heights: np.ndarray
+    log_densities: np.ndarray
     covariances: np.ndarray
 
     def of(self, chosen: np.ndarray) -> "Iterates":
@@ -26,32 +26,32 @@ class Iterates(NamedTuple):
 
 
 def climb(posterior: Posterior, start: Iterates, units: np.ndarray) -> Iterates:
-    """One that stops far below its table's best starts afresh, for as long as that gains anything.
+    """Maximise from every start, and restart any that stops far below its table's best.
 
     Under vague priors the curvature falls by orders of magnitude on the way up, and what BFGS
-    remembers of it can stop a climber on a slope.
+    remembers of it can stop it on a slope. Restarts go on for as long as they gain anything.
     """
     ends = _ascend(posterior, start, units)
-    rising = np.isfinite(ends.heights)
+    rising = np.isfinite(ends.log_densities)
     for _ in range(MOST_RESTARTS):
         best = np.full(ends.tables.max() + 1, -np.inf)
-        np.maximum.at(best, ends.tables, ends.heights)
-        (again,) = np.nonzero(rising & (ends.heights < best[ends.tables] - STRANDED))
+        np.maximum.at(best, ends.tables, ends.log_densities)
+        (again,) = np.nonzero(rising & (ends.log_densities < best[ends.tables] - STRANDED))
         if not len(again):
             break
         fresh = np.tile(np.diag(units**2), (len(again), 1, 1))
-        found = _ascend(posterior, ends.of(again)._replace(covariances=fresh), units)
-        rising[again] = found.heights > ends.heights[again] + 1
-        for part, better in zip(ends, found.of(rising[again]), strict=True):
+        restarted = _ascend(posterior, ends.of(again)._replace(covariances=fresh), units)
+        rising[again] = restarted.log_densities > ends.log_densities[again] + 1
+        for part, better in zip(ends, restarted.of(rising[again]), strict=True):
             part[again[rising[again]]] = better
     return ends
 
 
 def _ascend(posterior: Posterior, start: Iterates, units: np.ndarray) -> Iterates:
-    """Each round tries one step for each climber, so that a line search holds no other one up."""
+    """Each round tries one step from each point, so that no line search holds the others up."""
     tables, points, covariances = start.tables, start.points.copy(), start.covariances.copy()
-    heights, gradients = posterior.rough_gradient(tables, points)
-    lengths, active = np.ones(len(points)), np.flatnonzero(np.isfinite(heights))
+    log_densities, gradients = posterior.rough_gradient(tables, points)
+    lengths, active = np.ones(len(points)), np.flatnonzero(np.isfinite(log_densities))
     for _ in range(100 + 10 * points.shape[1]):
         directions = np.einsum("kij,kj->ki", covariances[active], gradients[active])
         rises = np.einsum("ki,ki->k", directions, gradients[active])
@@ -63,9 +63,9 @@ def _ascend(posterior: Posterior, start: Iterates, units: np.ndarray) -> Iterate
         active, directions, rises = active[going], directions[going], rises[going]
         taken = np.minimum(lengths[active], LONGEST_STEP / abs(directions / units).max(1))
         steps = taken[:, None] * directions
-        found, slopes = posterior.rough_gradient(tables[active], points[active] + steps)
+        at_step, slopes = posterior.rough_gradient(tables[active], points[active] + steps)
 
-        gains, expected = found - heights[active], taken * rises
+        gains, expected = at_step - log_densities[active], taken * rises
         better = gains > 1e-4 * expected
         # A step that fails is cut to the top of the parabola through what is known.
         cut = (0.5 * expected / np.maximum(expected - gains, expected)).clip(0.03, 0.5)
@@ -79,8 +79,8 @@ def _ascend(posterior: Posterior, start: Iterates, units: np.ndarray) -> Iterate
             covariances[moved], steps[better], gradients[moved] - slopes[better]
         )
         points[moved] += steps[better]
-        heights[moved], gradients[moved] = found[better], slopes[better]
-    return Iterates(tables, points, heights, covariances)
+        log_densities[moved], gradients[moved] = at_step[better], slopes[better]
+    return Iterates(tables, points, log_densities, covariances)
 
 
 def _updated(covariances: np.ndarray, steps: np.ndarray, falls: np.ndarray) -> np.ndarray:

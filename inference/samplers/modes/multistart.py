@@ -1,7 +1,7 @@
-"""A survey of each table's modes, from starts spread over the prior.
+"""Finding each table's modes by multistart optimisation, from points spread over the prior.
 
-The starts first climb on a sample of the rows. Each is then scattered over what that sample leaves
-uncertain, and climbs again on all rows, where one mode may turn out to be two.
+Each start is first optimised on a sample of the rows. It is then scattered over what that sample
+leaves uncertain, and optimised again on all rows, where one mode may turn out to be two.
 """
 
 import math
@@ -32,7 +32,7 @@ class ModeSearch(NamedTuple):
     """The modes that hold any mass, the largest first, with their shares by Laplace's method.
 
     They are points of `posterior`, which is recentred if the model is hierarchical. A `simple`
-    landscape has one such mode, which many starts reached, and shows no sign of unseen ones.
+    search has one such mode, which many starts reached, and shows no sign of unseen ones.
     """
 
     posterior: Posterior
@@ -56,25 +56,25 @@ def searchable(model: Model) -> bool:
 
 
 def search_modes(posterior: Posterior) -> list[ModeSearch]:
-    """One for each table, found once for all the samplers that ask."""
+    """Search each table once, and keep the result for every sampler that asks."""
     tables = [posterior.table(index) for index in range(posterior.rows.tables)]
-    if not all("landscape" in table.findings for table in tables):
+    if not all("modes" in table.findings for table in tables):
         model = posterior.model
         if model.children:
-            found = [_survey(_recentred(table))[0] for table in tables]
+            searches = [_from_many_starts(_recentred(table))[0] for table in tables]
         elif model.process.start is not None:
-            found = [
+            searches = [
                 ModeSearch(table, [find_mode(table)], np.ones(1), simple=True) for table in tables
             ]
         else:
-            found = _survey(posterior)
-        for table, landscape in zip(tables, found, strict=True):
-            table.findings["landscape"] = landscape
-    return [table.findings["landscape"] for table in tables]
+            searches = _from_many_starts(posterior)
+        for table, search in zip(tables, searches, strict=True):
+            table.findings["modes"] = search
+    return [table.findings["modes"] for table in tables]
 
 
 def _starts(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
-    """Points, of which the first is the prior's middle, and the prior's spread, at least 1."""
+    """Starting points, the first at the prior's median, and the prior's spread (at least 1)."""
     model = replace(posterior.model, recentred=False)
     draws = prior_points(model, posterior.fixed[: len(model.process.scalar_names)]).copy()
     sizes = list(map(math.prod, model.point_shapes.values()))
@@ -89,45 +89,48 @@ def _starts(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     return middle + reach * (draws[:count] - middle), np.maximum((high - low) / 2, 1)
 
 
-def _survey(posterior: Posterior) -> list[ModeSearch]:
+def _from_many_starts(posterior: Posterior) -> list[ModeSearch]:
     rows, (starts, units) = posterior.rows, _starts(posterior)
     tables = np.repeat(np.arange(rows.tables), len(starts))
     covariances = np.tile(np.diag(units**2), (len(tables), 1, 1))
-    climbers = Iterates(
+    iterates = Iterates(
         tables, np.tile(starts, (rows.tables, 1)), np.zeros(len(tables)), covariances
     )
 
     sample = rows.evenly_spaced(TILE_ROWS * math.ceil(posterior.model.size / FEW_PARAMETERS))
-    climbers = climb(posterior.with_rows(sample), climbers, units)
-    variances, axes = np.linalg.eigh(climbers.covariances / np.outer(units, units))
+    iterates = climb(posterior.with_rows(sample), iterates, units)
+    variances, axes = np.linalg.eigh(iterates.covariances / np.outer(units, units))
     noise = np.tile(np.random.default_rng(0).standard_normal(starts.shape), (rows.tables, 1))
     scatter = units * np.einsum("kij,kj->ki", axes, np.sqrt(variances.clip(0, 1)) * noise)
     shares = (np.diff(sample.bounds) / np.diff(rows.bounds))[tables, None, None]
-    scattered = climbers._replace(
-        points=climbers.points + scatter, covariances=shares * climbers.covariances
+    scattered = iterates._replace(
+        points=iterates.points + scatter, covariances=shares * iterates.covariances
     )
-    climbers = climb(posterior, scattered, units)
+    iterates = climb(posterior, scattered, units)
     return [
-        _charted(posterior.table(at), climbers.of(tables == at), units) for at in range(rows.tables)
+        _modes_among(posterior.table(table), iterates.of(tables == table), units)
+        for table in range(rows.tables)
     ]
 
 
-def _charted(posterior: Posterior, ends: Iterates, units: np.ndarray) -> ModeSearch:
-    starts, ends = len(ends.points), ends.of(np.isfinite(ends.heights))
+def _modes_among(posterior: Posterior, ends: Iterates, units: np.ndarray) -> ModeSearch:
+    starts, ends = len(ends.points), ends.of(np.isfinite(ends.log_densities))
     if not len(ends.points):
         lost = Mode(_starts(posterior)[0][0], np.diag(units), -np.inf)
         return ModeSearch(posterior, [lost], np.ones(1), doubt="no search for a mode could start")
-    masses = ends.heights + np.linalg.slogdet(ends.covariances)[1] / 2
-    top = masses[ends.heights.argmax()]
-    minor = (masses < top - FAR_BELOW) & (ends.heights < ends.heights.max() - FAR_BELOW)
+    masses = ends.log_densities + np.linalg.slogdet(ends.covariances).logabsdet / 2
+    top = masses[ends.log_densities.argmax()]
+    minor = (masses < top - FAR_BELOW) & (ends.log_densities < ends.log_densities.max() - FAR_BELOW)
     modes, hits = _distinct(
-        posterior, ends.points[~minor][np.argsort(-ends.heights[~minor])], units
+        posterior, ends.points[~minor][np.argsort(-ends.log_densities[~minor])], units
     )
 
-    shares = normalised(np.array([mode.height + np.linalg.slogdet(mode.axes)[1] for mode in modes]))
-    kept = [at for at in np.argsort(-shares) if shares[at] > NEGLIGIBLE]
+    shares = normalised(
+        np.array([mode.height + np.linalg.slogdet(mode.axes).logabsdet for mode in modes])
+    )
+    kept = [index for index in np.argsort(-shares) if shares[index] > NEGLIGIBLE]
     # Places that only one start reached foretell places that none did (Good, 1953).
-    gaps = abs(ends.heights[minor, None] - ends.heights[minor])
+    gaps = abs(ends.log_densities[minor, None] - ends.log_densities[minor])
     lone = hits.count(1) + ((gaps < 1).sum(1) == 1).sum() + starts - len(ends.points)
     spreads = np.linalg.solve(modes[kept[0]].axes, (ends.points - modes[kept[0]].point).T)
     shoulders = (np.linalg.norm(spreads, axis=0) > SAME_MODE) & (masses > top + np.log(NEGLIGIBLE))
@@ -137,10 +140,14 @@ def _charted(posterior: Posterior, ends: Iterates, units: np.ndarray) -> ModeSea
         and hits[kept[0]] >= starts / 4
         and lone <= starts / 12
     )
-    rarely_reached = any(hits[at] < 3 for at in kept)
-    doubt = f"fewer than 3 of {starts} starts reached one of its modes" * rarely_reached
+    rarely_reached = any(hits[index] < 3 for index in kept)
+    doubt = f"fewer than 3 of {starts} starts reached one of its modes" if rarely_reached else ""
     return ModeSearch(
-        posterior, [modes[at] for at in kept], shares[kept] / shares[kept].sum(), simple, doubt
+        posterior,
+        [modes[index] for index in kept],
+        shares[kept] / shares[kept].sum(),
+        simple,
+        doubt,
     )
 
 
@@ -156,7 +163,7 @@ def _distinct(
         )
         near[0] = True
         known = next(
-            (at for at, other in enumerate(modes) if _joined(posterior, mode, other)), None
+            (index for index, other in enumerate(modes) if _joined(posterior, mode, other)), None
         )
         if known is None:
             modes.append(mode)

@@ -86,7 +86,7 @@ def anneal(
         )
         rows = _rows_for(power, n)
         components = np.concatenate(
-            [at * search.components + drawn for at, drawn in enumerate(sources)]
+            [population * search.components + drawn for population, drawn in enumerate(sources)]
         )
         many = rows >= surrogate.LEAST_ROWS
         clusters = StudentMixture.pooled(mixtures).clusters()[components] if many else components
@@ -111,9 +111,11 @@ def anneal(
             _next_power(weights + power * gains, gains, power, most)
             for weights, gains in zip(at_zero, per_row, strict=True)
         )
-        for at, (cloud, members) in enumerate(zip(clouds, memberships, strict=True)):
-            weights = capped(normalised(at_zero[at] + power * per_row[at]), 0.05)
-            mixtures[at] = _guarded(mixtures[at].fitted(cloud, weights, 2, members), generator)
+        for population, (cloud, members) in enumerate(zip(clouds, memberships, strict=True)):
+            weights = capped(normalised(at_zero[population] + power * per_row[population]), 0.05)
+            mixtures[population] = _guarded(
+                mixtures[population].fitted(cloud, weights, 2, members), generator
+            )
         if power == n:
             break
     return mixtures

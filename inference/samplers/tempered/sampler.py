@@ -1,11 +1,12 @@
 """Independence Metropolis-Hastings from the pooled mixtures of several annealed populations.
 
-Pooling covers any mode that one population, or the survey of modes, found. The chains then weigh
-the modes exactly. Mass that only one search found is a sign of more that none did, so it widens
-the search.
+Pooling covers any mode that one population, or multistart optimisation, found. The chains then
+weigh the modes exactly. Mass that only one search found is a sign of more that none did, so it
+widens the search.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,16 @@ POLISHING = surrogate.Accuracy(tolerance=0.2)
 DOUBT = "independent searches of the posterior did not find the same regions"
 
 
+class _Proposals(NamedTuple):
+    points: np.ndarray
+    log_target: np.ndarray
+    log_proposal: np.ndarray
+
+    @property
+    def log_weights(self) -> np.ndarray:
+        return self.log_target - self.log_proposal
+
+
 class _TableSampler:
     """One table's proposal, which each run improves."""
 
@@ -53,25 +64,25 @@ class _TableSampler:
         self.proposal: StudentMixture
         self.populations, self.searches = list[StudentMixture](), iter(SEARCHES)
         if multistart.searchable(posterior.model) and not posterior.model.children:
-            self._count_survey(*multistart.search_modes(posterior))
+            self._add_multistart(*multistart.search_modes(posterior))
 
-    def _count_survey(self, found: multistart.ModeSearch) -> None:
-        """Climbing from many starts is one more search, and fails in other ways than annealing."""
-        if all(np.isfinite(mode.height) for mode in found.modes):
-            self.populations.append(StudentMixture.around(found.shares, found.centres, found.axes))
-        if found.simple:
+    def _add_multistart(self, search: multistart.ModeSearch) -> None:
+        """Multistart optimisation is one more search, and fails in other ways than annealing."""
+        if all(np.isfinite(mode.height) for mode in search.modes):
+            self.populations.append(
+                StudentMixture.around(search.shares, search.centres, search.axes)
+            )
+        if search.simple:
             self.searches = iter([SEARCHES[0]._replace(populations=1), *SEARCHES])
 
-    def _weighted(
-        self, count: int, accuracy: surrogate.Accuracy
-    ) -> Steps[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def _weighted(self, count: int, accuracy: surrogate.Accuracy) -> Steps[_Proposals]:
         """Independent proposals, with the log densities of the target and of the proposal."""
         points, components = self.proposal.draw(self.generator, count)
         order = self.generator.permutation(count)
         points, clusters = points[order], self.proposal.clusters()[components[order]]
         request = ScoreRequest(points, self.n, self.single)
         scores = yield from surrogate.score(request, clusters, accuracy, self.generator)
-        return points, scores.log_posterior, self.proposal.log_density(points)
+        return _Proposals(points, scores.log_posterior, self.proposal.log_density(points))
 
     def _check_precision(self) -> Steps[None]:
         points, _ = self.proposal.draw(self.generator, DOUBLE_POINTS_PER_JOB)
@@ -94,8 +105,8 @@ class _TableSampler:
     def _polish(self, count: int) -> Steps[tuple[np.ndarray, np.ndarray]]:
         """Refit the proposal while that helps, and return the last weighted points."""
         for _ in range(MOST_POLISHES):
-            points, log_target, log_proposal = yield from self._weighted(count, POLISHING)
-            weights = normalised(log_target - log_proposal)
+            proposals = yield from self._weighted(count, POLISHING)
+            points, weights = proposals.points, normalised(proposals.log_weights)
             self.efficiency = efficiency(weights)
             self.proposal = self.proposal.fitted(points, capped(weights, 0.02), 2).with_floor(0.04)
             if self.efficiency > GOOD_ENOUGH:
@@ -111,21 +122,26 @@ class _TableSampler:
         autocorrelation_time = 2 / self.efficiency - 1
         thin = max(thin, min(math.ceil(autocorrelation_time / 1.4), MOST_THIN))
         count = metropolis.proposals_needed(draws, thin)
-        points, log_target, log_proposal = yield from self._weighted(count, surrogate.EXACT)
-        kept = metropolis.run_one_table(points, log_target - log_proposal, self.generator, thin)
+        proposals = yield from self._weighted(count, surrogate.EXACT)
+        kept = metropolis.run_one_table(
+            proposals.points, proposals.log_weights, self.generator, thin
+        )
         return Chains(kept, thin, doubt="" if self.sure else DOUBT)
 
 
 def _start(posterior: Posterior, generators: Generators, effort: Effort) -> Run:
     samplers = [
-        _TableSampler(posterior.table(at), generator) for at, generator in enumerate(generators)
+        _TableSampler(posterior.table(index), generator)
+        for index, generator in enumerate(generators)
     ]
     posterior = posterior.with_rows(posterior.rows.shuffled(generators))
 
     def run(tables: np.ndarray, thin: int) -> list[Chains]:
         steps = {table: samplers[table].chains(effort.draws, thin) for table in tables.tolist()}
-        found = run_together(posterior, steps)
-        return [found[at]._replace(draws=posterior.constrain(found[at].draws)) for at in steps]
+        runs = run_together(posterior, steps)
+        return [
+            runs[index]._replace(draws=posterior.constrain(runs[index].draws)) for index in steps
+        ]
 
     return run
 

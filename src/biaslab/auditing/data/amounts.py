@@ -51,14 +51,14 @@ def computed(expression: Expression, subtable: Subtable, role: str) -> np.ndarra
         if not (column.is_numeric or column.is_boolean):
             raise InputError(f"{column.describe(0)}, but the {role} must be a number.")
         return numbers_of(column, could_be_levels=False).astype(float)
-    found = Evaluator(expression, subtable.columns, subtable.frequencies).as_factor()
+    result = Evaluator(expression, subtable.columns, subtable.frequencies).as_factor()
     if (
-        not isinstance(found, pd.Series | np.ndarray)
-        or found.dtype.kind not in "biuf"
-        or found.ndim > 1
+        not isinstance(result, pd.Series | np.ndarray)
+        or result.dtype.kind not in "biuf"
+        or result.ndim > 1
     ):
         raise InputError(f"The {role} {expression.text!r} must give a number for each row.")
-    values = pd.Series(found).to_numpy(float, na_value=np.nan)
+    values = pd.Series(result).to_numpy(float, na_value=np.nan)
     if not (finite := np.isfinite(values)).all():
         row, name = int(finite.argmin()), expression.columns[0]
         raise InputError(

@@ -6,10 +6,11 @@ Answers are pandas's nullable booleans, so that a missing value leaves a row und
 import operator
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from biaslab._core.errors import InputError, listing
 from biaslab.io.tables import dates, spelling
@@ -19,7 +20,10 @@ from biaslab.io.tables.spelling import as_number, key
 from .expressions import in_code
 from .missing import missing_option
 
-Test = Callable[[Any, Any], Any]
+# What part of a user's expression computes: a `Column`, a Series, an array, a constant, or anything
+# that NumPy, pandas or formulaic returns. Only running the expression tells which.
+Operand: TypeAlias = Any
+Test: TypeAlias = Callable[[Operand, Operand], Operand]
 MIRRORED = {operator.lt: operator.gt, operator.le: operator.ge}
 MIRRORED |= {after: before for before, after in MIRRORED.items()}
 MOST_ADVISED_TOKENS, MOST_ADVISED_LEVELS = 5, 20
@@ -81,12 +85,12 @@ def numbers_of(column: Column, could_be_levels: bool = True) -> np.ndarray:
     return column.values
 
 
-def answers(values: Any, undecided: Any) -> pd.Series:
+def answers(values: ArrayLike, undecided: ArrayLike) -> pd.Series:
     values, undecided = np.broadcast_arrays(np.asarray(values, bool), np.asarray(undecided, bool))
     return pd.Series(pd.arrays.BooleanArray(values.copy(), undecided.copy()))
 
 
-def _plainly(test: Test, left: Any, right: Any) -> pd.Series:
+def _plainly(test: Test, left: Operand, right: Operand) -> pd.Series:
     with np.errstate(invalid="ignore"):
         return answers(test(left, right), pd.isna(left) | pd.isna(right))
 
@@ -109,11 +113,11 @@ class Comparer:
         return in_utc.dt.tz_convert(getattr(column.cells.type, "tz", "UTC"))
 
     def dates(self, column: Column, in_utc: bool = False) -> np.ndarray:
-        found = column.utc_times if in_utc else column.clock_times
-        self.unreadable.append(Unreadable(column, np.isnat(found) & ~column.missing, as_dates=True))
-        return found
+        times = column.utc_times if in_utc else column.clock_times
+        self.unreadable.append(Unreadable(column, np.isnat(times) & ~column.missing, as_dates=True))
+        return times
 
-    def compare(self, test: Test, left: Any, right: Any) -> Any:
+    def compare(self, test: Test, left: Operand, right: Operand) -> Operand:
         """Each side is a `Column`, an array or a constant."""
         if test is operator.ne:
             equal = self.compare(operator.eq, left, right)
@@ -136,7 +140,7 @@ class Comparer:
             return self._with_text(test, left, right.strip())
         return self._with_numbers(test, left, right)
 
-    def _with_numbers(self, test: Test, column: Column, numbers: Any) -> pd.Series:
+    def _with_numbers(self, test: Test, column: Column, numbers: Operand) -> pd.Series:
         if column.is_numeric and column.labels and test is operator.eq:
             return _plainly(test, column.values, numbers)
         if column.is_numeric or column.is_boolean:
@@ -150,7 +154,8 @@ class Comparer:
 
     def _with_text(self, test: Test, column: Column, text: str) -> pd.Series:
         if column.is_date or (re.search(dates.UNAMBIGUOUS, text) and column.mostly(YYYYMMDD)):
-            moment = dates.parse_dates(pd.Series([text + "-01" * (len(text) == 4)]))[0]
+            written = f"{text}-01" if len(text) == 4 else text  # a year starts in January
+            moment = dates.parse_dates(pd.Series([written]))[0]
             if not pd.isna(moment):
                 return self._with_date(test, column, text, moment)
         if test is operator.eq:

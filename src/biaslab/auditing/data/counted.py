@@ -1,10 +1,12 @@
 """Statistics of rows that each stand for several people, as if those rows were repeated."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from formulaic.transforms import basis_spline
+from numpy.typing import ArrayLike
+
+from .comparisons import Operand
 
 
 def _mean(x: np.ndarray, counts: np.ndarray) -> float:
@@ -15,7 +17,7 @@ def _variance(x: np.ndarray, counts: np.ndarray, ddof: float) -> float:
     return counts @ (x - _mean(x, counts)) ** 2 / (counts.sum() - ddof)
 
 
-def _quantile(x: np.ndarray, counts: np.ndarray, q: Any = 0.5) -> Any:
+def _quantile(x: np.ndarray, counts: np.ndarray, q: ArrayLike = 0.5) -> np.ndarray:
     order, place = np.argsort(x), np.asarray(q) * (counts.sum() - 1)
     below, above = (
         x[order[np.searchsorted(np.cumsum(counts[order]), rank, side="right")]]
@@ -25,7 +27,7 @@ def _quantile(x: np.ndarray, counts: np.ndarray, q: Any = 0.5) -> Any:
 
 
 # Each takes the known values and their counts. pandas and NumPy differ in their default ddof.
-STATISTICS: dict[str, Callable[..., Any]] = {
+STATISTICS: dict[str, Callable[..., Operand]] = {
     "mean": _mean,
     "average": _mean,
     "median": _quantile,
@@ -42,19 +44,29 @@ STATISTICS: dict[str, Callable[..., Any]] = {
 
 
 def _scale(
-    x: np.ndarray, counts: np.ndarray, center: Any = True, scale: Any = True, ddof: float = 1
+    x: np.ndarray,
+    counts: np.ndarray,
+    center: bool | float = True,
+    scale: bool | float = True,
+    ddof: float = 1,
 ) -> np.ndarray:
     x = x - (_mean(x, counts) if center is True else center)
     return x / (np.sqrt(counts @ x**2 / (counts.sum() - ddof)) if scale is True else scale or 1)
 
 
 def _standardize(
-    x: np.ndarray, counts: np.ndarray, center: Any = True, rescale: Any = True, ddof: float = 0
+    x: np.ndarray,
+    counts: np.ndarray,
+    center: bool | float = True,
+    rescale: bool | float = True,
+    ddof: float = 0,
 ) -> np.ndarray:
     return _scale(x, counts, center, rescale, ddof)
 
 
-def _poly(x: np.ndarray, counts: np.ndarray, degree: int = 1, raw: bool = False) -> Any:
+def _poly(
+    x: np.ndarray, counts: np.ndarray, degree: int = 1, raw: bool = False
+) -> np.ndarray | dict[str, np.ndarray]:
     if raw:
         return np.vander(x, degree + 1, increasing=True)[:, 1:]
     powers = np.vander(_scale(x, counts), degree + 1, increasing=True)
@@ -63,7 +75,9 @@ def _poly(x: np.ndarray, counts: np.ndarray, degree: int = 1, raw: bool = False)
     return {str(power): basis[:, power] for power in range(1, degree + 1)}
 
 
-def _spline(x: np.ndarray, counts: np.ndarray, df: int | None = None, **options: Any) -> Any:
+def _spline(
+    x: np.ndarray, counts: np.ndarray, df: int | None = None, **options: Operand
+) -> Operand:
     if df is not None:
         inner = df - options.get("degree", 3) - options.get("include_intercept", False)
         options["knots"] = _quantile(x, counts, np.linspace(0, 1, inner + 2)[1:-1]).tolist()
@@ -71,7 +85,7 @@ def _spline(x: np.ndarray, counts: np.ndarray, df: int | None = None, **options:
 
 
 # The formula's transforms that learn from the rows. Natural splines go by distinct values alone.
-TRANSFORMS: dict[str, Callable[..., Any]] = {
+TRANSFORMS: dict[str, Callable[..., Operand]] = {
     "center": lambda x, counts: _scale(x, counts, scale=False),
     "scale": _scale,
     "standardize": _standardize,

@@ -21,12 +21,19 @@ FEWEST_TO_SEPARATE = 10  # a smaller group can lie apart from the rest by chance
 
 
 class Design(NamedTuple):
-    """`X` holds the formula's columns, standardised, and `terms` gives each one's term.
+    """The covariates as columns of numbers.
 
-    `gram` holds their centred sums of squares and products.
-    The model is fitted to `regressors`, whose coefficients times `to_standardised` are those of
-    `X`, and divided by `spreads` the columns' own.
-    `far_out` describes the farthest value, if it is far enough to make a wall in the posterior.
+    Attributes:
+        X: The formula's columns, standardised.
+        names: Each column's name.
+        terms: The term of the formula that each column belongs to.
+        two_valued: Whether each column holds only two values.
+        gram: The centred sums of squares and products of `X`.
+        regressors: The rescaled columns that the model is fitted to.
+        to_standardised: The matrix that turns coefficients of `regressors` into those of `X`.
+        spreads: What each column was divided by to standardise it.
+        far_out: Names the most extreme value, if it is extreme enough to hinder sampling.
+        warnings: Sentences about the columns that were left out.
     """
 
     X: np.ndarray
@@ -44,7 +51,9 @@ class Design(NamedTuple):
 def build_design(matrix: Matrix, weights: np.ndarray) -> Design:
     X, names, terms = matrix.X, matrix.names, matrix.terms
     shares = weights / weights.sum()
-    scales = list(in_threads(lambda at: _standardise(matrix, at, shares), range(len(names))))
+    scales = list(
+        in_threads(lambda column: _standardise(matrix, column, shares), range(len(names)))
+    )
     constant = np.array([scale.is_constant for scale in scales], bool)
     kept, gram = ~constant, _centred_gram(X)
     kept[kept] = _independent(gram[np.ix_(kept, kept)])
@@ -58,13 +67,13 @@ def build_design(matrix: Matrix, weights: np.ndarray) -> Design:
     ]
     if not kept.all():
         X, scales = X[:, kept], list(itertools.compress(scales, kept))
-    quarters = {at: s.quarter for at, s in enumerate(scales) if s.quarter is not None}
+    quarters = {column: s.quarter for column, s in enumerate(scales) if s.quarter is not None}
     scaled, mixing = regressors(X, weights, quarters)
     farthest = max((scale.farthest for scale in scales), default=0)
     far_out = None
     if (farthest if scaled is X else max(scaled.max(), -scaled.min())) > WALL:
-        row, at = divmod(int(abs(scaled).argmax()), scaled.shape[1])
-        far_out = f"{names[kept][at].item()!r} in row {matrix.row_numbers[row]}"
+        row, column = divmod(int(abs(scaled).argmax()), scaled.shape[1])
+        far_out = f"{names[kept][column].item()!r} in row {matrix.row_numbers[row]}"
     return Design(
         X=X,
         names=names[kept],
@@ -91,9 +100,9 @@ class _Scale(NamedTuple):
     is_constant: bool = False
 
 
-def _standardise(matrix: Matrix, at: int, shares: np.ndarray) -> _Scale:
-    """One column, in place."""
-    column = matrix.X[:, at]
+def _standardise(matrix: Matrix, index: int, shares: np.ndarray) -> _Scale:
+    """Standardise one column in place."""
+    column = matrix.X[:, index]
     low, high = column.min(), column.max()
     if high - low <= 1e-12 * max(abs(low), abs(high)):
         column[:] = 0
@@ -102,7 +111,7 @@ def _standardise(matrix: Matrix, at: int, shares: np.ndarray) -> _Scale:
     if not all(((part == low) | (part == high)).all() for part in (column[:100], column)):
         quarter = np.array(densest_quarter(column))
         if max(high - quarter[0], quarter[0] - low) > FARTHEST_OUT * np.ptp(quarter):
-            raise _out_of_reach(matrix, at, *quarter)
+            raise _out_of_reach(matrix, index, *quarter)
     column -= (mean := shares.dot(column))
     column /= high - low  # first, so that squares cannot overflow
     if quarter is None:  # by its sd, a rare level's indicator would get an enormous prior
@@ -112,11 +121,11 @@ def _standardise(matrix: Matrix, at: int, shares: np.ndarray) -> _Scale:
     return _Scale(spread, max(high - mean, mean - low) / spread, (quarter - mean) / spread)
 
 
-def _out_of_reach(matrix: Matrix, at: int, low: float, high: float) -> InputError:
-    column = matrix.X[:, at]
+def _out_of_reach(matrix: Matrix, index: int, low: float, high: float) -> InputError:
+    column = matrix.X[:, index]
     row = abs(column - low).argmax()
     return InputError(
-        f"The covariate {matrix.names[at].item()!r} is {column[row]:.15g} in row "
+        f"The covariate {matrix.names[index].item()!r} is {column[row]:.15g} in row "
         f"{matrix.row_numbers[row]}, too far from its usual values, such as {low:g} and "
         f"{high:g}, for one slope to serve both. If that is a code, list it with --missing. If "
         "the column has so long a tail, use its logarithm."
@@ -124,7 +133,7 @@ def _out_of_reach(matrix: Matrix, at: int, low: float, high: float) -> InputErro
 
 
 def _centred_gram(X: np.ndarray) -> np.ndarray:
-    """For columns whose means are not far from 0."""
+    """The centred sums of squares and products, accurate if the means are not far from 0."""
 
     def of_chunk(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         chunk = np.asfortranarray(X[rows])
@@ -140,10 +149,10 @@ def _independent(gram: np.ndarray) -> np.ndarray:
         if (kept := np.linalg.cholesky(gram).diagonal() ** 2 > REDUNDANT * gram.diagonal()).all():
             return kept
     residual, kept = gram.copy(), np.zeros(len(gram), bool)
-    for at in range(len(gram)):
-        if residual[at, at] > REDUNDANT * gram[at, at]:
-            kept[at] = True
-            residual[at:, at:] -= np.outer(residual[at:, at], residual[at, at:]) / residual[at, at]
+    for j in range(len(gram)):
+        if residual[j, j] > REDUNDANT * gram[j, j]:
+            kept[j] = True
+            residual[j:, j:] -= np.outer(residual[j:, j], residual[j, j:]) / residual[j, j]
     return kept
 
 
@@ -166,8 +175,10 @@ def require_overlap(
     gram = np.block([[design.gram, across.T], [across, among]])
     culprits: list[str] = []
     if not (free := _independent(gram)).all():
-        at = int(free.argmin())
-        coefficients = np.linalg.solve(gram[:at, :at], gram[:at, at])[:width]
+        dependent = int(free.argmin())
+        coefficients = np.linalg.solve(gram[:dependent, :dependent], gram[:dependent, dependent])[
+            :width
+        ]
         culprits = list(dict.fromkeys(design.terms[abs(coefficients) > 1e-6].tolist()))
     for index in range(len(levels) == 2, len(levels)):
         smaller = min(people[index], people.sum() - people[index])

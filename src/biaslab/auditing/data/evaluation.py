@@ -5,7 +5,7 @@ import functools
 import operator
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from biaslab.io.tables.column import Column
 from biaslab.io.tables.frames import as_arrow
 
 from . import counted
-from .comparisons import Comparer, Test, Unreadable, answers, numbers_of
+from .comparisons import Comparer, Operand, Test, Unreadable, answers, numbers_of
 from .expressions import MISSING_AWARE, Expression, is_function, is_module
 from .factors import categorical
 
@@ -25,12 +25,12 @@ TESTS: dict[type, Test] = {
     **dict.fromkeys((ast.NotEq, ast.NotIn, ast.IsNot), operator.ne),
     **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
 }
-ARITHMETIC: dict[type, Callable[..., Any]] = {
+ARITHMETIC: dict[type, Callable[..., Operand]] = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: operator.pow},
     **{ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod},
 }
 PANDAS = ("cut", "qcut", "isna", "notna", "Timestamp", "Timedelta", "to_datetime", "to_numeric")
-FUNCTIONS: dict[str, Any] = {
+FUNCTIONS: dict[str, Operand] = {
     **{name: value for name, value in vars(np).items() if isinstance(value, np.ufunc)},
     **{
         function.__name__: function for function in (round, int, float, str, bool, len, list, range)
@@ -51,7 +51,7 @@ class Evaluator(ast.NodeVisitor):
         self.expression, self.columns, self.counts = expression, columns, counts
         self.comparer = Comparer()
 
-    def _result(self) -> Any:
+    def _result(self) -> Operand:
         try:
             with np.errstate(all="ignore"):
                 return self.visit(self.expression.tree)
@@ -67,7 +67,7 @@ class Evaluator(ast.NodeVisitor):
             cells.refuse(truth.isna().to_numpy())
         return truth.array
 
-    def as_factor(self) -> Any:
+    def as_factor(self) -> Operand:
         """Numbers, levels, or one of formulaic's bases."""
         value = self._plain(self._result())
         decided = value.notna().to_numpy() if isinstance(value, pd.Series) else np.False_
@@ -75,12 +75,12 @@ class Evaluator(ast.NodeVisitor):
             cells.refuse(~decided)
         return value
 
-    def generic_visit(self, node: ast.AST) -> Any:
+    def generic_visit(self, node: ast.AST) -> NoReturn:
         raise InputError(f"Cannot compute {ast.unparse(node)!r} in {self.expression.text!r}.")
 
     # Kinds of value
 
-    def _series(self, value: Any) -> Any:
+    def _series(self, value: Operand) -> Operand:
         """A column as what it holds. Unreadable cells are missing until they decide a row."""
         if not isinstance(value, Column):
             return value
@@ -88,13 +88,16 @@ class Evaluator(ast.NodeVisitor):
             return pd.Series(self.comparer.numbers(value))
         return self.comparer.instants(value) if value.is_date else _text(value)
 
-    def _number(self, value: Any) -> Any:
+    def _number(self, value: Operand) -> Operand:
         """The same, with truth values as 1 and 0, so that they add up."""
         value = self._series(value)
         return value.astype(float) if _is_truth(value) else value
 
-    def _plain(self, value: Any) -> Any:
-        """For a library, whose result cannot be traced to a cell, so all must be readable."""
+    def _plain(self, value: Operand) -> Operand:
+        """The value as NumPy, pandas or formulaic can take it.
+
+        Their result cannot be traced back to a cell, so every cell must be readable.
+        """
         if isinstance(value, list):
             return list(map(self._plain, value))
         if isinstance(value, Column) and value.is_numeric:
@@ -106,7 +109,7 @@ class Evaluator(ast.NodeVisitor):
             return value.astype(float if value.hasnans else bool)
         return value.astype(float) if _holds_large_integers(value) else value
 
-    def _comparable(self, value: Any) -> Any:
+    def _comparable(self, value: Operand) -> Operand:
         """Computed text and dates are compared by the same rules as a table's own."""
         if not isinstance(value, pd.Series):
             return value
@@ -115,13 +118,13 @@ class Evaluator(ast.NodeVisitor):
             return numbers.to_numpy(na_value=np.nan) if numbers.hasnans else numbers.to_numpy()
         return self._as_column(value)
 
-    def _as_column(self, value: Any) -> Column:
+    def _as_column(self, value: Operand) -> Column:
         if isinstance(value, Column):
             return value
         rows = next(iter(self.columns.values())).row_numbers
         return Column(self.expression.text, as_arrow(pd.Series(value)), rows, ())
 
-    def _truth(self, value: Any) -> pd.Series:
+    def _truth(self, value: Operand) -> pd.Series:
         value = self._series(value)
         if isinstance(value, pd.Series) and value.dropna().isin([0, 1]).all():
             return value.astype("boolean")
@@ -131,18 +134,18 @@ class Evaluator(ast.NodeVisitor):
 
     # Syntax
 
-    def visit_Constant(self, node: ast.Constant) -> Any:
+    def visit_Constant(self, node: ast.Constant) -> Operand:
         return node.value
 
     def visit_Name(self, node: ast.Name) -> Column:
         return self.columns[str(self.expression.name_of(node))]
 
-    def visit_List(self, node: ast.List | ast.Tuple | ast.Set) -> list[Any]:
+    def visit_List(self, node: ast.List | ast.Tuple | ast.Set) -> list[Operand]:
         return [self.visit(item) for item in node.elts]
 
     visit_Tuple = visit_Set = visit_List
 
-    def visit_Dict(self, node: ast.Dict) -> dict[Any, Any]:
+    def visit_Dict(self, node: ast.Dict) -> dict[Operand, Operand]:
         return {
             self.visit(k): self.visit(v) for k, v in zip(node.keys, node.values, strict=True) if k
         }
@@ -150,20 +153,20 @@ class Evaluator(ast.NodeVisitor):
     def visit_Slice(self, node: ast.Slice) -> slice:
         return slice(*(end and self.visit(end) for end in (node.lower, node.upper, node.step)))
 
-    def visit_Subscript(self, node: ast.Subscript) -> Any:
+    def visit_Subscript(self, node: ast.Subscript) -> Operand:
         return self._plain(self.visit(node.value))[self._plain(self.visit(node.slice))]
 
     def visit_BoolOp(self, node: ast.BoolOp) -> pd.Series:
         join = operator.and_ if isinstance(node.op, ast.And) else operator.or_
         return functools.reduce(join, (self._truth(self.visit(part)) for part in node.values))
 
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Operand:
         if isinstance(node.op, ast.Not | ast.Invert):
             return ~self._truth(self.visit(node.operand))
         value = self._number(self.visit(node.operand))
         return -value if isinstance(node.op, ast.USub) else value
 
-    def visit_BinOp(self, node: ast.BinOp) -> Any:
+    def visit_BinOp(self, node: ast.BinOp) -> Operand:
         left, right = self.visit(node.left), self.visit(node.right)
         if isinstance(node.op, ast.BitXor) and _is_truth(left) and _is_truth(right):
             return left ^ right
@@ -171,7 +174,7 @@ class Evaluator(ast.NodeVisitor):
             raise InputError(f"In {self.expression.text!r}, use + - * / // % or, for a power, **.")
         return ARITHMETIC[type(node.op)](self._number(left), self._number(right))
 
-    def visit_Compare(self, node: ast.Compare) -> Any:
+    def visit_Compare(self, node: ast.Compare) -> Operand:
         sides = [self.visit(side) for side in (node.left, *node.comparators)]
         steps = []
         for test, left, right in zip(node.ops, sides, sides[1:], strict=False):
@@ -183,16 +186,16 @@ class Evaluator(ast.NodeVisitor):
             steps.append(self._compare(TESTS[type(test)], left, right))
         return functools.reduce(operator.and_, steps)
 
-    def _compare(self, test: Test, left: Any, right: Any) -> Any:
+    def _compare(self, test: Test, left: Operand, right: Operand) -> Operand:
         left = self._comparable(left)
         if not isinstance(right, list | range) or test not in (operator.eq, operator.ne):
             return self.comparer.compare(test, left, self._comparable(right))
-        found = answers(False, left.missing if isinstance(left, Column) else pd.isna(left))
+        matches = answers(False, left.missing if isinstance(left, Column) else pd.isna(left))
         for item in right:
-            found |= self.comparer.compare(operator.eq, left, self._comparable(item))
-        return found if test is operator.eq else ~found
+            matches |= self.comparer.compare(operator.eq, left, self._comparable(item))
+        return matches if test is operator.eq else ~matches
 
-    def visit_Attribute(self, node: ast.Attribute) -> Any:
+    def visit_Attribute(self, node: ast.Attribute) -> Operand:
         if node.attr.startswith("_"):
             self.generic_visit(node)
         if is_module(node.value):
@@ -214,7 +217,7 @@ class Evaluator(ast.NodeVisitor):
 
     # Calls
 
-    def visit_Call(self, node: ast.Call) -> Any:
+    def visit_Call(self, node: ast.Call) -> Operand:
         arguments = [
             self._function(argument) if is_function(node, argument) else self.visit(argument)
             for argument in node.args
@@ -238,7 +241,7 @@ class Evaluator(ast.NodeVisitor):
             return self._compare(operator.eq, *arguments)
         return self._apply(name, self._function(node.func), arguments, {"ddof": 0}, options)
 
-    def _function(self, node: Any) -> Any:
+    def _function(self, node: ast.expr) -> Operand:
         if not isinstance(node, ast.Name):
             return self.visit(node)
         if (name := self.expression.name_of(node)) not in FUNCTIONS:
@@ -246,7 +249,9 @@ class Evaluator(ast.NodeVisitor):
             raise InputError(f"There is no function {name!r}. Use {known}, or any of np.")
         return FUNCTIONS[str(name)]
 
-    def _method(self, name: str, owner: Any, arguments: list[Any], options: dict[str, Any]) -> Any:
+    def _method(
+        self, name: str, owner: Operand, arguments: list[Operand], options: dict[str, Operand]
+    ) -> Operand:
         if name in ("isin", "eq", "ne", "lt", "le", "gt", "ge"):
             return self._compare(getattr(operator, name, operator.eq), owner, *arguments, **options)
         if name == "between":
@@ -258,12 +263,14 @@ class Evaluator(ast.NodeVisitor):
         if name.startswith("_"):
             raise AttributeError(name)
 
-        def method(receiver: Any, *rest: Any, **named: Any) -> Any:
+        def method(receiver: Operand, *rest: Operand, **named: Operand) -> Operand:
             return getattr(receiver, name)(*rest, **named)
 
         return self._apply(name, method, [owner, *arguments], {"ddof": 1}, options)
 
-    def _between(self, value: Any, left: Any, right: Any, inclusive: str = "both") -> pd.Series:
+    def _between(
+        self, value: Operand, left: Operand, right: Operand, inclusive: str = "both"
+    ) -> pd.Series:
         above = operator.ge if inclusive in ("both", "left") else operator.gt
         below = operator.le if inclusive in ("both", "right") else operator.lt
         return self._compare(above, value, left) & self._compare(below, value, right)
@@ -271,11 +278,11 @@ class Evaluator(ast.NodeVisitor):
     def _apply(
         self,
         name: str,
-        function: Callable[..., Any],
-        arguments: list[Any],
+        function: Callable[..., Operand],
+        arguments: list[Operand],
         spread_defaults: dict[str, int],
-        options: dict[str, Any],
-    ) -> Any:
+        options: dict[str, Operand],
+    ) -> Operand:
         if name == "select":
             arguments[0] = [self._truth(test).to_numpy(bool) for test in arguments[0]]
         arguments = self._plain(arguments)
@@ -322,11 +329,11 @@ def _text(column: Column) -> pd.Series:
     return pd.Series(column.levels).astype("string")
 
 
-def _is_truth(value: Any) -> bool:
+def _is_truth(value: object) -> bool:
     return isinstance(value, pd.Series) and value.dtype.kind == "b"
 
 
-def _holds_large_integers(value: Any) -> bool:
+def _holds_large_integers(value: object) -> bool:
     if not (isinstance(value, pd.Series) and value.dtype == object):
         return False
     return pd.api.types.infer_dtype(value) in ("integer", "mixed-integer-float", "floating")

@@ -4,14 +4,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import ASTNode, Factor, Term
+from formulaic.parser.types import ASTNode, Factor, Term, Token
 from formulaic.transforms import C
 
 from biaslab._core.errors import InputError, fault
@@ -20,6 +20,7 @@ from biaslab._core.threads import in_threads
 from biaslab.io.tables.column import Column
 from biaslab.io.tables.table import Table
 
+from .comparisons import Operand
 from .evaluation import LEVEL_MAKERS, Evaluator
 from .expressions import QUOTED, Expression, backtick_advice, in_code, with_backticks
 from .factors import Levels, bare_factor, identifier_warnings
@@ -115,7 +116,7 @@ class Covariates:
         if not self.terms:
             none = np.array([], str)
             return Matrix(np.empty((len(counts), 0)), none, none, row_numbers, [], [], {})
-        values: dict[str, Any] = {}
+        values: dict[str, Operand] = {}
         for text, factor in self.factors.items():
             if factor.bare:
                 values[text] = bare_factor(columns[factor.bare], counts)
@@ -131,14 +132,13 @@ class Covariates:
         terms = np.array([term for term, coded in by_term.items() for _ in coded], str)
         X = _side_by_side([c for coded in by_term.values() for c in coded.values()], len(counts))
         if not all(np.isfinite(column).all() for column in X.T):
-            row, at = np.argwhere(~np.isfinite(X))[0]
-            raise InputError(
-                f"The covariate {names[at].item()!r} is {X[row, at]} in row {row_numbers[row]}."
-            )
+            row, index = np.argwhere(~np.isfinite(X))[0]
+            name, value = names[index].item(), X[row, index]
+            raise InputError(f"The covariate {name!r} is {value} in row {row_numbers[row]}.")
         absent = [term for term, coded in by_term.items() if not coded]
         return Matrix(X, names, terms, row_numbers, absent, warnings, dict(self._sections(values)))
 
-    def _sections(self, values: Mapping[str, Any]) -> Iterator[tuple[str, pd.Categorical]]:
+    def _sections(self, values: Mapping[str, Operand]) -> Iterator[tuple[str, pd.Categorical]]:
         for text, factor in self.factors.items():
             value = values[text]
             if isinstance(value, Levels) and len(factor.columns) == 1:
@@ -149,7 +149,9 @@ class Covariates:
             ):
                 yield factor.bare, pd.Categorical.from_codes(value.astype(int), ["0", "1"])
 
-    def _expanded(self, values: Mapping[str, Any], rows: int) -> dict[str, dict[str, np.ndarray]]:
+    def _expanded(
+        self, values: Mapping[str, Operand], rows: int
+    ) -> dict[str, dict[str, np.ndarray]]:
         """Each term's columns, by name. A number that enters no interaction is its own column."""
         uses = Counter(factor.expr for term in self.terms for factor in term.factors)
         by_term = {
@@ -164,7 +166,7 @@ class Covariates:
             by_term |= _coded(others, values, rows)
         return {str(term): by_term[str(term)] for term in self.terms}
 
-    def _require_no_ratios(self, values: Mapping[str, Any]) -> None:
+    def _require_no_ratios(self, values: Mapping[str, Operand]) -> None:
         for operation in self._operations:
             if operation.operator.symbol == "/":
                 above, below = map(_factors_under, operation.args)
@@ -175,7 +177,7 @@ class Covariates:
                         f"I({a} / {b}) for the ratio."
                     )
 
-    def _require_room(self, values: Mapping[str, Any], counts: np.ndarray) -> None:
+    def _require_room(self, values: Mapping[str, Operand], counts: np.ndarray) -> None:
         widths = {text: _width(text, value, counts.sum()) for text, value in values.items()}
         width = sum(math.prod(widths[f.expr] for f in _factors(term)) for term in self.terms)
         if width > MOST_COLUMNS:
@@ -185,7 +187,7 @@ class Covariates:
 
 
 def _coded(
-    terms: list[Term], values: Mapping[str, Any], rows: int
+    terms: list[Term], values: Mapping[str, Operand], rows: int
 ) -> dict[str, dict[str, np.ndarray]]:
     """formulaic codes the levels and multiplies the factors out, but computes none of them."""
     context = {
@@ -207,7 +209,7 @@ def _coded(
 
 def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray:
     X = np.empty((rows, len(columns)), order="F")  # since columns are worked on in turn
-    list(in_threads(lambda at: np.copyto(X[:, at], columns[at]), range(len(columns))))
+    list(in_threads(lambda index: np.copyto(X[:, index], columns[index]), range(len(columns))))
     return X
 
 
@@ -234,18 +236,18 @@ def _decoded(text: str) -> str:
     return re.sub(r"_hex_([\da-f]*)_", lambda hit: in_code(bytes.fromhex(hit[1]).decode()), text)
 
 
-def _operations(node: Any) -> Iterator[ASTNode]:
+def _operations(node: object) -> Iterator[ASTNode]:
     if isinstance(node, ASTNode):
         yield node
         for operand in node.args:
             yield from _operations(operand)
 
 
-def _terms_under(node: Any) -> list[Term]:
+def _terms_under(node: ASTNode | Token) -> list[Term]:
     return [term for term in node.to_terms() if term.degree]
 
 
-def _factors_under(node: Any) -> list[Factor]:
+def _factors_under(node: ASTNode | Token) -> list[Factor]:
     return list(dict.fromkeys(factor for term in _terms_under(node) for factor in _factors(term)))
 
 
@@ -277,7 +279,7 @@ def _require_nothing_vanishes(operation: ASTNode) -> None:
             )
 
 
-def _checked(text: str, value: Any, row_numbers: Any) -> Any:
+def _checked(text: str, value: Operand, row_numbers: np.ndarray) -> Operand:
     """A computed factor as numbers, or as levels that every row has one of."""
     if isinstance(value, pd.Series):
         if value.dtype.kind in "biuf":
@@ -295,7 +297,7 @@ def _checked(text: str, value: Any, row_numbers: Any) -> Any:
     return value
 
 
-def _width(text: str, value: Any, people: float) -> int:
+def _width(text: str, value: Operand, people: float) -> int:
     """About how many columns a factor makes."""
     if not isinstance(value, Levels):
         return 1

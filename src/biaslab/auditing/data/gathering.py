@@ -1,7 +1,8 @@
 """From a table and a question to the people who are analysed, and those who were lost."""
 
+import functools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,12 +35,25 @@ from .survey import require_replication
 MOST_CELLS = 500  # of groups within the levels of `by`
 
 
-def gather(source: Any, request: Request) -> People:
+class _Outcome(NamedTuple):
+    """The outcome in rows that have one each, since a row of trials splits into two.
+
+    `counts` says how many people each row is, and `origin` which analysed row it came from.
+    """
+
+    label: LabelColumn
+    counts: np.ndarray
+    origin: np.ndarray | slice
+
+
+def gather(source: object, request: Request) -> People:
     return answering(Question.parsed(source, request), request)
 
 
 def answering(question: Question, request: Request, may_lack_verified: bool = False) -> People:
-    subtable, frame, warnings = chosen_rows(question, request)
+    """The people whom a parsed question is about."""
+    chosen = chosen_rows(question, request)
+    subtable, frame = chosen.subtable, chosen.frame
     readers = _label_readers(question, request, subtable)
     parts = {part.title: groups.part_levels(part, subtable) for part in question.group}
     membership = groups.intersected(list(parts.values()), request.pool)
@@ -55,46 +69,31 @@ def answering(question: Question, request: Request, may_lack_verified: bool = Fa
     levels_by_group = None
     if request.pool:
         levels_by_group = groups.levels_by_group([part[rows] for part in parts.values()], group)
-    outcome, counts, origin = _outcome(question, analysed, readers.get("outcome"), rows)
+    outcome = _outcome(question, analysed, readers.get("outcome"), rows)
+    origin, counts = outcome.origin, outcome.counts
     group = group[origin]
     survey = frame.survey(analysed.columns, analysed.counts).take(origin, counts)
     require_replication(survey, frame.names, group)
 
-    prediction = score = verified = decisions = None
-    if question.prediction:
-        prediction = readers["prediction"].label(rows)
-        prediction = prediction._replace(values=prediction.values[origin])
-    if question.score:
-        score = Score(question.score.title, computed(question.score, analysed, "score")[origin])
-    checked, selection = np.zeros(len(counts), bool), Selection()
-    if question.verified:
-        column = subtable.columns[question.verified]
-        reader = ColumnLabel(column, subtable.counts, request.verified_positive, None, "verified-")
-        if (checked := ~reader.missing[rows]).any() or not may_lack_verified:
-            verified = verified_label(reader, outcome, rows)
-
-    def controls_for(formula: Covariates) -> Controls:
-        matrix = formula.matrix(analysed.columns, analysed.counts, analysed.frequencies)
-        of_people = matrix._replace(X=matrix.X[origin], row_numbers=matrix.row_numbers[origin])
-        design = build_design(of_people, counts)
-        sparseness = _require_estimable(design, levels, group, outcome, counts)
-        sections = {name: values[origin] for name, values in matrix.sections.items()}
-        return Controls(design, sparseness, sections, formula.columns_by_term, matrix.warnings)
-
+    prediction = _prediction(readers.get("prediction"), rows, origin)
+    score = _score(question, analysed, origin)
+    checked, verified = _verified(question, request, subtable, rows, outcome, may_lack_verified)
+    controls_for = functools.partial(_controls, analysed, outcome, levels, group)
     controls = controls_for(question.covariates)
+
+    selection, warnings = Selection(), list(chosen.warnings)
     if verified:
-        verifying = Verifying(checked, 2 * group + outcome.values, controls.design.regressors)
+        verifying = Verifying(checked, 2 * group + outcome.label.values, controls.design.regressors)
         selection, doubts = selection_of(question, request, analysed, verifying, prediction)
         selection |= {score.title: score.values} if score else {}
         warnings += doubts
     warnings += [*controls.warnings, *_far_out(question, analysed, request.is_numeric)]
     warnings += frame.lonely_strata(survey, analysed.columns)
+    decisions = None
     if request.is_numeric:
-        column = analysed.columns[question.outcome.columns[0]]
-        if not (column.is_numeric and any(outlier_warnings(column))):
-            warnings += dominating_values(outcome.values, column, counts)
+        warnings += _dominating_outcomes(question, analysed, outcome)
     else:
-        tallies = _decisions(subtable, complete, readers, prediction or outcome)
+        tallies = _decisions(subtable, complete, readers, prediction or outcome.label)
         decisions = decisions_of(parts, membership, subtable, frame, *tallies)
     return People(
         levels=levels,
@@ -103,8 +102,8 @@ def answering(question: Question, request: Request, may_lack_verified: bool = Fa
         survey=survey.scaled(),
         controls=controls,
         alternatives={text: controls_for(other) for text, other in question.alternatives.items()},
-        outcome=outcome,
-        amount=Amount.of(question.outcome, outcome.values) if request.is_numeric else None,
+        outcome=outcome.label,
+        amount=Amount.of(question.outcome, outcome.label.values) if request.is_numeric else None,
         prediction=prediction,
         score=score,
         verified=verified,
@@ -135,8 +134,7 @@ def _label_readers(
 
 def _outcome(
     question: Question, analysed: Subtable, reader: LabelReader | None, rows: np.ndarray
-) -> tuple[LabelColumn, np.ndarray, np.ndarray | slice]:
-    """With the people and the place in the subtable of each row that has one outcome."""
+) -> _Outcome:
     origin: np.ndarray | slice
     counts, origin = analysed.counts, slice(None)
     if reader is None:
@@ -150,11 +148,66 @@ def _outcome(
         outcome = LabelColumn(analysed.columns[str(question.outcome.bare)].name, [], [], succeeded)
     if (outcome.values == outcome.values[0]).all():
         share = "Every" if outcome.values.any() or not reader else "No"
-        value = f" = {outcome.values[0]:g}" * (not reader)
+        value = "" if reader else f" = {outcome.values[0]:g}"
         raise InputError(
             f"{share} analysed row has {outcome}{value}, so there is no gap to estimate."
         )
-    return outcome, counts, origin
+    return _Outcome(outcome, counts, origin)
+
+
+def _prediction(
+    reader: LabelReader | None, rows: np.ndarray, origin: np.ndarray | slice
+) -> LabelColumn | None:
+    if reader is None:
+        return None
+    prediction = reader.label(rows)
+    return prediction._replace(values=prediction.values[origin])
+
+
+def _score(question: Question, analysed: Subtable, origin: np.ndarray | slice) -> Score | None:
+    if not question.score:
+        return None
+    return Score(question.score.title, computed(question.score, analysed, "score")[origin])
+
+
+def _verified(
+    question: Question,
+    request: Request,
+    subtable: Subtable,
+    rows: np.ndarray,
+    outcome: _Outcome,
+    may_be_empty: bool,
+) -> tuple[np.ndarray, LabelColumn | None]:
+    """Which of the analysed rows were verified, and their true labels."""
+    if not question.verified:
+        return np.zeros(len(outcome.counts), bool), None
+    column = subtable.columns[question.verified]
+    reader = ColumnLabel(column, subtable.counts, request.verified_positive, None, "verified-")
+    checked = ~reader.missing[rows]
+    if may_be_empty and not checked.any():
+        return checked, None
+    return checked, verified_label(reader, outcome.label, rows)
+
+
+def _controls(
+    analysed: Subtable, outcome: _Outcome, levels: list[str], group: np.ndarray, formula: Covariates
+) -> Controls:
+    matrix = formula.matrix(analysed.columns, analysed.counts, analysed.frequencies)
+    origin = outcome.origin
+    of_people = matrix._replace(X=matrix.X[origin], row_numbers=matrix.row_numbers[origin])
+    design = build_design(of_people, outcome.counts)
+    sparseness = _require_estimable(design, levels, group, outcome.label, outcome.counts)
+    sections = {name: values[origin] for name, values in matrix.sections.items()}
+    return Controls(design, sparseness, sections, formula.columns_by_term, matrix.warnings)
+
+
+def _dominating_outcomes(
+    question: Question, analysed: Subtable, outcome: _Outcome
+) -> Iterator[str]:
+    """Warnings of extreme outcomes, unless their column has been warned about already."""
+    column = analysed.columns[question.outcome.columns[0]]
+    if not (column.is_numeric and any(outlier_warnings(column))):
+        yield from dominating_values(outcome.label.values, column, outcome.counts)
 
 
 def _by(question: Question, values: pd.Categorical, groups: int, counts: np.ndarray) -> Sections:
@@ -181,7 +234,7 @@ def _complete_rows(
     labels: list[LabelReader],
     sections: pd.Categorical | None,
 ) -> tuple[np.ndarray, Loss]:
-    """The rows that lack nothing, unless it is their group, and all who are left out."""
+    """The rows that lack nothing except perhaps their group, and a count of all left out."""
     columns = subtable.columns
     numbers = filter(None, [question.score, None if labels else question.outcome])
     required = [name for formula in question.formulas for name in formula.required_columns]
@@ -204,7 +257,7 @@ def _complete_rows(
     if empty := [gap.column.name for gap in gaps if (gap.column.missing & gap.rows).all()]:
         raise InputError(f"No rows are left to analyse: column {empty[0]!r} is wholly empty.")
     cells = ", ".join(
-        f"{name!r} ({sum(found.values()):,})" for name, found in loss.by_token.items()
+        f"{name!r} ({sum(by_token.values()):,})" for name, by_token in loss.by_token.items()
     )
     raise InputError(f"No rows are left to analyse: all have missing values, in {cells}.")
 

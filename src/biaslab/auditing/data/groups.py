@@ -1,12 +1,12 @@
 """Who is in which group, and which group the others are compared with."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from biaslab._core.errors import InputError
+from biaslab.auditing.request import Levels
 from biaslab.io.tables.spelling import NON_ANSWER, find_level
 
 from .evaluation import Evaluator
@@ -69,7 +69,9 @@ def levels_by_group(
     return tuple(zip(*(codes.tolist() for codes in varying), strict=True))
 
 
-def by_its_label(reference: Any, parts: Sequence[Expression], subtable: Subtable) -> Any:
+def by_its_label(
+    reference: Levels | None, parts: Sequence[Expression], subtable: Subtable
+) -> Levels | None:
     """A group that has a value label may be named by its code."""
     name = parts[0].bare
     if reference is None or len(parts) > 1 or not name or not subtable.columns[name].labels:
@@ -78,7 +80,7 @@ def by_its_label(reference: Any, parts: Sequence[Expression], subtable: Subtable
 
 
 def against_reference(
-    groups: pd.Categorical, counts: np.ndarray, reference: Any
+    groups: pd.Categorical, counts: np.ndarray, reference: Levels | None
 ) -> tuple[list[str], np.ndarray]:
     """The groups that have people, with the reference first, and each row's place among them."""
     names = groups.categories.tolist()
@@ -87,8 +89,9 @@ def against_reference(
     if reference is None:
         first = max(present, key=lambda name: (not is_non_answer(name), sizes[name]))
     else:
-        is_list = np.iterable(reference) and not isinstance(reference, str)
-        text = JOINER.join(map(str, reference)) if is_list else str(reference)
+        text = str(reference)
+        if np.iterable(reference) and not isinstance(reference, str):
+            text = JOINER.join(map(str, reference))
         first = find_level(
             text if text in present else text.replace("&", JOINER), present, "the analysed groups"
         )

@@ -1,12 +1,13 @@
 """Outcomes, predictions and verified labels as yes or no. No level becomes "no" by default."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from biaslab._core.errors import InputError, listing
+from biaslab.auditing.request import Level, Levels
 from biaslab.io.tables.column import Column
 from biaslab.io.tables.spelling import EMPTY, key, split_list
 
@@ -54,7 +55,12 @@ class ColumnLabel:
     """A label that is some of a column's levels. `prefix` starts the names of its options."""
 
     def __init__(
-        self, column: Column, counts: np.ndarray, positive: Any, negative: Any, prefix: str
+        self,
+        column: Column,
+        counts: np.ndarray,
+        positive: Levels | None,
+        negative: Levels | None,
+        prefix: str,
     ) -> None:
         self.options = f"--{prefix}positive", f"--{prefix}negative"
         self.positive, self.negative = (_listed(given, column) for given in (positive, negative))
@@ -77,9 +83,9 @@ class ColumnLabel:
             )
         )
 
-    def _spelled(self, wanted: list[Any]) -> list[str]:
-        found = (self.column.level(level) if key(level) else EMPTY for level in wanted)
-        return list(dict.fromkeys(found))
+    def _spelled(self, wanted: Sequence[Level]) -> list[str]:
+        levels = (self.column.level(level) if key(level) else EMPTY for level in wanted)
+        return list(dict.fromkeys(levels))
 
     def values(self, positive: list[str], rows: np.ndarray) -> np.ndarray:
         return (self.column.among(positive) | (self.column.empty & (EMPTY in positive)))[rows]
@@ -156,7 +162,11 @@ LabelReader = ColumnLabel | ConditionLabel
 
 
 def label_reader(
-    label: Expression, subtable: Subtable, positive: Any, negative: Any, prefix: str = ""
+    label: Expression,
+    subtable: Subtable,
+    positive: Levels | None,
+    negative: Levels | None,
+    prefix: str = "",
 ) -> LabelReader:
     """It says at once which rows lack an answer, and gives the label once the rows are settled."""
     if label.bare:
@@ -166,7 +176,7 @@ def label_reader(
     return ConditionLabel(label, subtable)
 
 
-def _listed(given: Any, column: Column) -> list[Any] | None:
+def _listed(given: Levels | None, column: Column) -> Sequence[Level] | None:
     if isinstance(given, str):
         # Only a level that is spelled with this very comma holds one: 2,0 is not the number 2.
         whole = "," not in given or given.strip().casefold() in map(

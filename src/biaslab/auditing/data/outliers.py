@@ -31,8 +31,8 @@ def outlier_warnings(column: Column) -> Iterator[str]:
     far, first = np.unique(column.values[rows], return_index=True)
     texts = [_shown(value) for value in far]
     places = [
-        f"{text} (row {column.row_numbers[at]})"
-        for text, at in zip(texts, rows[first], strict=True)
+        f"{text} (row {column.row_numbers[row]})"
+        for text, row in zip(texts, rows[first], strict=True)
     ]
     yield (
         f"Column {column.name!r} runs from {_shown(usual[0])} to {_shown(usual[-1])}, but holds "

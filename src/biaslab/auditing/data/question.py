@@ -5,12 +5,12 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from biaslab._core.errors import InputError
-from biaslab.auditing.request import Request
+from biaslab.auditing.request import Levels, Request
 from biaslab.io.tables.column import Column
 from biaslab.io.tables.sources import open_table
 from biaslab.io.tables.table import Table
@@ -54,7 +54,7 @@ class Question:
     alternatives: dict[str, Covariates]
 
     @classmethod
-    def parsed(cls, source: Any, request: Request) -> "Question":
+    def parsed(cls, source: object, request: Request) -> "Question":
         require_compatible(request)
         size = request.counts or request.trials
         texts = [request.outcome, *np.atleast_1d(request.group), request.prediction]
@@ -65,11 +65,11 @@ class Question:
         hints = [name for text in texts if text for name in possible_names(str(text))]
         table = open_table(source, list(dict.fromkeys(hints)), request.sheet)
 
-        def label(text: str, *levels: Any) -> Expression:
-            found = Expression.column_or_condition(str(text), table)
-            if not found.bare and any(given is not None for given in levels):
+        def label(text: str, *levels: Levels | None) -> Expression:
+            expression = Expression.column_or_condition(str(text), table)
+            if not expression.bare and any(given is not None for given in levels):
                 raise InputError(f"The condition {text!r} needs no levels, nor trials.")
-            return found
+            return expression
 
         question = cls(
             table,

@@ -28,9 +28,9 @@ def regressors(
     if not continuous:
         return X, mixing
     centre, scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
-    for at, (low, high) in quarters.items():
-        scale[at] = min(1, 4 * (high - low))  # a normal column's densest quarter spans 0.64
-        centre[at] = np.clip(0, low - scale[at], high + scale[at])
+    for column, (low, high) in quarters.items():
+        scale[column] = min(1, 4 * (high - low))  # a normal column's densest quarter spans 0.64
+        centre[column] = np.clip(0, low - scale[column], high + scale[column])
     if centre.any() or (scale < 1).any():
         X = X - centre
         X /= scale
@@ -39,13 +39,14 @@ def regressors(
     before = sorted(set(range(X.shape[1])) - set(continuous))
     # Where no column is nearly a combination of the others, none need be regressed on them.
     sds = np.sqrt(covariance.diagonal().clip(1e-300))
-    for at in continuous * bool(np.linalg.eigvalsh(covariance / np.outer(sds, sds))[0] < SLIVER):
-        slopes, *_ = np.linalg.lstsq(covariance[np.ix_(before, before)], covariance[before, at])
-        left = covariance[at, at] - slopes @ covariance[before, at]
-        if 1e-10 * covariance[at, at] < left < SLIVER * covariance[at, at]:
-            mixing[before, at] = -slopes
-            mixing[:, at] /= np.sqrt(left)
-        before.append(at)
+    is_collinear = np.linalg.eigvalsh(covariance / np.outer(sds, sds))[0] < SLIVER
+    for column in continuous if is_collinear else ():
+        slopes, *_ = np.linalg.lstsq(covariance[np.ix_(before, before)], covariance[before, column])
+        unexplained = covariance[column, column] - slopes @ covariance[before, column]
+        if 1e-10 * covariance[column, column] < unexplained < SLIVER * covariance[column, column]:
+            mixing[before, column] = -slopes
+            mixing[:, column] /= np.sqrt(unexplained)
+        before.append(column)
     if (mixed := mixing.diagonal() != 1).any():
         X = (mixing.T @ X.T).T
         X -= mixed * (mean @ mixing)
@@ -53,7 +54,10 @@ def regressors(
 
 
 def _usual_moments(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and covariance of rows with no wild value or, if most have one, of tamed rows."""
+    """The mean and covariance of the rows that have no outlier.
+
+    If most rows have one, all the rows are used, with the outliers clipped.
+    """
 
     def moments(rows: slice, keep_wild: bool = False) -> tuple[np.ndarray, ...]:
         tamed = X[rows].clip(-FARTHEST, FARTHEST)
@@ -71,7 +75,10 @@ def _usual_moments(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def densest_quarter(column: np.ndarray) -> tuple[float, float]:
-    """Of the distinct values, so that counts and a heap of zeros make no difference."""
+    """The ends of the shortest interval that holds a quarter of the column's distinct values.
+
+    Each value counts once, so that frequencies and a heap of zeros make no difference.
+    """
     sample = column[:: max(len(column) // SAMPLE, 1)]
     values = np.unique(sample)
     if 2 * len(values) < len(sample) < len(column):  # so it may have missed most of the values

@@ -90,8 +90,8 @@ def selection_of(
     if question.is_searchable and not subtable.is_counted:
         used = [subtable.columns[name].name for name in _allowed_for(question)]
         for column in columns_besides(question, used, subtable.row_numbers):
-            found = _bands_of(column)
-            if found is not None and verifying.depends_on(found, subtable.counts):
+            column_bands = _bands_of(column)
+            if column_bands is not None and verifying.depends_on(column_bands, subtable.counts):
                 suspects.append(column.name)
     warning = (
         f"The verified rows are no random sample: they differ from the rest in "

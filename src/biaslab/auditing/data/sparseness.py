@@ -26,7 +26,7 @@ def separated_levels(design: Design, outcome: np.ndarray) -> Iterator[Level]:
     for term in dict.fromkeys(design.terms[design.two_valued].tolist()):
         columns = np.flatnonzero(design.two_valued & (design.terms == term))
         # A centred column of two values is positive at its upper one.
-        levels = {str(design.names[at]): design.X[:, at] > 0 for at in columns}
+        levels = {str(design.names[column]): design.X[:, column] > 0 for column in columns}
         levels[f"the first level of {term}"] = ~np.any(list(levels.values()), axis=0)
         for name, rows in levels.items():
             if rows.any() and np.count_nonzero(outcome & rows) in (0, np.count_nonzero(rows)):

@@ -88,10 +88,10 @@ def totals_among_people(
             usual = np.unique(outcome.levels.codes[~suspects])
             if outcome.name != column.name and len(usual) <= FEW_LEVELS:
                 unheard_of |= ~np.isin(outcome.levels.codes, usual)
-        found = np.zeros(len(odd), bool)
+        is_total = np.zeros(len(odd), bool)
         for level in column.levels[rows].dropna().unique():
             its_rows = column.among([level])
             is_last = its_rows[-1] and its_rows.sum() == 1 and column.name in (c.name for c in used)
-            found |= its_rows & (is_last or (odd | unheard_of)[its_rows].all())
-        if found.any():
-            yield Strays(found, "totals", column.text[int(found.argmax())].as_py())
+            is_total |= its_rows & (is_last or (odd | unheard_of)[its_rows].all())
+        if is_total.any():
+            yield Strays(is_total, "totals", column.text[int(is_total.argmax())].as_py())

@@ -61,7 +61,7 @@ class Subtable(NamedTuple):
 
 
 class ByOutcome(NamedTuple):
-    """Rows that each had one outcome: where they came from, whether it was positive, how many."""
+    """Rows with one outcome each: the row each came from, its outcome, and its count."""
 
     rows: np.ndarray | slice
     positive: np.ndarray
@@ -77,22 +77,16 @@ def by_outcome(people: np.ndarray, positives: np.ndarray) -> ByOutcome:
     return ByOutcome(rows, outcome == 1, counts[rows, outcome])
 
 
-def chosen_rows(question: Question, request: Request) -> tuple[Subtable, SamplingFrame, list[str]]:
-    """With a warning for each kind of row that was left out as not being people."""
-    table = question.table
-    columns = table.read(question.columns, missing_tokens(request.missing, table))
-    used = list({column.name: column for column in columns.values()}.values())
-    whole = Subtable.of(columns)
-    found = list(strays.extra_headers(used, lambda: question.every_column))
-    if not question.size:
-        searched = question.every_column if question.is_searchable else used
-        outcomes = [columns[name] for name in question.outcome.columns]
-        found += strays.totals_among_people(searched, used, outcomes)
-    warnings = [stray.warning(whole.row_numbers) for stray in found]
-    if table.footnotes:
-        notes = listing([note[:60] for note in table.footnotes], 3)
-        warnings.append(f"Left out below the table, as notes or totals: {notes}.")
-    subtable = whole.take(~np.any([whole.undecided, *(stray.rows for stray in found)], axis=0))
+class ChosenRows(NamedTuple):
+    """The rows to consider, their sampling design, and a warning for each kind left out."""
+
+    subtable: Subtable
+    frame: SamplingFrame
+    warnings: list[str]
+
+
+def chosen_rows(question: Question, request: Request) -> ChosenRows:
+    subtable, warnings = _without_strays(question, request)
     if question.size:
         subtable = _with_counts(subtable, question, are_trials=bool(request.trials))
     frame = SamplingFrame.of(question.design, subtable.columns, subtable.counts)
@@ -104,7 +98,7 @@ def chosen_rows(question: Question, request: Request) -> tuple[Subtable, Samplin
             warnings.append(f"Left out {rows}, for having a weight of 0.")
         subtable = subtable.take(~weightless)
     if not question.size:
-        return _where(question, subtable), frame, warnings
+        return ChosenRows(_where(question, subtable), frame, warnings)
     subtable, of_totals = _where_without_totals(question, subtable)
     uncounted = subtable.row_numbers[subtable.columns[question.size].missing]
     if len(uncounted):
@@ -112,7 +106,26 @@ def chosen_rows(question: Question, request: Request) -> tuple[Subtable, Samplin
             f"Left out {strays.rows_named(uncounted)}, for want of a count. That may be any number "
             "of people, and it distorts the rates unless it is few."
         )
-    return subtable, frame, warnings + of_totals
+    return ChosenRows(subtable, frame, warnings + of_totals)
+
+
+def _without_strays(question: Question, request: Request) -> tuple[Subtable, list[str]]:
+    """Read the columns in use, and leave out repeated headers and totals, with warnings."""
+    table = question.table
+    columns = table.read(question.columns, missing_tokens(request.missing, table))
+    used = list({column.name: column for column in columns.values()}.values())
+    whole = Subtable.of(columns)
+    not_people = list(strays.extra_headers(used, lambda: question.every_column))
+    if not question.size:
+        searched = question.every_column if question.is_searchable else used
+        outcomes = [columns[name] for name in question.outcome.columns]
+        not_people += strays.totals_among_people(searched, used, outcomes)
+    warnings = [stray.warning(whole.row_numbers) for stray in not_people]
+    if table.footnotes:
+        notes = listing([note[:60] for note in table.footnotes], 3)
+        warnings.append(f"Left out below the table, as notes or totals: {notes}.")
+    left_out = np.any([whole.undecided, *(stray.rows for stray in not_people)], axis=0)
+    return whole.take(~left_out), warnings
 
 
 def columns_besides(
@@ -155,9 +168,14 @@ def _people_in(column: Column, if_missing: int) -> np.ndarray:
 
 
 def _where_without_totals(question: Question, subtable: Subtable) -> tuple[Subtable, list[str]]:
-    """Whoever names totals in `where`, and keeps only those, means to audit them."""
+    """Apply `where` to a table of counts, and leave out the rows that are totals of others.
+
+    Totals that `where` names, and keeps alone, stay: the user means to audit them.
+    """
     where, numbers = question.where.text if question.where else "", subtable.row_numbers
-    sizes = [question.size, *[question.outcome.bare] * (subtable.successes is not None)]
+    sizes = [question.size]
+    if subtable.successes is not None:
+        sizes.append(question.outcome.bare)
     counting = {subtable.columns[str(name)].name for name in sizes}
 
     def dimensions(rows: np.ndarray) -> list[Column]:

@@ -83,8 +83,8 @@ def measures(predictions: np.ndarray, cases: np.ndarray) -> Draws:
 
 def with_gaps(draws: Draws, proportions: Mapping[Estimand, Proportion]) -> Draws:
     """A measure of nobody would be its prior alone, so it is NaN."""
-    found = {}
+    with_contrasts = {}
     for measure, values in draws.items():
-        found[measure] = np.where(proportions[measure].size > 0, values, np.nan)
-        found[measure.gap] = against_reference(found[measure])
-    return found
+        with_contrasts[measure] = np.where(proportions[measure].size > 0, values, np.nan)
+        with_contrasts[measure.gap] = against_reference(with_contrasts[measure])
+    return with_contrasts

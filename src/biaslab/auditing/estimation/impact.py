@@ -30,19 +30,21 @@ def impact_rows(decisions: Decisions, favourable: str | None) -> Iterator[Impact
                 for among in (known, large)
             )
             chances, selected = _chance_under_four_fifths(favoured, best), favoured.counted.hits
-            for at, level in enumerate(attribute.levels):
+            for group, level in enumerate(attribute.levels):
                 yield Impact(
                     attribute=attribute.name,
                     group=level,
                     favourable=direction,
-                    n=int(domain.people[at]),
-                    selected=int(selected[at]),
-                    rate=float(favoured.rate[at]),
-                    ratio=_ratio(favoured, at, best),
-                    p_under_four_fifths=float(chances[at]) if selected[best] else None,
+                    n=int(domain.people[group]),
+                    selected=int(selected[group]),
+                    rate=float(favoured.rate[group]),
+                    ratio=_ratio(favoured, group, best),
+                    p_under_four_fifths=float(chances[group]) if selected[best] else None,
                     most_favoured=attribute.levels[best],
-                    known=bool(known[at]),
-                    ratio_without_small=_ratio(favoured, at, best_large) if large[at] else None,
+                    known=bool(known[group]),
+                    ratio_without_small=_ratio(favoured, group, best_large)
+                    if large[group]
+                    else None,
                 )
 
 

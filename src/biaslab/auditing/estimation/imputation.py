@@ -130,7 +130,7 @@ class _DistinctRows:
 
 def _with_sampling_error(rows: _DistinctRows, fixed: _Draws, chances: Fitted, seed: int) -> Imputed:
     domain, count, chance = rows.domain, len(fixed.thetas), fixed.chance[rows.place]
-    in_cells = [(rows.cell == at) * true for at in range(4) for true in (1 - chance, chance)]
+    in_cells = [(rows.cell == cell) * true for cell in range(4) for true in (1 - chance, chance)]
     on_thetas = rows.projection.influence(fixed.thetas.mean(0), fixed.chance)[rows.place]
     on_areas = domain.by_group(rows.ranking.influence(rows.weights, fixed.chance)[rows.place])
     influences = [on_thetas, on_areas, *map(domain.influence, in_cells)]

@@ -117,12 +117,12 @@ class Refitter:
             moves = design.scores(steps.T).T.ravel()
         else:
             in_reference, others = np.flatnonzero(design.cell == 0), np.flatnonzero(design.cell)
-            own = design.cell[others] - 1
-            gammas = np.append(np.arange(len(steps)).repeat(len(in_reference)), own)
+            contrast = design.cell[others] - 1
+            gammas = np.append(np.arange(len(steps)).repeat(len(in_reference)), contrast)
             rows = np.append(np.tile(in_reference, len(steps)), others)
-            in_tow = np.einsum("ij,ij->i", design.X[others], steps[own, design.cells :])
+            in_tow = np.einsum("ij,ij->i", design.X[others], steps[contrast, design.cells :])
             moves = design.take(in_reference).scores(steps.T).T
-            moves = np.append(moves, steps[own, own + 1] + in_tow)
+            moves = np.append(moves, steps[contrast, contrast + 1] + in_tow)
         scores = design.scores(mode.point @ glm.to_coefficients)
         value, first, second, _ = (term[rows] for term in glm.terms(scores))
         moving = replace(glm, design=design._replace(X=design.X[:, :0])).take(rows)

@@ -57,7 +57,8 @@ def objection(people: People) -> str | None:
             "wrong, name their positive level (--verified-positive)"
         )
     by_group = (
-        _odds_ratio(cells[..., [at]], FEWEST_TO_JUDGE_A_GROUP) for at in range(cells.shape[-1])
+        _odds_ratio(cells[..., [group]], FEWEST_TO_JUDGE_A_GROUP)
+        for group in range(cells.shape[-1])
     )
     in_a_group = any(ratio < WEAK_IN_A_GROUP and least < 1 for ratio, least in by_group)
     overall = ratio < VERY_WEAK or (ratio < WEAK and least < NEARLY_CHANCE)
@@ -88,7 +89,9 @@ def resting_on_prior(people: People, noise: Noise, spreads: np.ndarray) -> np.nd
     """For each group, whether its verified rows leave open an error rate, of sd `spreads`."""
     cells, sizes = agreement(people), people.count()
     cases = people.count(people.outcome.values)
-    unspoken = np.array([all(rate.group != at for rate in noise.given) for at in range(len(sizes))])
+    unspoken = np.array(
+        [all(rate.group != group for rate in noise.given) for group in range(len(sizes))]
+    )
     by_record = cells.sum(0).sum(-1, keepdims=True) if people.selection else cells.sum(0)
     unseen = (cells.sum(1) == 0).any(0) | (
         (by_record == 0) & (np.array([sizes - cases, cases]) > 0)
@@ -97,7 +100,7 @@ def resting_on_prior(people: People, noise: Noise, spreads: np.ndarray) -> np.nd
     too_rare = (cells[1, 0] == 0) & (cells[:, 0].sum(0) * cases / sizes < FEWEST_EXPECTED)
     resting = unspoken & (unseen | too_rare)
     for error, spread in zip(ERRORS, spreads, strict=True):
-        free = np.array([Rate(error, at) not in noise.given for at in range(len(sizes))])
+        free = np.array([Rate(error, group) not in noise.given for group in range(len(sizes))])
         resting |= free & (spread > VAGUE_SD)
     if any(extrapolations(people)):
         resting |= spreads.max(0) > VAGUE_SD / 2

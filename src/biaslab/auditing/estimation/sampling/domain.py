@@ -85,10 +85,10 @@ class Domain:
 
     def covariance(self, *influences: Influence) -> np.ndarray:
         """A group in one cluster shows no error at all, so it gets that of independent people."""
-        found = linearisation.covariance(self.survey, influences)
+        covariance = linearisation.covariance(self.survey, influences)
         if self.survey.cluster is not None and (lone := self.clusters == 1).any():
-            found += linearisation.as_if_independent(self.survey, influences, lone[self.group])
-        return found
+            covariance += linearisation.as_if_independent(self.survey, influences, lone[self.group])
+        return covariance
 
     def errors(
         self,
@@ -99,7 +99,7 @@ class Domain:
     ) -> list[np.ndarray]:
         """Draws (count, estimates) of each influence's error, which go with a fit's own draws."""
         if coupling is None:
-            found = linearisation.normal_draws(self.covariance(*influences), generator, count)
+            errors = linearisation.normal_draws(self.covariance(*influences), generator, count)
         else:
             joint, width = (
                 self.covariance(coupling.influence, *influences),
@@ -107,10 +107,12 @@ class Domain:
             )
             slopes = np.linalg.solve(coupling.covariance, joint[:width, width:])
             left = joint[width:, width:] - joint[width:, :width] @ slopes
-            found = coupling.deviations @ slopes + linearisation.normal_draws(
+            errors = coupling.deviations @ slopes + linearisation.normal_draws(
                 left, generator, count
             )
-        return np.split(found, np.cumsum([part.shape[1] for part in influences[:-1]], dtype=int), 1)
+        return np.split(
+            errors, np.cumsum([part.shape[1] for part in influences[:-1]], dtype=int), 1
+        )
 
     def few_clusters(self, targets: np.ndarray, X: np.ndarray | None = None) -> FewClusters:
         if self.survey.cluster is None:
@@ -134,7 +136,7 @@ def contrasts(groups: int, base: int = 0) -> np.ndarray:
     return np.eye(groups) - np.eye(1, groups, base)
 
 
-def on_odds_scale(shares: np.ndarray, errors: np.ndarray, at: np.ndarray) -> np.ndarray:
+def on_odds_scale(shares: np.ndarray, errors: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Shares plus errors that were found `at` other shares, so that they stay from 0 to 1."""
-    odds = np.exp(np.nan_to_num(errors / np.maximum(at * (1 - at), 1e-300)).clip(-30, 30))
+    odds = np.exp(np.nan_to_num(errors / np.maximum(centre * (1 - centre), 1e-300)).clip(-30, 30))
     return shares * odds / (1 - shares + shares * odds)

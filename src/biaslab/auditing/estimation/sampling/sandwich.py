@@ -31,8 +31,8 @@ LEAST_PEOPLE = 8  # over the effective size, the least design effect, as when pa
 def _row_gradients(process: Process, values: Values, columns: Values, key: jax.Array) -> Values:
     def gradient(row: Values) -> Array:
         alone = jax.tree.map(lambda value: value[None], row)
-        found = jax.grad(lambda at: row_log_likelihood(process, at, alone)[0])(values)
-        return jnp.concatenate([found[name].ravel() for name in process.parameters])
+        gradients = jax.grad(lambda theta: row_log_likelihood(process, theta, alone)[0])(values)
+        return jnp.concatenate([gradients[name].ravel() for name in process.parameters])
 
     return {"gradient": jax.vmap(gradient)(columns)}
 
@@ -107,8 +107,8 @@ def for_pooling(domain: Domain, outcome: np.ndarray) -> Domain:
     influence, shares = scaled.influence(outcome), scaled.size / scaled.size.sum()
     from_overall = np.eye(domain.groups) - shares
     clustered, independent = (
-        shares @ (from_overall @ found * from_overall).sum(1)
-        for found in (scaled.covariance(influence), as_if_independent(survey, [influence]))
+        shares @ (from_overall @ matrix * from_overall).sum(1)
+        for matrix in (scaled.covariance(influence), as_if_independent(survey, [influence]))
     )
     return scaled.reweighted(1 / max(clustered / (independent or np.inf), 1))
 
