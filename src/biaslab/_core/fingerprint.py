@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import numbers
+import sys
 import types
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -119,6 +120,8 @@ class _Outliner:
 
     def _function(self, function: types.FunctionType) -> object:
         """Its code, its defaults, and the values and helpers that it takes from around it."""
+        if _is_exported(function):  # so that rewording its docstring leaves a folder resumable
+            return "biaslab", function.__name__
         # A library's globals are its caches and constants, and no setting of the user's.
         names = set() if _in_library(function) else _names(function.__code__)
         used = {
@@ -150,6 +153,13 @@ def _in_library(definition: type | types.FunctionType) -> bool:
     return ours or file.startswith(standard_library) or any(f in file for f in LIBRARY_FOLDERS)
 
 
+def _is_exported(function: types.FunctionType) -> bool:
+    """Whether it is one of biaslab's public functions, and no wrapper that copies such a name."""
+    if not str(function.__module__).startswith("biaslab."):
+        return False
+    return getattr(sys.modules["biaslab"], function.__name__, None) is function
+
+
 def _imported(value: object, module: str) -> bool:
     """Whether a global is a function or class from elsewhere, which has no settings of its own."""
     named = callable(value) and hasattr(value, "__name__") and not inspect.ismethod(value)
@@ -169,8 +179,8 @@ def _attributes(value: object) -> dict[str, object]:
         member = inspect.getattr_static(type(value), name, None)
         return hasattr(member, "__get__") and not inspect.isfunction(member)
 
-    found = getattr(value, "__dict__", {})
-    return {name: found[name] for name in sorted(found) if not cached(name)}
+    attributes = getattr(value, "__dict__", {})
+    return {name: attributes[name] for name in sorted(attributes) if not cached(name)}
 
 
 def _state(value: object) -> object:
