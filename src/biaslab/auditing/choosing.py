@@ -18,7 +18,7 @@ from biaslab.io.tables.table import Loaded, Table
 from .data.amounts import computed
 from .data.gathering import answering
 from .data.missing import missing_tokens
-from .data.people import People
+from .data.people import REFERENCE, People
 from .data.question import Question
 from .data.subtable import Subtable
 from .estimation import cautions, verification
@@ -27,6 +27,7 @@ from .estimation.sampling.few_clusters import critical_value
 from .presentation.claims import MOST_NAMED
 from .presentation.wording import counted, in_words
 from .request import Levels, Request
+from .summary import group_name
 
 
 @dataclass(repr=False, eq=False)
@@ -238,11 +239,12 @@ def _message(
     prob: float,
 ) -> str:
     sizes = dict(zip(people.levels, people.count(), strict=True))
+    names = {level: group_name(level, people.grouping) for level in people.levels}
     widths = [
-        f"{expected[level]:.2g} for {level} ({at_random[level]:.2g} with random rows)"
+        f"{expected[level]:.2g} for {names[level]} ({at_random[level]:.2g} with random rows)"
         for level in sorted(expected, key=sizes.__getitem__, reverse=True)[:MOST_NAMED]
     ]
-    unknown = [level for level, known in zip(people.levels, has_pilot, strict=True) if not known]
+    unknown = [name for name, known in zip(names.values(), has_pilot, strict=True) if not known]
     where = "" if len(unknown) == len(has_pilot) else f" in {in_words(unknown[:MOST_NAMED])}"
     guess = (
         f" For want of a pilot{where}, that supposes that {MISSED:.0%} of the rarer outcome go "
@@ -251,6 +253,7 @@ def _message(
     expectation = (
         f"Verify {counted(len(chosen), 'row')}, of which {people.outcome.values[chosen].sum():,} "
         f"are recorded as cases ({people.outcome}). Expect the {100 * prob:g}% interval of gamma "
-        f"against {people.levels[0]} to have a width of about {in_words(widths)}."
+        f"against {names[people.levels[REFERENCE]]} to have a width of about "
+        f"{in_words(widths)}."
     )
     return expectation + guess if unknown else expectation

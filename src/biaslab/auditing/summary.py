@@ -1,5 +1,6 @@
 """What an audit found, as plain data without rows. Sentences, pages and saving read only this."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -131,3 +132,28 @@ class Summary:
     def is_adjusted(self) -> bool:
         """Whether the groups are compared by more than their recorded rates."""
         return bool(self.controlled_for or self.correction)
+
+
+def group_name(
+    level: str, attributes: Sequence[str], names: Mapping[str, str] | None = None
+) -> str:
+    """A group as a sentence names it. A level such as "yes" or "1" gets its column's name too.
+
+    `attributes` are the columns that make the groups, and `names` any that a user chose for levels.
+    """
+    names = names or {}
+    parts = level.split(" & ")
+    if level in names or len(parts) != len(attributes):
+        return names.get(level, level)
+    return " & ".join(
+        names[part] if part in names else _level_name(part, attribute, len(parts) > 1)
+        for part, attribute in zip(parts, attributes, strict=True)
+    )
+
+
+def _level_name(level: str, attribute: str, is_intersected: bool) -> str:
+    if level in ("True", "False") and not attribute.isidentifier():
+        return attribute if level == "True" else f"not ({attribute})"
+    is_clear = not (level.lower() in ("true", "false", "yes", "no") or level.isdigit())
+    is_clear &= len(level) > 3 or is_intersected
+    return level if is_clear else f"{attribute} = {level}"

@@ -27,7 +27,10 @@ def estimate(draws: np.ndarray, prob: float = PROB, axis: int | None = None) -> 
 
 def estimate_table(draws: Mapping[str, np.ndarray], prob: float, label: str) -> pd.DataFrame:
     rows = [estimate(values, prob) for values in draws.values()]
-    return pd.DataFrame(rows, pd.Index(list(draws), name=label))
+    table = pd.DataFrame(rows, pd.Index(list(draws), name=label))
+    # Rounding gives a constant an sd near 1e-17, which would print the column in e-notation.
+    table.loc[[np.ptp(values) == 0 for values in draws.values()], "sd"] = 0.0
+    return table
 
 
 def _diagnostics(sample: Sample, names: Sequence[str]) -> str:

@@ -16,6 +16,7 @@ from biaslab._core.checks import require_known
 from biaslab._core.errors import InputError
 from biaslab.io import figures
 
+from .monte_carlo import proportion_bars
 from .results import ScenarioStudy
 
 Names: TypeAlias = str | Sequence[str] | None
@@ -23,7 +24,7 @@ Style: TypeAlias = dict[str, Any]  # keywords for Matplotlib
 
 MARKERS = "osD^vP"
 MOST_SERIES = 40
-SHARES = ("coverage", "power")
+SHARES = ("coverage", "excludes_zero")
 
 
 def chosen(asked: Names, known: Sequence[str], what: str) -> list[str]:
@@ -149,9 +150,10 @@ def error_bars(axis: Axes, layout: Layout, series: Series, column: str, **style:
     """A line through a summary's column, with 95% Monte Carlo intervals."""
     # Arrays, since Matplotlib 3.9 would take a Series of one row for a number.
     values = series.rows[column].to_numpy(float)
-    errors = 1.96 * series.rows[f"{column}_mcse"].to_numpy(float)
     if column in SHARES:
-        errors = np.minimum(errors, [values, 1 - values])
+        errors = proportion_bars(values, series.rows["replicates"] - series.rows["failed"])
+    else:
+        errors = 1.96 * series.rows[f"{column}_mcse"].to_numpy(float)
     style = {"markersize": 3.5, "linewidth": 1.2, "capsize": 1.5} | series.style | style
     axis.errorbar(layout.dodged(series, 0.1), values, errors, **style)
 

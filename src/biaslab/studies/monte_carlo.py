@@ -36,6 +36,22 @@ def proportion(hits: ArrayLike) -> Estimate:
     return Estimate(share, np.sqrt(share * (1 - share) / len(present)))
 
 
+def proportion_bars(shares: ArrayLike, trials: ArrayLike) -> np.ndarray:
+    """How far Wilson's 95% interval reaches below and above each share, as Matplotlib takes it.
+
+    Bars from the standard error would have no length at a share of 0 or 1.
+    """
+    from scipy.stats import binomtest  # slow to import, and only plots need it
+
+    shares, trials = np.asarray(shares, float), np.asarray(trials, int)
+    bars = np.full((2, len(shares)), np.nan)
+    for point in np.flatnonzero(~np.isnan(shares)):
+        share, count = shares[point], trials[point]
+        interval = binomtest(round(share * count), count).proportion_ci(method="wilson")
+        bars[:, point] = share - interval.low, interval.high - share
+    return bars.clip(0)
+
+
 def columns(estimates: Mapping[str, Estimate]) -> dict[str, float]:
     """Each value, and its error under the same name with `_mcse`."""
     row: dict[str, float] = {}

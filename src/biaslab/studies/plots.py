@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from biaslab.io.figures import GUIDE, Panels, Place, label
 
 from . import uniformity
+from .monte_carlo import proportion_bars
 
 
 def rank_ecdf(rows: pd.DataFrame, alpha: float, place: Place) -> Figure:
@@ -31,7 +32,8 @@ def power_curve(
 ) -> Figure:
     panels = Panels.of(1, 1, place)
     (axis,) = panels.axes
-    axis.errorbar(curve["n"], curve["power"], 1.96 * curve["power_mcse"], fmt="o-", markersize=4)
+    errors = proportion_bars(curve["power"], curve["replicates"])
+    axis.errorbar(curve["n"], curve["power"], errors, fmt="o-", markersize=4)
     axis.axhline(target, **GUIDE)
     if n:
         axis.axvline(n, **GUIDE)

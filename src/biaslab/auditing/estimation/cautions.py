@@ -9,6 +9,7 @@ import pandas as pd
 from biaslab._core.errors import joined, listing
 from biaslab.auditing.data.people import People
 from biaslab.auditing.data.separation import separable
+from biaslab.auditing.summary import group_name
 from biaslab.estimands.comparisons import AUC, GAMMA, RATE, SCEPTICAL_GAMMA
 from biaslab.estimands.summaries import Record, convergence_warnings
 from biaslab.inference.diagnostics import shape
@@ -151,7 +152,7 @@ def for_the_analyst(
         yield from _limited_by_the_prior(people, estimates)
     if influence:
         yield _prior_decides(influence)
-    missed = check["group"][check["misfit"]].unique().tolist()
+    missed = [group_name(g, people.grouping) for g in check["group"][check["misfit"]].unique()]
     if missed and people.design.names.size:
         yield (
             f"The model misses the recorded rates of {listing(missed)} at some levels of risk "

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from biaslab.auditing.request import Level
-from biaslab.auditing.summary import Estimate, Summary
+from biaslab.auditing.summary import Estimate, Summary, group_name
 from biaslab.estimands.comparisons import Unit
 from biaslab.io.tables.spelling import find_level
 
@@ -148,21 +148,5 @@ class Names:
         return f"{100 * self.summary.settings['prob']:g}%"
 
     def group(self, level: str, attribute: str | None = None) -> str:
-        """A group's name. A level such as "yes" or "1" gets the name of its column too."""
-        if level in self.group_names:
-            return self.group_names[level]
         attributes = self.summary.grouping if attribute is None else attribute.split(" & ")
-        parts = level.split(" & ")
-        if len(parts) != len(attributes):
-            return level
-        pairs = zip(parts, attributes, strict=True)
-        return " & ".join(self._part(part, name, len(parts) > 1) for part, name in pairs)
-
-    def _part(self, level: str, attribute: str, is_intersected: bool) -> str:
-        if level in self.group_names:
-            return self.group_names[level]
-        if level in ("True", "False") and not attribute.isidentifier():
-            return attribute if level == "True" else f"not ({attribute})"
-        is_clear = not (level.lower() in ("true", "false", "yes", "no") or level.isdigit())
-        is_clear &= len(level) > 3 or is_intersected
-        return level if is_clear else f"{attribute} = {level}"
+        return group_name(level, attributes, self.group_names)
