@@ -111,7 +111,8 @@ def _general_tests(
     *_, last_group = groups.values()
     n = len(last_group)
     levels = {
-        f"its level{f' in group {level}' * (level >= 0)} is off": x for level, x in groups.items()
+        (f"its level in group {level} is off" if level >= 0 else "its level is off"): x
+        for level, x in groups.items()
     }
     earlier: dict[str, np.ndarray] = {}
     for site in (site for site in process.sites if site in columns):

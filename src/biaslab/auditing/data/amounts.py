@@ -45,7 +45,7 @@ class Amount(NamedTuple):
 
 
 def computed(expression: Expression, subtable: Subtable, role: str) -> np.ndarray:
-    """A finite number for each row."""
+    """Compute an expression that must give a finite number for each row."""
     if expression.bare:
         column = subtable.columns[expression.bare]
         if not (column.is_numeric or column.is_boolean):

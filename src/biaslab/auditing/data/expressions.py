@@ -50,7 +50,7 @@ def in_code(name: str) -> str:
 
 
 def backtick_advice(text: str, table: Table) -> str:
-    """For a text that could not be read."""
+    """For a text that could not be read, advice to quote a column's name if that may help."""
     unquoted = key(re.sub(QUOTED, " ", text))
     odd = [name for name in table.names if name and in_code(name) != name and key(name) in unquoted]
     return f"Write `{max(odd, key=len)}` in backticks." if odd else ""
@@ -80,7 +80,8 @@ class Expression:
             try:
                 table.positions(name)
             except InputError as error:
-                hint = " A level goes in quotes." * isinstance(self.tree, ast.Compare | ast.BoolOp)
+                is_condition = isinstance(self.tree, ast.Compare | ast.BoolOp)
+                hint = " A level goes in quotes." if is_condition else ""
                 raise InputError(f"{error}{hint}") from None
 
     @classmethod

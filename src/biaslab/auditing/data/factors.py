@@ -48,7 +48,10 @@ def categorical(
 
 
 def _are_plain_numbers(column: Column) -> bool:
-    """As numbers, the codes 1.1 and 1.10 would merge, and so would long ones."""
+    """Whether the column can be read as numbers without losing anything.
+
+    Distinct codes such as 1.1 and 1.10 would merge, and so would very long ones.
+    """
     if not column.is_numeric or column.labels or column.has_leading_zeros or column.words.any():
         return False
     return pd.Series(column.values).nunique() == pd.Series(column.levels).nunique()
@@ -101,7 +104,7 @@ def _partly_labelled(column: Column, labelled: np.ndarray) -> InputError:
 
 
 def identifier_warnings(column: Column, counts: np.ndarray) -> Iterator[str]:
-    """For a slope on what may be an identifier, though it could be a quantity too."""
+    """Warn if a column that gets a slope looks like an identifier."""
     values = column.values
     if (values[:1000] % 1).any():
         return

@@ -72,7 +72,7 @@ def levels_by_group(
 def by_its_label(
     reference: Levels | None, parts: Sequence[Expression], subtable: Subtable
 ) -> Levels | None:
-    """A group that has a value label may be named by its code."""
+    """The reference's name, where the user gave the code of a labelled value."""
     name = parts[0].bare
     if reference is None or len(parts) > 1 or not name or not subtable.columns[name].labels:
         return reference
@@ -96,7 +96,7 @@ def against_reference(
             text if text in present else text.replace("&", JOINER), present, "the analysed groups"
         )
     if len(present) < 2:
-        others = " The others' rows all have missing values." * (len(names) > 1)
+        others = " The others' rows all have missing values." if len(names) > 1 else ""
         raise InputError(
             f"An audit compares groups, but every analysed row is in {first!r}.{others}"
         )

@@ -98,11 +98,11 @@ class ColumnLabel:
                 if self.column.is_numeric
                 else f"{in_code(name)} == {next(iter(people))!r}"
             )
+            is_amount = self.column.is_numeric and self.options[0] == "--positive"
             raise InputError(
                 f"Column {name!r} has {len(people):,} different values, too many for a yes-or-no "
                 f'label; the limit is {MOST_LEVELS}. Give a condition, such as "{example}".'
-                + " To compare the amounts themselves, add --family normal."
-                * (self.column.is_numeric and self.options[0] == "--positive")
+                + (" To compare the amounts themselves, add --family normal." if is_amount else "")
             )
         negative = self._spelled(self.negative or [])
         positive = self.positive_levels(people, negative)
@@ -168,7 +168,10 @@ def label_reader(
     negative: Levels | None,
     prefix: str = "",
 ) -> LabelReader:
-    """It says at once which rows lack an answer, and gives the label once the rows are settled."""
+    """A reader of a yes-or-no column or condition.
+
+    It knows at once which rows lack an answer, and gives the labels once the rows are chosen.
+    """
     if label.bare:
         return ColumnLabel(
             subtable.columns[label.bare], subtable.counts, positive, negative, prefix

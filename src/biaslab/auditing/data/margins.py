@@ -36,7 +36,7 @@ def named_totals(columns: Sequence[Column], counts: np.ndarray) -> Iterator[Stra
 
 
 def _if_others(column: Column, rows: np.ndarray) -> np.ndarray:
-    """A total is of several levels."""
+    """These rows if the rest hold several levels for them to be a total of, and else none."""
     return rows & (bool(rows.any()) and len(column.text.filter(~rows).unique()) > 1)
 
 

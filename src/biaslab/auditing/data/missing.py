@@ -48,7 +48,7 @@ def split_tokens(text: str) -> list[str]:
 
 
 def _items(tokens: Iterable[str]) -> Iterator[str]:
-    """A list's item may hold a comma, unless it is plainly several codes."""
+    """The tokens, split at commas only where one plainly lists several codes."""
     for token in tokens:
         first, *rest = token.split(",")
         several = "=" in first and rest and all("=" in more or more.isdigit() for more in rest)

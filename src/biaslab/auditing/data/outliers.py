@@ -34,10 +34,11 @@ def outlier_warnings(column: Column) -> Iterator[str]:
         f"{text} (row {column.row_numbers[row]})"
         for text, row in zip(texts, rows[first], strict=True)
     ]
+    in_all = f", in {len(rows):,} rows in all" if len(rows) > len(far) else ""
     yield (
         f"Column {column.name!r} runs from {_shown(usual[0])} to {_shown(usual[-1])}, but holds "
-        f"{', '.join(places)}{f', in {len(rows):,} rows in all' * (len(rows) > len(far))}. If that "
-        f"is a slip or a code, add {missing_option(column, texts)} to leave it out."
+        f"{', '.join(places)}{in_all}. If that is a slip or a code, add "
+        f"{missing_option(column, texts)} to leave it out."
     )
 
 
@@ -75,7 +76,7 @@ def _count_far_out(ordered: np.ndarray) -> int:
 
 
 def dominating_values(values: np.ndarray, column: Column, counts: np.ndarray) -> Iterator[str]:
-    """For a numeric outcome that is computed from a column, as a logarithm is."""
+    """Warn of extreme values of a numeric outcome, which may be computed from the column."""
     low, middle, high = np.quantile(
         values, [0.25, 0.5, 0.75], weights=counts, method="inverted_cdf"
     )

@@ -36,7 +36,7 @@ class Verifying(NamedTuple):
         )
 
     def _alike(self, counts: np.ndarray) -> np.ndarray:
-        """The strata, each split by how often its people were verified, as the covariates tell."""
+        """The strata, each split into bands by the chance of being verified given `X`."""
         bands = np.zeros(len(self.strata), int)
         often = np.bincount(self.strata, counts * self.checked) >= FEWEST_FOR_BANDS
         for stratum in np.flatnonzero(often) if self.X.size else ():
@@ -98,7 +98,7 @@ def selection_of(
         f"{listing(suspects, 5)}. If that decided the choice, name it (--verified-by), or the "
         "correction is biased."
     )
-    return named, [warning] * bool(suspects)
+    return named, [warning] if suspects else []
 
 
 def _allowed_for(question: Question) -> list[str]:
@@ -116,7 +116,10 @@ def _cells(values: np.ndarray | pd.Categorical, groups: int) -> int:
 
 
 def _bands_of(column: Column) -> np.ndarray | None:
-    """Unless it is often empty, as a column that was filled in while verifying would be."""
+    """Each row's band of the column's values, or None if the column is of no use.
+
+    One that is often empty is passed over, since it may have been filled in while verifying.
+    """
     if column.missing.mean() > 0.05:
         return None
     if column.is_numeric:
@@ -129,7 +132,7 @@ def _bands(values: np.ndarray) -> np.ndarray:
 
 
 def quantity_or_levels(column: Column) -> np.ndarray | pd.Categorical:
-    """A few different numbers are taken as strata."""
+    """The column as a quantity or, if it has only a few different values, as strata."""
     if column.is_date:
         Unreadable(column, np.isnat(column.clock_times), as_dates=True).refuse()
         return column.clock_times.astype(float)

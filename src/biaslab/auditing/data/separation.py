@@ -9,7 +9,7 @@ MOST_WORK_TO_PRUNE = 5e9  # multiplications in a step for each term, so that a r
 
 
 def separable(X: np.ndarray, positive: np.ndarray, group: np.ndarray | None = None) -> bool:
-    """With `group`, each group may have its own intercept."""
+    """Whether a plane separates the outcomes. With `group`, each group has its own intercept."""
 
     def among(rows: np.ndarray | slice) -> bool:
         if group is None:

@@ -28,7 +28,7 @@ class Strays(NamedTuple):
 
 
 def rows_named(numbers: np.ndarray) -> str:
-    return f"row{'s' * (len(numbers) > 1)} {joined(numbers, 6)}"
+    return f"{'rows' if len(numbers) > 1 else 'row'} {joined(numbers, 6)}"
 
 
 def extra_headers(
@@ -55,7 +55,7 @@ def extra_headers(
 
 
 def _is_unlike_its_column(column: Column, row: int) -> bool | None:
-    """None where no two cells are alike anyway."""
+    """Whether a cell is unlike the rest of its column, or None if the column cannot tell."""
     if column.is_numeric:
         return True
     if column.is_date:

@@ -32,7 +32,7 @@ class Survey:
 
     @property
     def weights(self) -> np.ndarray:
-        """Of whole rows."""
+        """The weight of each whole row, which may stand for several people."""
         return self.counts if self.is_simple else self.counts * self.weight
 
     @functools.cached_property
@@ -49,7 +49,7 @@ class Survey:
         )
 
     def scaled(self) -> "Survey":
-        """With weights that add up to Kish's effective size."""
+        """The same design, with weights that add up to Kish's effective size."""
         return replace(self, weight=self.weight * self.weights.sum() / (self.weights @ self.weight))
 
     def without_clusters(self) -> "Survey":
@@ -63,7 +63,10 @@ class Survey:
 
     @property
     def dof(self) -> float:
-        """The clusters that hold anybody, less their strata. A stratum with one cluster has one."""
+        """The design's degrees of freedom: the clusters that hold anybody, less their strata.
+
+        A stratum with only one cluster is not subtracted.
+        """
         if self.cluster is None:
             return np.inf
         strata = np.unique(self.stratum)
@@ -90,7 +93,7 @@ class SamplingFrame(NamedTuple):
         return cls(names, np.bincount(stratum[known][first]))
 
     def survey(self, columns: Mapping[str, Column], counts: np.ndarray) -> Survey:
-        """For rows that lack no part of the design."""
+        """The design of some rows, none of which lacks a weight, stratum or cluster."""
         weight = np.ones(len(counts))
         if self.names.weights:
             weight = person_weights(columns[self.names.weights])
@@ -137,7 +140,7 @@ def _placed(
 
 
 def require_replication(survey: Survey, names: DesignColumns, group: np.ndarray) -> None:
-    """Sampling error shows only in how units of one stratum differ."""
+    """Refuse a design with too few units to estimate a sampling error from."""
     if survey.clusters_in(group, group.max() + 1).max() < 2:
         raise InputError(
             f"Each group lies in a single cluster of {names.clusters!r}, so a gap between groups "

@@ -82,9 +82,9 @@ def measures(predictions: np.ndarray, cases: np.ndarray) -> Draws:
 
 
 def with_gaps(draws: Draws, proportions: Mapping[Estimand, Proportion]) -> Draws:
-    """A measure of nobody would be its prior alone, so it is NaN."""
-    with_contrasts = {}
+    """The measures and their gaps. A measure of nobody is NaN, since it would be its prior."""
+    by_estimand = {}
     for measure, values in draws.items():
-        with_contrasts[measure] = np.where(proportions[measure].size > 0, values, np.nan)
-        with_contrasts[measure.gap] = against_reference(with_contrasts[measure])
-    return with_contrasts
+        by_estimand[measure] = np.where(proportions[measure].size > 0, values, np.nan)
+        by_estimand[measure.gap] = against_reference(by_estimand[measure])
+    return by_estimand

@@ -26,7 +26,7 @@ class RiskBins(NamedTuple):
 
     @classmethod
     def alike(cls, cases: np.ndarray, people: np.ndarray) -> "RiskBins":
-        """A bin for each group."""
+        """One bin for each group, for when no covariate tells its people apart."""
         return cls(np.arange(len(people)), np.zeros(len(people)), people, cases)
 
     def merged(self) -> "RiskBins":

@@ -49,7 +49,7 @@ def impact_rows(decisions: Decisions, favourable: str | None) -> Iterator[Impact
 
 
 def _ratio(favoured: Proportion, group: int, best: int) -> float | None:
-    """From the counts, if unweighted, so that exactly four fifths is not rounded to less."""
+    """The ratio of two rates, from unweighted counts if possible so that 4/5 stays exact."""
     hits, people = favoured.counted
     if not hits[best]:
         return None

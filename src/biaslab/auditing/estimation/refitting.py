@@ -28,7 +28,7 @@ BRIEF = Effort(draws=250, stops_early=True, without_gradients=True)
 
 
 class Moments(NamedTuple):
-    """Of each group's gamma."""
+    """The posterior mean and sd of each group's gamma."""
 
     mean: np.ndarray
     sd: np.ndarray
@@ -56,7 +56,7 @@ class Refitter:
         self.known = {whole.error_rates.tobytes(): self.origin}
 
     def at(self, error: str, rates: np.ndarray, wanted: np.ndarray) -> Moments:
-        """`rates` are by group. It is NaN where gamma could not be found."""
+        """Gamma if each group's labels are wrong at its rate, or NaN where it cannot be found."""
         error_rates = np.outer(np.array(ERRORS) == error, rates)
         if (key := error_rates.tobytes()) not in self.known:
             start = self.latest if rates.all() else self.rough
@@ -105,10 +105,11 @@ class Refitter:
         return Moments(mode.point[self.gamma], np.linalg.norm(mode.axes[self.gamma], axis=1))
 
     def _drops(self, glm: GLM, mode: Mode) -> np.ndarray:
-        """How the log density falls as each gamma is moved up, and down, with the rest in tow.
+        """How far the log density falls as each gamma is moved up, and down.
 
-        That is a normal's fall, and what the rows add to it beyond the second order. Among many
-        groups, only those of the gamma's own group and of the reference move enough to count.
+        The other coefficients move to their conditional means. The fall is that of the normal
+        approximation, plus what the rows add beyond the second order. Among many groups, only the
+        rows of the gamma's own group and of the reference move enough to count.
         """
         sds, design = self._laplace(mode).sd[:, None], glm.design
         steps = PROBE_DISTANCE * (mode.axes[self.gamma] @ mode.axes.T) / sds @ glm.to_coefficients

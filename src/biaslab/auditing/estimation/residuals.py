@@ -25,7 +25,7 @@ def _squares(rows: Rows, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _common_sd(squares: np.ndarray, dof: np.ndarray) -> float:
-    """Where nothing is left to estimate it from, it is that of the standardised outcome."""
+    """The pooled residual sd or, if it cannot be estimated, that of the standardised outcome."""
     return max((squares.sum() / dof.sum()) ** 0.5, LEAST_SD) if dof.sum() > 0.5 else 1.0
 
 
@@ -34,7 +34,7 @@ def residual_sd(rows: Rows, cell: np.ndarray) -> float:
 
 
 def residual_sds(rows: Rows, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's, drawn a little towards the common one, and its degrees of freedom."""
+    """Each group's residual sd, shrunk a little to the pooled one, and its degrees of freedom."""
     squares, dof = _squares(rows, cell)
     squares += PRIOR_FREEDOM * _common_sd(squares, dof) ** 2
     return np.sqrt(squares / (dof + PRIOR_FREEDOM)), dof + PRIOR_FREEDOM

@@ -32,7 +32,10 @@ def agreement(people: People) -> np.ndarray:
 
 
 def _odds_ratio(cells: np.ndarray, fewest: int) -> tuple[float, float]:
-    """Mantel and Haenszel's over the groups, and its lower limit. Infinite if too few can tell."""
+    """The Mantel-Haenszel odds ratio over the groups, and its lower limit.
+
+    They are infinite if there are too few verified rows to tell.
+    """
     overall = cells.sum(-1)
     if min(*overall.sum(0), *overall.sum(1)) < fewest:
         return np.inf, np.inf

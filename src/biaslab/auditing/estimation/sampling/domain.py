@@ -56,11 +56,11 @@ class Domain:
         return np.bincount(self.group, self.weights * values, self.groups)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """NaN for a group with nobody."""
+        """Each group's weighted mean, which is NaN for a group with nobody."""
         return self.sum(values) / np.where(self.total > 0, self.total, np.nan)
 
     def influence(self, values: np.ndarray) -> Influence:
-        """On each group's mean."""
+        """Each row's influence on each group's mean."""
         deviations = (values - self.mean(values)[self.group]) / self.total[self.group].clip(1e-300)
         return self.by_group(np.where(self.among, deviations, 0))
 
@@ -69,12 +69,12 @@ class Domain:
 
     @functools.cached_property
     def clusters(self) -> np.ndarray:
-        """How many hold anybody of each group."""
+        """How many clusters hold anybody of each group."""
         return self.survey.take(self.among).clusters_in(self.group[self.among], self.groups)
 
     @property
     def greatest_design_effect(self) -> np.ndarray:
-        """Each group's, if all the people of a cluster were alike."""
+        """Each group's design effect, if all the people of a cluster were alike."""
         cluster, weights = self.survey.cluster, self.weights
         if cluster is None:
             return np.ones(self.groups)
@@ -84,7 +84,10 @@ class Domain:
         return np.maximum((totals**2).sum(0) / self.sum(self.survey.weight).clip(1e-300), 1)
 
     def covariance(self, *influences: Influence) -> np.ndarray:
-        """A group in one cluster shows no error at all, so it gets that of independent people."""
+        """The covariance, under the design, of the estimates that have these influences.
+
+        A group in one cluster would show no error at all, so it gets that of independent people.
+        """
         covariance = linearisation.covariance(self.survey, influences)
         if self.survey.cluster is not None and (lone := self.clusters == 1).any():
             covariance += linearisation.as_if_independent(self.survey, influences, lone[self.group])
@@ -137,6 +140,9 @@ def contrasts(groups: int, base: int = 0) -> np.ndarray:
 
 
 def on_odds_scale(shares: np.ndarray, errors: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """Shares plus errors that were found `at` other shares, so that they stay from 0 to 1."""
+    """Add errors to shares on the log-odds scale, so that the shares stay from 0 to 1.
+
+    `centre` holds the shares at which the errors were computed.
+    """
     odds = np.exp(np.nan_to_num(errors / np.maximum(centre * (1 - centre), 1e-300)).clip(-30, 30))
     return shares * odds / (1 - shares + shares * odds)

@@ -40,7 +40,7 @@ def _row_gradients(process: Process, values: Values, columns: Values, key: jax.A
 def row_gradients(
     process: Process, theta: np.ndarray, columns: Mapping[str, np.ndarray]
 ) -> np.ndarray:
-    """Of each row's log likelihood, as (rows, parameters)."""
+    """The gradient of each row's log likelihood, as (rows, parameters)."""
     generator = np.random.default_rng(0)
     return pointwise.over_rows(_row_gradients, process, theta[None], columns, generator)[
         "gradient"
@@ -50,9 +50,10 @@ def row_gradients(
 def rescaled(
     deviations: np.ndarray, influence: np.ndarray, expected: np.ndarray, domain: Domain
 ) -> Coupling:
-    """In coordinates where the posterior is about standard normal.
+    """Rescale the draws' deviations from their mean to the design's sandwich covariance.
 
-    `expected` is the covariance that the model and prior give for independent people.
+    All are in coordinates where the posterior is about standard normal. `expected` is the
+    covariance that the model and prior give for independent people.
     """
     unseen = unseen_covariance(domain.survey, influence, expected)
     least = np.eye(len(expected)) * LEAST_PEOPLE / max(domain.size.sum(), 10 * LEAST_PEOPLE)
@@ -62,7 +63,7 @@ def rescaled(
 
 
 def for_weak_priors(domain: Domain) -> Domain:
-    """With weights so large that an oversampled group still counts as its own effective size.
+    """Scale the weights up until even an oversampled group counts as its effective size.
 
     Were it to count as less, its priors would pull as they do on a far smaller group.
     """
@@ -96,9 +97,9 @@ def with_design(
 
 
 def for_pooling(domain: Domain, outcome: np.ndarray) -> Domain:
-    """With weights that add up to each group's effective size, whatever its people weigh.
+    """Scale each group's weights to add up to its effective size.
 
-    How far a group is pooled must follow what it really tells, so clusters lower that size too.
+    How far a group is pooled must follow how much it really tells, so clusters lower that size too.
     """
     scaled = domain.reweighted(domain.to_effective_size)
     survey = scaled.survey
