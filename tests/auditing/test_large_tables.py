@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
+from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import biaslab as bl
 from biaslab._core.blas import one_blas_thread
-from biaslab.auditing.estimation import averages, predictions, subsampling
+from biaslab.auditing.estimation import averages, imputed_rows, predictions, projection, subsampling
 from biaslab.auditing.estimation.recorded import domain_of
 from biaslab.auditing.estimation.regression import Coefficients
 from biaslab.inference.target.rows import Rows
@@ -97,6 +98,53 @@ def test_totals_that_no_sample_gives_come_from_all_the_rows():
 
     np.testing.assert_array_equal(within(1), totals(rows, thetas))
     assert abs(within(np.inf) - totals(rows, thetas)).max() > 100
+
+
+def test_imputed_findings_from_a_sample_match_independent_ones_on_all_the_rows(monkeypatch):
+    table, question = table_of(12_000, 2)
+    rng = np.random.default_rng(1)
+    table["s"] = table["x0"] + table["y"] + rng.normal(size=len(table))
+    people = read(table, **question, score="s")
+    group, X = people.group, people.design.regressors
+    predictors = np.column_stack([table["y"] - 0.5, X, table["s"]])
+    draws = np.array([-0.6, 0.3, 3, 0.4, -0.2, 0.3]) + 0.1 * rng.normal(size=(4, 150, 6))
+    imputation = Coefficients(Regression(Binary("logit"), FreeEffects(2), 4, Measurement()), draws)
+    target = Regression(Binary("probit"), FreeEffects(2), 2, Measurement())
+    certain = (group == 1) & (table["y"] == 1).to_numpy()
+    rows = imputed_rows.ImputedRows(
+        people, target, domain_of(people), imputation, predictors, certain
+    )
+    solved, solve = [], projection.Projection.solve
+
+    def counting(self, chances):
+        solved.append(chances.size)
+        return solve(self, chances)
+
+    monkeypatch.setattr(projection.Projection, "solve", counting)
+    found = np.hstack(rows.findings())
+    assert sum(solved) < 0.25 * 600 * len(table)
+
+    def exact(draw):
+        chance = np.where(certain, 1, expit(draw[0] + draw[1] * group + predictors @ draw[2:]))
+        family = sm.families.Binomial(sm.families.links.Probit())
+        theta = sm.GLM(chance, np.column_stack([np.ones(len(X)), group, X]), family).fit().params
+        members = [group == 0, group == 1]
+        cases = [
+            (chance * (table["y"] == cell))[who].mean() for cell in range(4) for who in members
+        ]
+        areas = [
+            roc_auc_score(
+                np.repeat([1, 0], who.sum()),
+                np.tile(table["s"][who], 2),
+                sample_weight=np.append(chance[who], 1 - chance[who]),
+            )
+            for who in members
+        ]
+        return np.r_[theta, cases, areas]
+
+    misses = found[::30] - [exact(draw) for draw in draws.reshape(600, -1)[::30]]
+    limits = subsampling.TOLERANCE * found.std(0) + 1e-12
+    np.testing.assert_array_less(np.sqrt((misses**2).mean(0)), limits)
 
 
 @pytest.mark.slow

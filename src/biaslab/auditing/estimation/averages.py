@@ -156,7 +156,7 @@ class _Averager:
         return _Averages(quick.by_group[:, 1:], quick.everyone[1:])
 
     def _score_variances(self) -> np.ndarray:
-        values, columns = self.regression.process.unpack(self.thetas), self.rows.columns
-        coefficients = np.hstack([values["intercept"][:, None] + self.gamma, values["beta"]])
+        coefficients = Coefficients(self.regression, self.thetas).levels_and_slopes
+        columns = self.rows.columns
         design = DesignMatrix(columns["group"], self.domain.groups, columns["X"])
         return design.variances(np.cov(coefficients.T))

@@ -13,7 +13,6 @@ import pandas as pd
 from scipy import special
 
 from biaslab._core.resources import require_memory
-from biaslab.auditing.data.groups import indicators
 from biaslab.auditing.data.people import People
 from biaslab.inference.samplers.base import CHAINS
 from biaslab.inference.target.rows import distinct_rows
@@ -22,18 +21,16 @@ from biaslab.models.regression.measurement import FALSE_POSITIVE, Measurement
 from biaslab.models.regression.model import Regression
 
 from .averages import ExpectedShares
+from .imputed_rows import ImputedRows
 from .noise import AS_RECORDED
-from .projection import Projection
-from .ranking import Ranking
 from .regression import Coefficients, Fitted, Method, fitted
 from .sampling.domain import Domain, on_odds_scale
-from .sampling.linearisation import Coupling, by_group
+from .sampling.linearisation import Coupling
 
 # A column's size sets its coefficient's prior, which is Normal(0, 3.4) at a size of 1.
 LABEL, MAIN, COVARIATE, LABEL_BY_GROUP, BEND, INTERACTION = 1.5, 1.0, 0.5, 0.5, 0.25, 0.15
 OWN_CELL = 0.35
 KNOTS = (0.15, 0.38, 0.62, 0.85)
-CELLS_AT_ONCE = 2**21
 
 
 class Imputed(NamedTuple):
@@ -66,79 +63,22 @@ def impute(people: People, target: Regression, domain: Domain, method: Method) -
         domain.within(people.checked & ~certain),
         method._replace(noise=AS_RECORDED),
     )
-    rows = _DistinctRows(people, target, domain, predictors, certain)
-    return _with_sampling_error(rows, rows.draw(chances.coefficients), chances, method.seed)
+    rows = ImputedRows(people, target, domain, chances.coefficients, predictors, certain)
+    return _with_sampling_error(rows, chances, method.seed)
 
 
-class _Draws(NamedTuple):
-    """With the people held fixed. `cases` are by cell and group; `chance` is each row's mean."""
-
-    thetas: np.ndarray
-    cases: np.ndarray
-    auc: np.ndarray
-    chance: np.ndarray
-
-
-class _DistinctRows:
-    """Identical rows are done once, which leaves very few if no column is continuous.
-
-    `place` is each person's row among them, and `cell` counts prediction and recorded label.
-    """
-
-    def __init__(
-        self,
-        people: People,
-        target: Regression,
-        domain: Domain,
-        predictors: np.ndarray,
-        certain: np.ndarray,
-    ) -> None:
-        recorded, X = people.outcome.values, people.design.regressors
-        self.target, self.domain, self.has_score = target, domain, bool(people.score)
-        self.cell = recorded + (2 * people.prediction.values if people.prediction else 0)
-        score = people.score.values if people.score else np.zeros(len(recorded))
-        first, self.place = distinct_rows([people.group, self.cell, score, X, predictors])
-        self.group, self.predictors = people.group[first], predictors[first]
-        self.certain, self.recorded = certain[first], recorded[first]
-        self.weights = np.bincount(self.place, domain.survey.weights)
-
-        members = indicators(self.group, people.levels)
-        design = np.column_stack([np.ones(len(first)), members, X[first]])
-        self.projection = Projection(design, self.weights, target)
-        self.ranking = Ranking(self.group, score[first], domain.groups)
-        shares, cells = self.weights / domain.total[self.group], self.cell[first] * domain.groups
-        self.to_cells = by_group(shares, cells + self.group, 4 * domain.groups)
-        self.draws_at_once = max(CELLS_AT_ONCE // design.size, 1)
-
-    def draw(self, fit: Coefficients) -> _Draws:
-        count = CHAINS * fit.thetas.shape[1]
-        levels = (fit.values["intercept"][..., None] + fit.gamma).reshape(count, -1)
-        beta, parts = fit.values["beta"].reshape(count, -1), []
-        for start in range(0, count, self.draws_at_once):
-            some = slice(start, start + self.draws_at_once)
-            chance = special.expit(levels[some, self.group] + beta[some] @ self.predictors.T)
-            chance = np.where(self.certain, self.recorded, chance)
-            auc = np.full_like(levels[some], 0.5)
-            if self.has_score:
-                auc = self.ranking.auc(self.weights * chance, self.weights * (1 - chance))
-            parts.append(
-                (self.projection.solve(chance), chance @ self.to_cells, auc, chance.sum(0))
-            )
-        thetas, cases, areas, sums = map(np.vstack, zip(*parts, strict=True))
-        return _Draws(thetas, cases, areas, sums.sum(0) / count)
-
-
-def _with_sampling_error(rows: _DistinctRows, fixed: _Draws, chances: Fitted, seed: int) -> Imputed:
-    domain, count, chance = rows.domain, len(fixed.thetas), fixed.chance[rows.place]
+def _with_sampling_error(rows: ImputedRows, chances: Fitted, seed: int) -> Imputed:
+    domain, fixed, usual = rows.domain, rows.findings(), rows.usual
+    count, chance = len(fixed.thetas), usual[rows.place]
     in_cells = [(rows.cell == cell) * true for cell in range(4) for true in (1 - chance, chance)]
-    on_thetas = rows.projection.influence(fixed.thetas.mean(0), fixed.chance)[rows.place]
-    on_areas = domain.by_group(rows.ranking.influence(rows.weights, fixed.chance)[rows.place])
+    on_thetas = rows.auditor.projection.influence(usual)[rows.place]
+    on_areas = domain.by_group(rows.auditor.ranking.influence(rows.weights, usual)[rows.place])
     influences = [on_thetas, on_areas, *map(domain.influence, in_cells)]
     generator = np.random.default_rng([seed, 3])
     of_thetas, of_areas, *of_cells = domain.errors(influences, chances.coupling, generator, count)
 
     # Cells are scaled by their errors, and then to a sum of 1, so that they remain shares.
-    cells = np.stack([(rows.to_cells.sum(0) - fixed.cases).clip(0), fixed.cases])
+    cells = np.stack([(rows.auditor.to_cells.sum(0) - fixed.cases).clip(0), fixed.cases])
     cells = cells.reshape(2, count, 4, -1).transpose(2, 0, 1, 3).reshape(8, count, -1)
     usual = np.array([*map(domain.mean, in_cells)])[:, None]
     cells *= np.exp((np.array(of_cells) / np.maximum(usual, 1e-300)).clip(-30, 30))

@@ -23,13 +23,23 @@ class _Linearised(NamedTuple):
 
 
 class Projection:
-    def __init__(self, design: np.ndarray, weights: np.ndarray, target: Regression) -> None:
+    """`usual` holds chances near which the others will lie. Every search starts from their fit."""
+
+    def __init__(
+        self, design: np.ndarray, weights: np.ndarray, target: Regression, usual: np.ndarray
+    ) -> None:
         first, self.place = distinct_rows([design])
-        self.design, self.merge = design[first], by_group(weights, self.place, len(first))
+        self.design = np.asfortranarray(design[first])
+        self.merge = by_group(weights, self.place, len(first))
         self.people = self.merge.sum(0)
         assert isinstance(target.family, Binary)
-        self.link, self.start = Link(target.family.link), np.zeros(design.shape[1])
+        self.link = Link(target.family.link)
         self.precision = 1 / (3 * target.family.scale) ** 2  # keeps a separated level finite
+        self._start_from(np.zeros((1, design.shape[1])))
+        self._start_from(self.solve(usual[None]))
+
+    def _start_from(self, theta: np.ndarray) -> None:
+        self.start, self.at_start = theta, self._linearised(theta)
 
     def _linearised(self, thetas: np.ndarray) -> _Linearised:
         score = thetas @ self.design.T
@@ -37,14 +47,13 @@ class Projection:
         tail, density = self.link.tail(distance, np), self.link.density(distance)
         gain = density / (tail * (1 - tail))
         information = (self.design.T * (self.people * gain * density)[:, None]) @ self.design
-        information += self.precision * np.eye(len(self.start))
+        information += self.precision * np.eye(thetas.shape[1])
         return _Linearised(np.where(score < 0, tail, 1 - tail), gain, information)
 
     def solve(self, chances: np.ndarray) -> np.ndarray:
-        cases, thetas = chances @ self.merge, np.tile(self.start, (len(chances), 1))
-        pending = np.arange(len(chances))
+        cases, thetas = chances @ self.merge, self.start.repeat(len(chances), axis=0)
+        pending, local = np.arange(len(chances)), self.at_start
         for _ in range(MOST_STEPS):
-            local = self._linearised(thetas[pending])
             residual = cases[pending] - self.people * local.chance
             gradient = (residual * local.gain) @ self.design - self.precision * thetas[pending]
             steps = np.linalg.solve(local.information, gradient[..., None])[..., 0]
@@ -52,10 +61,13 @@ class Projection:
             pending = pending[(steps * gradient).sum(1) > 0.5]  # in squared standard errors
             if not len(pending):
                 break
-        self.start = np.median(thetas, axis=0)
+            local = self._linearised(thetas[pending])
         return thetas
 
-    def influence(self, theta: np.ndarray, chance: np.ndarray) -> np.ndarray:
-        local = _Linearised(*(part[0] for part in self._linearised(theta[None])))
-        pulls = (self.design * local.gain[:, None]) @ np.linalg.inv(local.information)
-        return pulls[self.place] * (chance - local.chance[self.place])[:, None]
+    def derivatives(self) -> np.ndarray:
+        """Of the usual fit with respect to each row's chance, for each unit of its weight."""
+        _, (gain,), (information,) = self.at_start
+        return ((self.design * gain[:, None]) @ np.linalg.inv(information))[self.place]
+
+    def influence(self, chance: np.ndarray) -> np.ndarray:
+        return self.derivatives() * (chance - self.at_start.chance[0, self.place])[:, None]

@@ -38,16 +38,22 @@ class Ranking:
         area = (of_cases.on * of_others.below) @ self.to_groups
         return np.where(has_both, area.round(12).clip(0, 1), np.nan)
 
-    def influence(self, weights: np.ndarray, chance: np.ndarray) -> np.ndarray:
-        """Each row's influence on its group's area, as in DeLong's method."""
+    def _pulls(self, weights: np.ndarray, chance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How a unit of weight in each row moves its group's area, as a case and as another."""
         cases, others, group = weights * chance, weights * (1 - chance), self.group[self.tie]
         area = self.auc(cases, others)[group]
-        influence = np.zeros(len(weights))
-        for part, among, beaten in (
-            (chance, cases, self._placed(others).below),
-            (1 - chance, others, 1 - self._placed(cases).below),
-        ):
-            influence += (
-                part * (beaten[self.tie] - area) / np.bincount(group, among)[group].clip(1e-300)
-            )
-        return np.nan_to_num(influence)
+
+        def pull(among: np.ndarray, beaten: np.ndarray) -> np.ndarray:
+            total = np.bincount(group, among)[group].clip(1e-300)
+            return np.nan_to_num((beaten[self.tie] - area) / total)
+
+        return pull(cases, self._placed(others).below), pull(others, 1 - self._placed(cases).below)
+
+    def influence(self, weights: np.ndarray, chance: np.ndarray) -> np.ndarray:
+        """Each row's influence on its group's area, as in DeLong's method."""
+        as_case, as_other = self._pulls(weights, chance)
+        return chance * as_case + (1 - chance) * as_other
+
+    def derivatives(self, weights: np.ndarray, chance: np.ndarray) -> np.ndarray:
+        """Of a group's area with respect to each row's chance, for each unit of its weight."""
+        return np.subtract(*self._pulls(weights, chance))

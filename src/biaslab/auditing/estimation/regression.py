@@ -66,6 +66,12 @@ class Coefficients(NamedTuple):
     def gamma(self) -> np.ndarray:
         return with_reference(self.values["gamma"])
 
+    @property
+    def levels_and_slopes(self) -> np.ndarray:
+        """The coefficients of a `DesignMatrix` with a cell for each group."""
+        values = self.values
+        return np.concatenate([values["intercept"][..., None] + self.gamma, values["beta"]], -1)
+
 
 class Fitted(NamedTuple):
     """A regression with its posterior and the draws from it.
