@@ -26,12 +26,14 @@ SECTIONS = {
     **dict.fromkeys(["calibration", "coverage"], "collection"),
     **dict.fromkeys(["start_up", "commands", "audit_commands"], "whole"),
 }
+ON_REQUEST = {"devices": "devices"}  # it needs a GPU
 LIBRARIES = "biaslab jax numpyro numpy pandas nutpie pymc bambi simuk scikit-learn fairlearn"
 LIBRARIES += " ppi-python statsmodels"
 
 
 def print_section(name):
-    rows = getattr(importlib.import_module(f"benchmarks.{SECTIONS[name]}"), name)()
+    module = importlib.import_module(f"benchmarks.{(SECTIONS | ON_REQUEST)[name]}")
+    rows = getattr(module, name)()
     for count, row in enumerate(rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
         if not count:

@@ -135,7 +135,8 @@ def _simuk_seconds(process, replicates=4):
 
     def run(seed, count):
         sampling = {"num_warmup": 200, "num_samples": 600}
-        simuk.SBC(kernel, count, sample_kwargs=sampling, seed=seed, data_dir=data).run_simulations()
+        options = {"sample_kwargs": sampling, "seed": seed, "data_dir": data}
+        simuk.SBC(kernel, num_simulations=count, **options).run_simulations()
 
     run(0, 1)
     return timed(partial(run, count=replicates))[0] / replicates
