@@ -77,7 +77,7 @@ def test_verified_by_serves_a_classifier_with_counts_and_one_sided_errors():
         bl.audit(table, **RECORDED, **options | {"false_positive": 0.1})
 
 
-@sized("count", 20, 60)
+@sized("count", 60, 200)
 def test_intervals_cover_with_rows_chosen_by_a_score(count):
     tables = (scored_texts(seed, 1500, 300) for seed in range(count))
     found = np.array([misses(bl.audit(table, **ASK, verified_by="score")) for table in tables])
