@@ -6,7 +6,9 @@ import pytest
 from scipy import stats
 
 import biaslab as bl
+from biaslab.auditing.estimation import verification
 from biaslab.auditing.estimation.verification import objection
+from biaslab.inference import engine
 from biaslab.inference.samplers.modes import newton
 from tests.auditing import scenarios
 from tests.auditing.scenarios import GAMMA, TRUE_RATES, claims, scored_texts
@@ -15,6 +17,7 @@ from tests.conftest import invoke, said, sized
 
 RECORDED = {"outcome": "Y", "group": "A", "reference": 0, "seed": 0, "draws": 250}
 ASK = RECORDED | {"covariates": "x", "verified": "truth"}
+ASK_OF_ROWS = {name: ASK[name] for name in ASK.keys() - {"seed", "draws"}} | {"positive": None}
 
 
 def misses(result):
@@ -41,6 +44,53 @@ def test_rows_nearest_a_threshold_withhold_the_finding(tmp_path):
     assert not explained.withheld
     assert said(explained, "rests on its prior")
     assert abs(misses(explained)).max() < 3
+
+
+def partly_verified():
+    table = randomly_verified(0, 0.4, 0.1, 600, 0.02).head(1500)
+    return table.assign(x=table["noise"])
+
+
+def test_a_column_that_only_marks_the_checked_rows_gives_no_finding():
+    table = partly_verified()
+    result = bl.audit(table.assign(truth=table["truth"].notna()), **ASK)
+    assert "be empty in the others" in result.withheld
+    assert not claims(result)
+
+
+def test_threshold_curves_say_that_they_are_uncorrected():
+    table = scored_texts(0, 1500, 300)
+    plain, corrected = (
+        [axis.get_title() for axis in bl.audit(table, **ask, score="score").plot_thresholds().axes]
+        for ask in (RECORDED, ASK)
+    )
+    assert ["recorded labels" in title for title in corrected] == [False, True, True]
+    assert not any("recorded" in title for title in plain)
+
+
+def test_unchecked_rows_that_were_filled_with_zero_are_noticed():
+    table = partly_verified()
+    filled = read(table.fillna(0), **ASK_OF_ROWS)
+    assert "of the recorded cases" in next(verification.perhaps_filled_in(filled))
+
+
+@pytest.mark.parametrize("labels", [(0.3, 0.2, 4000, 0.1), (0.05, 0.6, 4000), (0.5, 0, 4000, 0.3)])
+def test_a_table_that_really_is_verified_throughout_is_not_doubted(labels):
+    for seed in range(20):
+        people = read(randomly_verified(seed, *labels).eval("x = noise"), **ASK_OF_ROWS)
+        assert not objection(people)
+        assert not list(verification.perhaps_filled_in(people))
+
+
+@pytest.mark.parametrize("kept", ["truth != Y", "not Y"])
+def test_verified_rows_that_can_carry_no_finding_never_start_gradients(kept, monkeypatch):
+    table, efforts, sample = partly_verified(), [], engine.sample
+    table["truth"] = table["truth"].where(table.eval(kept))
+    monkeypatch.setattr(engine, "sample", lambda *given: efforts.append(given[2]) or sample(*given))
+    result = bl.audit(table, **ASK)
+    assert all(effort.without_gradients for effort in efforts)
+    assert said(result, "also where the record was right" if "!=" in kept else "rests on its prior")
+    assert not claims(result)
 
 
 def test_naming_the_score_removes_the_bias_of_choosing_by_it():

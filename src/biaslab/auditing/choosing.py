@@ -238,17 +238,19 @@ def _message(
     has_pilot: np.ndarray,
     prob: float,
 ) -> str:
-    sizes = dict(zip(people.levels, people.count(), strict=True))
     names = {level: group_name(level, people.grouping) for level in people.levels}
     widths = [
         f"{expected[level]:.2g} for {names[level]} ({at_random[level]:.2g} with random rows)"
-        for level in sorted(expected, key=sizes.__getitem__, reverse=True)[:MOST_NAMED]
+        for level in sorted(expected, key=expected.__getitem__, reverse=True)[:MOST_NAMED]
     ]
+    if unnamed := len(expected) - len(widths):
+        widths.append(f"less for {counted(unnamed, 'other group')}")
     unknown = [name for name, known in zip(names.values(), has_pilot, strict=True) if not known]
     where = "" if len(unknown) == len(has_pilot) else f" in {in_words(unknown[:MOST_NAMED])}"
     guess = (
-        f" For want of a pilot{where}, that supposes that {MISSED:.0%} of the rarer outcome go "
-        f"unrecorded and {FALSE:.0%} of its records are wrong."
+        f" With no pilot{where}, this supposes that {MISSED:.0%} of the people who truly have the "
+        f"rarer outcome are recorded with the other, and that {FALSE:.0%} of its records are "
+        "false."
     )
     expectation = (
         f"Verify {counted(len(chosen), 'row')}, of which {people.outcome.values[chosen].sum():,} "

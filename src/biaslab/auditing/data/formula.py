@@ -134,7 +134,10 @@ class Covariates:
         if not all(np.isfinite(column).all() for column in X.T):
             row, index = np.argwhere(~np.isfinite(X))[0]
             name, value = names[index].item(), X[row, index]
-            raise InputError(f"The covariate {name!r} is {value} in row {row_numbers[row]}.")
+            remedy = " For a column with zeros, use log1p." * ("log(" in name and value < 0)
+            raise InputError(
+                f"The covariate {name!r} is {value} in row {row_numbers[row]}.{remedy}"
+            )
         absent = [term for term, coded in by_term.items() if not coded]
         return Matrix(X, names, terms, row_numbers, absent, warnings, dict(self._sections(values)))
 

@@ -93,7 +93,9 @@ def against_reference(
         if np.iterable(reference) and not isinstance(reference, str):
             text = JOINER.join(map(str, reference))
         first = find_level(
-            text if text in present else text.replace("&", JOINER), present, "the analysed groups"
+            text if text in present else text.replace("&", JOINER),
+            present,
+            "the analysed table",
         )
     if len(present) < 2:
         others = " The others' rows all have missing values." if len(names) > 1 else ""

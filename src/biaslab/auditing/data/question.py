@@ -156,7 +156,7 @@ class Question:
             raise InputError(f"Column {self.by.columns[0]!r} cannot be both by and the group.")
         for role, names in (
             (size_role, [self.size] if self.size else []),
-            ("verified", [self.verified] if self.verified else []),
+            ("verified label", [self.verified] if self.verified else []),
             ("outcome", self.outcome.columns),
         ):
             for other, positions in taken.items():

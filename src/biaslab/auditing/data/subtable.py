@@ -161,7 +161,8 @@ def _people_in(column: Column, if_missing: int) -> np.ndarray:
     counts = np.where(column.missing, if_missing, numbers_of(column, could_be_levels=False)).astype(
         float
     )
-    column.require((counts >= 0) & (counts % 1 == 0), "counts must be whole numbers of people")
+    rule = "counts must be whole numbers of people. Survey weights go in weights"
+    column.require((counts >= 0) & (counts % 1 == 0), rule)
     if counts.sum() > MOST_PEOPLE:
         raise InputError(f"Column {column.name!r} adds up to more than {MOST_PEOPLE:,} people.")
     return counts

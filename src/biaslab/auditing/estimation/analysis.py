@@ -44,11 +44,11 @@ class Analysis(NamedTuple):
 def analyse(
     people: People, request: Request, effort: Effort, announce: Callable[[str], None]
 ) -> Analysis:
-    if people.design.far_out:  # gradient samplers would crawl for minutes, and then diverge
+    noise = assumed_noise(request, people)
+    # Gradient samplers would crawl for minutes, and then diverge or have their result withheld.
+    if people.design.far_out or verification.is_hopeless(people, noise):
         effort = effort._replace(without_gradients=effort.sampler == "auto")
-    method = Method(
-        request.link, assumed_noise(request, people), effort, request.seed, request.prob
-    )
+    method = Method(request.link, noise, effort, request.seed, request.prob)
     estimates = (estimate_numeric if people.amount else estimate_binary)(people, method, announce)
     announce("Summarising")
     objection = _objection(people, estimates, method.noise)

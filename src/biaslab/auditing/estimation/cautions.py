@@ -17,7 +17,7 @@ from biaslab.inference.diagnostics import shape
 from .estimates import Estimates
 from .noise import OPEN_PRIOR, SCEPTICAL_PRIOR, Noise
 from .regression import Fitted
-from .verification import extrapolations
+from .verification import extrapolations, perhaps_filled_in
 
 TINY_GROUP, FEW_VERIFIED, MOST_LISTED = 30, 20, 8
 FEWEST_TO_POOL, FEW_CLUSTERS, MOST_REVERSALS = 3, 5, 3
@@ -46,13 +46,14 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
     if people.prediction and not (flagged := people.count(people.prediction.values)).all():
         unflagged = listing(levels[flagged == 0])
         yield f"No prediction is positive in {unflagged}, so it has no precision."
+    yield from perhaps_filled_in(people)
     if beyond := list(extrapolations(people)):
         yield from beyond
     elif resting.any():
         yield (
             f"The correction for {listing(levels[resting], MOST_LISTED)} rests on its prior, not "
             "on data: the verified rows there hold too few true cases, recorded cases or others. "
-            "Verify more rows, of both recorded labels."
+            "Verify more rows, of both recorded labels, or give a known error rate."
         )
     elif people.verified and (
         few := _fewer_than(FEW_VERIFIED, people.levels, people.count(people.checked))
@@ -154,9 +155,10 @@ def for_the_analyst(
         yield _prior_decides(influence)
     missed = [group_name(g, people.grouping) for g in check["group"][check["misfit"]].unique()]
     if missed and people.design.names.size:
+        wrong_labels = " Wrong labels can also cause this." * ("corrected" not in estimates.fits)
         yield (
             f"The model misses the recorded rates of {listing(missed)} at some levels of risk "
-            "(predictive check). Try transformed covariates or interactions."
+            f"(predictive check). Try transformed covariates or interactions.{wrong_labels}"
         )
 
 

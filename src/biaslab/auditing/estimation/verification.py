@@ -17,6 +17,10 @@ FEWEST_TO_JUDGE, FEWEST_TO_JUDGE_A_GROUP = 5, 15
 VAGUE_SD = 0.22  # of an error rate, whose uniform prior has 0.29
 FEWEST_EXPECTED = 1.0
 MOST_UNLIKE = 0.25
+WHAT_IS_VERIFIED = (
+    "That column should hold the true label in the rows that were checked, and be empty in the "
+    "others."
+)
 
 
 def agreement(people: People) -> np.ndarray:
@@ -49,15 +53,24 @@ def _odds_ratio(cells: np.ndarray, fewest: int) -> tuple[float, float]:
 
 def objection(people: People) -> str | None:
     """Why no finding can be given, if the verified rows make the labels look like chance."""
-    if not people.verified or people.checked.all():
+    if not people.verified:
         return None
     cells = agreement(people)
     ratio, least = _odds_ratio(cells, FEWEST_TO_JUDGE)
-    if ratio < 1 / WEAK:
+    never_agree = cells.sum() >= 2 * FEWEST_TO_JUDGE and not np.trace(cells).any()
+    if ratio < 1 / WEAK or never_agree:
         return (
             f"the verified labels ({people.verified}) contradict the recorded ones more often than "
-            "chance would. If they are coded the other way round, or say whether the record was "
-            "wrong, name their positive level (--verified-positive)"
+            "chance would. Fill in every row that was checked, also where the record was right. If "
+            "they are coded the other way round, name their positive level (--verified-positive)"
+        )
+    if people.checked.all():
+        if ratio >= VERY_WEAK or least >= NEARLY_CHANCE:
+            return None
+        return (
+            f"every row has a verified label ({people.verified}), and the recorded labels agree "
+            f"with them little or no better than chance. {WHAT_IS_VERIFIED} If these really are "
+            "the true labels, audit them as the outcome"
         )
     by_group = (
         _odds_ratio(cells[..., [group]], FEWEST_TO_JUDGE_A_GROUP)
@@ -88,8 +101,21 @@ def impossible_rate(people: People, noise: Noise, recorded: Proportion) -> str |
     return None
 
 
-def resting_on_prior(people: People, noise: Noise, spreads: np.ndarray) -> np.ndarray:
-    """For each group, whether its verified rows leave open an error rate, of sd `spreads`."""
+def perhaps_filled_in(people: People) -> Iterator[str]:
+    """A warning, if the rows that nobody checked may have been given one label, such as 0."""
+    if not (people.verified and people.checked.all()) or objection(people):
+        return
+    cells = agreement(people).sum(-1)
+    for recorded, kind in enumerate(("non-cases", "cases")):
+        if (wrong := cells[1 - recorded, recorded]) > cells[recorded, recorded]:
+            yield (
+                f"Every row has a verified label ({people.verified}), and those contradict "
+                f"{wrong / cells[:, recorded].sum():.0%} of the recorded {kind}. {WHAT_IS_VERIFIED}"
+            )
+
+
+def never_shown(people: People, noise: Noise) -> np.ndarray:
+    """For each group, whether its verified rows could not have shown one kind of error."""
     cells, sizes = agreement(people), people.count()
     cases = people.count(people.outcome.values)
     unspoken = np.array(
@@ -101,9 +127,19 @@ def resting_on_prior(people: People, noise: Noise, spreads: np.ndarray) -> np.nd
     ).any(0)
     # Missed cases may well outnumber the recorded ones, and yet not turn up among so few.
     too_rare = (cells[1, 0] == 0) & (cells[:, 0].sum(0) * cases / sizes < FEWEST_EXPECTED)
-    resting = unspoken & (unseen | too_rare)
+    return unspoken & (unseen | too_rare) & (people.count(~people.checked) > 0)
+
+
+def is_hopeless(people: People, noise: Noise) -> bool:
+    """Whether the counts alone show that no group's corrected figures will be displayed."""
+    return bool(people.verified and (objection(people) or never_shown(people, noise).all()))
+
+
+def resting_on_prior(people: People, noise: Noise, spreads: np.ndarray) -> np.ndarray:
+    """For each group, whether its verified rows leave open an error rate, of sd `spreads`."""
+    resting = never_shown(people, noise)
     for error, spread in zip(ERRORS, spreads, strict=True):
-        free = np.array([Rate(error, group) not in noise.given for group in range(len(sizes))])
+        free = np.array([Rate(error, group) not in noise.given for group in range(len(resting))])
         resting |= free & (spread > VAGUE_SD)
     if any(extrapolations(people)):
         resting |= spreads.max(0) > VAGUE_SD / 2

@@ -34,9 +34,8 @@ def about_the_correction(names: Names) -> Iterator[str]:
         who = in_words(resting) if len(resting) <= MOST_NAMED else counted(len(resting), "group")
         yield f"For {who}, verified labels say too little, so the correction rests on its prior."
     largest = differing_groups(summary, GAMMA, EFFECT)
-    largest += sorted(
-        summary.others, key=lambda g: (groups[g]["conclusion"] == INCONCLUSIVE, -groups[g]["n"])
-    )
+    largest += sorted(summary.others, key=lambda g: -groups[g]["n"])
+    largest.sort(key=lambda g: groups[g]["conclusion"] == INCONCLUSIVE)
     shown = [g for g in dict.fromkeys(largest) if g in informed][: MOST_NAMED - 1]
     if summary.reference in informed:
         shown.append(summary.reference)

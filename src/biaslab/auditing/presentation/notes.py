@@ -129,8 +129,8 @@ def assumptions(names: Names) -> Iterator[str]:
         covariates = ["the covariates"] if summary.controlled_for else []
         deciding = ["the group", *covariates, "the recorded label"]
         yield (
-            f"Label errors are estimated from {labels} ({summary.verified}). Those rows are "
-            "taken as chosen at random, or by nothing but "
+            f"Label errors are estimated from {labels}, in which {summary.verified} marks a case. "
+            "Those rows are taken as chosen at random, or by nothing but "
             f"{in_words(deciding + summary.verified_by)}."
         )
     elif not summary.is_numeric:

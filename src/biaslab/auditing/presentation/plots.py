@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from biaslab.auditing.summary import Estimate
 from biaslab.io.figures import GUIDE, PAGE_WIDTH, Panels, Place, label, literal
 
-from .scores import THRESHOLD_MEASURES
+from .scores import THRESHOLD_MEASURES, by_which_labels
 from .wording import Names
 
 # Okabe and Ito's, which colour-blind readers can tell apart. The reference is black.
@@ -54,7 +54,8 @@ def thresholds(names: Names, levels: Sequence[str], place: Place) -> Figure:
             gaps = [row[measure.gap.name] for row in rows]
             _curve(axis, [row["threshold"] for row in rows], gaps, number, names.group(level))
         y = f"Gap with {names.reference}, points" if axis is panels.axes[0] else ""
-        label(axis, measure.label.capitalize(), f"Flagged from {names.summary.score}", y)
+        title = f"{measure.label.capitalize()}\n{by_which_labels(names, measure)}".strip()
+        label(axis, title, f"Flagged from {names.summary.score}", y)
     panels.share_y(count)
     return panels.finished()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from biaslab.estimands.comparisons import AUC, AUC_GAP, FPR, SELECTION_RATE, TPR, Unit
+from biaslab.estimands.comparisons import AUC, AUC_GAP, FPR, SELECTION_RATE, TPR, Estimand, Unit
 
 from .claims import MOST_NAMED, differing_groups, more_that_differ
 from .grid import Grid
@@ -64,6 +64,11 @@ def calibration(names: Names, levels: list[str]) -> Grid:
     return Grid([str(names.summary.score), *map(names.group, levels)], rows)
 
 
+def by_which_labels(names: Names, measure: Estimand) -> str:
+    """Thresholds are never corrected, which needs saying beside figures that are."""
+    return "by recorded labels" * bool(names.summary.correction and measure is not SELECTION_RATE)
+
+
 def thresholds(names: Names, level: str) -> Grid:
     rows = [
         [
@@ -73,10 +78,5 @@ def thresholds(names: Names, level: str) -> Grid:
         for row in names.summary.thresholds
         if row["group"] == level
     ]
-    return Grid(
-        [
-            f"{names.group(level)}, flagged from",
-            *(f"{m.gap.label}, points" for m in THRESHOLD_MEASURES),
-        ],
-        rows,
-    )
+    gaps = (f"{m.gap.label} {by_which_labels(names, m)}".strip() for m in THRESHOLD_MEASURES)
+    return Grid([f"{names.group(level)}, flagged from", *(f"{gap}, points" for gap in gaps)], rows)
