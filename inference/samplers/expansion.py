@@ -24,6 +24,7 @@ BUDGET = 0.1  # for the rows' fourth-order terms together, which keeps the error
 # A row's third-order term is about a tenth of its weight times its score's sd cubed, and sampling
 # those terms may add this much error.
 THIRD_ORDER_SIZE, SAMPLING_ERROR = 0.1, 0.0007
+LEAST_SAMPLE = 4096  # rows, which cost far less than a failed check
 OUTER_SHARES = (0, 0.01, 0.04, 0.12)
 MOST_KEPT = 0.7  # the share of the rows that may stay as they are
 RANDOM_CHECKS, EXTREME_CHECKS = 5, 3
@@ -141,6 +142,7 @@ def _largest(remainders: np.ndarray) -> np.ndarray:
 
 def _third_order_sample(glm: GLM, sizes: np.ndarray) -> GLM:
     """Rows in proportion to their terms' sizes. The more rows there are, the fewer are needed."""
-    chances = sizes * (sizes.sum() * (THIRD_ORDER_SIZE / SAMPLING_ERROR) ** 2)
+    total = max(sizes.sum(), 1e-300)
+    chances = sizes / total * max((total * THIRD_ORDER_SIZE / SAMPLING_ERROR) ** 2, LEAST_SAMPLE)
     rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
     return glm.take(rows).reweighted(1 / np.minimum(chances[rows], 1))

@@ -81,6 +81,15 @@ def summing(
     return Kernel(compiled(run), points, result_shape)
 
 
+def _weighted_sum(terms: Array, weights: Array) -> Array:
+    """The weights are doubled, because XLA leaves a product of matrices alone.
+
+    It may merge a product with a vector into the making of the terms, which is then not vectorised
+    and takes six times as long.
+    """
+    return (terms @ jnp.stack([weights, weights], 1))[0]
+
+
 @functools.lru_cache(maxsize=128)
 def density_kernel(model: Model, block: Block, points: int, single: bool) -> Kernel:
     """A block's log prior and log likelihood at points. `held` gives the other parameters.
@@ -94,8 +103,8 @@ def density_kernel(model: Model, block: Block, points: int, single: bool) -> Ker
 
     def term(values: Values, columns: Values, weights: Array) -> Array:
         with jax.enable_x64(not single):  # or NumPyro's distributions would promote their values
-            likelihood = row_log_likelihood(model.process, values, columns, block.sites) @ weights
-        return jnp.array([0.0, likelihood], float)
+            terms = row_log_likelihood(model.process, values, columns, block.sites)
+        return jnp.array([0.0, _weighted_sum(terms, weights)], float)
 
     return summing(prepare, term, points, (2,), single)
 
@@ -105,8 +114,8 @@ def likelihood_kernel(model: Model, points: int) -> Kernel:
     """The log likelihood at whole parameter vectors."""
     return summing(
         lambda theta, _: (0.0, model.process.unpack(theta)),
-        lambda values, columns, weights: (
-            row_log_likelihood(model.process, values, columns) @ weights
+        lambda values, columns, weights: _weighted_sum(
+            row_log_likelihood(model.process, values, columns), weights
         ),
         points,
     )
