@@ -81,13 +81,13 @@ def summing(
     return Kernel(compiled(run), points, result_shape)
 
 
-def _weighted_sum(terms: Array, weights: Array) -> Array:
+def weighted_sum(terms: Array, weights: Array) -> Array:
     """The weights are doubled, because XLA leaves a product of matrices alone.
 
     It may merge a product with a vector into the making of the terms, which is then not vectorised
     and takes six times as long.
     """
-    return (terms @ jnp.stack([weights, weights], 1))[0]
+    return (terms @ jnp.stack([weights, weights], 1))[..., 0]
 
 
 @functools.lru_cache(maxsize=128)
@@ -104,7 +104,7 @@ def density_kernel(model: Model, block: Block, points: int, single: bool) -> Ker
     def term(values: Values, columns: Values, weights: Array) -> Array:
         with jax.enable_x64(not single):  # or NumPyro's distributions would promote their values
             terms = row_log_likelihood(model.process, values, columns, block.sites)
-        return jnp.array([0.0, _weighted_sum(terms, weights)], float)
+        return jnp.array([0.0, weighted_sum(terms, weights)], float)
 
     return summing(prepare, term, points, (2,), single)
 
@@ -114,7 +114,7 @@ def likelihood_kernel(model: Model, points: int) -> Kernel:
     """The log likelihood at whole parameter vectors."""
     return summing(
         lambda theta, _: (0.0, model.process.unpack(theta)),
-        lambda values, columns, weights: _weighted_sum(
+        lambda values, columns, weights: weighted_sum(
             row_log_likelihood(model.process, values, columns), weights
         ),
         points,

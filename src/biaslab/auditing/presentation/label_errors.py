@@ -76,8 +76,9 @@ def tipping_points(names: Names, sensitivity: Sensitivity, level: str) -> list[s
             f"alone, it would be {worded(point['becomes'])}."
         )
 
-    rows = sensitivity.tipping_points.to_dict("records")
-    changes = [row for row in rows if row["group"] == level and isinstance(row["becomes"], str)]
+    points = sensitivity.tipping_points
+    rows = points[points["group"] == level].to_dict("records")
+    changes = [row for row in rows if isinstance(row["becomes"], str)]
     unmoved = f"No error rate that was tried for {name} or {names.reference} alone changes that."
     sentences = [sentence(row) for row in sorted(changes, key=lambda row: row["rate"])] or [unmoved]
     conclusions = summary.groups[level]["conclusions"]
