@@ -22,6 +22,7 @@ NOISY = f"noisy --seed {SEED}" + "".join(
 def _run(command, folder, cache="off", status=0):
     """Seconds and peak megabytes."""
     start, environment = time.perf_counter(), os.environ | {"BIASLAB_CACHE": cache}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     child = subprocess.Popen(shlex.split(command), cwd=folder, env=environment, **quiet)
     _, code, usage = os.wait4(child.pid, 0)
