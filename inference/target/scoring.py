@@ -19,6 +19,7 @@ from .model import Model
 from .rows import MOST_STACKS_KEPT, TILES_PER_STACK, Tiles, TileStack
 
 JOBS_PER_CALL = 64
+WIDE_JOB = 64  # points
 TERMS_PER_CALL = 2**19  # rows times points: a few milliseconds, enough to be worth a thread
 POINTS_TO_CONSTRAIN = 4000
 
@@ -81,15 +82,6 @@ def summing(
     return Kernel(compiled(run), points, result_shape)
 
 
-def weighted_sum(terms: Array, weights: Array) -> Array:
-    """The weights are doubled, because XLA leaves a product of matrices alone.
-
-    It may merge a product with a vector into the making of the terms, which is then not vectorised
-    and takes six times as long.
-    """
-    return (terms @ jnp.stack([weights, weights], 1))[..., 0]
-
-
 @functools.lru_cache(maxsize=128)
 def density_kernel(model: Model, block: Block, points: int, single: bool) -> Kernel:
     """A block's log prior and log likelihood at points. `held` gives the other parameters.
@@ -104,7 +96,11 @@ def density_kernel(model: Model, block: Block, points: int, single: bool) -> Ker
     def term(values: Values, columns: Values, weights: Array) -> Array:
         with jax.enable_x64(not single):  # or NumPyro's distributions would promote their values
             terms = row_log_likelihood(model.process, values, columns, block.sites)
-        return jnp.array([0.0, weighted_sum(terms, weights)], float)
+        # In a wide job XLA may merge a product with a vector into the making of the terms, which is
+        # then not vectorised and takes six times as long. It leaves a product of matrices alone.
+        is_wide = points >= WIDE_JOB
+        likelihood = (terms @ jnp.stack([weights, weights], 1))[0] if is_wide else terms @ weights
+        return jnp.array([0.0, likelihood], float)
 
     return summing(prepare, term, points, (2,), single)
 
@@ -114,8 +110,8 @@ def likelihood_kernel(model: Model, points: int) -> Kernel:
     """The log likelihood at whole parameter vectors."""
     return summing(
         lambda theta, _: (0.0, model.process.unpack(theta)),
-        lambda values, columns, weights: weighted_sum(
-            row_log_likelihood(model.process, values, columns), weights
+        lambda values, columns, weights: (
+            row_log_likelihood(model.process, values, columns) @ weights
         ),
         points,
     )

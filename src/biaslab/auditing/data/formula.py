@@ -134,7 +134,7 @@ class Covariates:
         if not all(np.isfinite(column).all() for column in X.T):
             row, index = np.argwhere(~np.isfinite(X))[0]
             name, value = names[index].item(), X[row, index]
-            remedy = " For a column with zeros, use log1p." * ("log(" in name and value < 0)
+            remedy = " For a column with zeros, use log1p." * bool("log(" in name and value < 0)
             raise InputError(
                 f"The covariate {name!r} is {value} in row {row_numbers[row]}.{remedy}"
             )

@@ -139,7 +139,7 @@ def _totals_kernel(predictor: Predictor) -> scoring.Kernel:
         chances, as_member = predictor.predict(*prepared, columns)
         members = (columns["group"][:, None] == jnp.arange(groups)) * weights[:, None]
         by_group = jnp.concatenate([chance @ members for chance in chances])
-        everyone = scoring.weighted_sum(as_member, weights)
+        everyone = as_member @ weights
         return jnp.append(
             by_group if predictor.by_group else jnp.zeros_like(by_group),
             everyone if predictor.everyone else jnp.zeros_like(everyone),
