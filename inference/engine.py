@@ -10,6 +10,8 @@ from biaslab._core.checks import open_probability, require_known, whole_number
 from biaslab._core.errors import InputError
 from biaslab.models.regression.model import PooledProcess
 
+from .density.model import Model
+from .density.posterior import Posterior
 from .sample import Sample, diagnosed
 from .samplers.base import CHAINS, Effort, Generators, Run, Sampler
 from .samplers.grid.blocks import free_blocks
@@ -22,8 +24,6 @@ from .samplers.modes.multistart import FEW_PARAMETERS, ModeSearch, search_modes
 from .samplers.pooling.sampler import POOLING
 from .samplers.tempered.sampler import TEMPERED
 from .samplers.walkers import WALKERS
-from .target.model import Model
-from .target.posterior import Posterior
 
 SAMPLERS = {
     sampler.name: sampler

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .density.posterior import Posterior
+from .density.prior import prior_draws
 from .diagnostics.convergence import ess_and_r_hat
 from .samplers.base import CHAINS, Chains, Effort
-from .target.posterior import Posterior
-from .target.prior import prior_draws
 
 LEAST_ESS = 400
 MOST_DIVERGENT_SHARE = 0.01

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtr, chdtrc, ndtr, ndtri
 
-from biaslab.inference.target import pointwise
+from biaslab.inference.density import pointwise
 from biaslab.models.process import Process
 from biaslab.models.roles import response_of
 

@@ -6,7 +6,7 @@ Along a ridge no row's log likelihood changes, so the rows' gradients span too f
 
 import numpy as np
 
-from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.density.posterior import Posterior
 
 MOST_PARAMETERS = 50
 UNCORRELATED = 0.5  # a correlation matrix with no eigenvalue below this shows no ridge

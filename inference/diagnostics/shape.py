@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.inference.target.model import Model
-from biaslab.inference.target.prior import prior_draws
+from biaslab.inference.density.model import Model
+from biaslab.inference.density.prior import prior_draws
 
 UNINFORMED = 0.5  # a contraction below this leaves most of the prior's variance in place
 # A window's share of the draws, and how low a valley must be against the lower peak. Narrow

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.density.posterior import Posterior
 
 CHAINS = 4
 Generators = Sequence[np.random.Generator]  # one for each table

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from biaslab.inference.target.design import DesignMatrix, summed_over_chunks
-from biaslab.inference.target.glm import GLM, Curvature
-from biaslab.inference.target.posterior import Posterior, agree
+from biaslab.inference.density.design import DesignMatrix, summed_over_chunks
+from biaslab.inference.density.glm import GLM, Curvature
+from biaslab.inference.density.posterior import Posterior, agree
 
 from .modes.newton import Mode
 from .requests import on_all_rows

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from biaslab.inference.target.posterior import Posterior, agree
+from biaslab.inference.density.posterior import Posterior, agree
 
 from . import metropolis, surrogate
 from .base import Chains, Effort, Sampler, TableRun, needs_separable_rows, table_by_table

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.density.posterior import Posterior
 
 from .base import Effort, Sampler, TableRun, table_by_table
 from .laplace import Whitened, needs_a_mode

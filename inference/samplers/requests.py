@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from biaslab.inference.target.model import Model
-from biaslab.inference.target.posterior import TILE_ROWS, Posterior
+from biaslab.inference.density.model import Model
+from biaslab.inference.density.posterior import TILE_ROWS, Posterior
 from biaslab.models.block import Block
 
 from .modes.multistart import FEW_PARAMETERS

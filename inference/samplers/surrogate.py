@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.inference.target.posterior import TOLERANCE, agree
+from biaslab.inference.density.posterior import TOLERANCE, agree
 
 from .requests import DOUBLE_POINTS_PER_JOB, ScoreRequest, Scores, Steps
 

@@ -9,7 +9,7 @@ Each chain's walkers start at one point, so R-hat shows whether they have forgot
 
 import numpy as np
 
-from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.density.posterior import Posterior
 
 from .base import CHAINS, Chains, Effort, Sampler, table_by_table
 from .laplace import Whitened, needs_a_mode, one_mode_doubt

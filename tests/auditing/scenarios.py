@@ -6,8 +6,8 @@ from scipy import stats
 from scipy.special import expit, ndtr
 
 import biaslab as bl
-from biaslab.auditing.estimation.count_test import RiskBins
-from biaslab.auditing.estimation.sampling.counts import Tally
+from biaslab.auditing.design.counts import Tally
+from biaslab.auditing.findings.count_test import RiskBins
 
 
 def counted(cases, people, **options):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import biaslab as bl
-from biaslab.auditing.estimation.allocation import _adding_up, systematic_sample
+from biaslab.auditing.chances.allocation import _adding_up, systematic_sample
 from tests.conftest import invoke, invoke_json
 
 BLACK = "Non-Hispanic Black"

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import biaslab as bl
-from biaslab.auditing.estimation import verification
-from biaslab.auditing.estimation.verification import objection
+from biaslab.auditing.chances import verification
+from biaslab.auditing.chances.verification import objection
 from biaslab.inference import engine
 from biaslab.inference.samplers.modes import newton
 from tests.auditing import scenarios

@@ -12,8 +12,8 @@ from scipy import stats
 
 import biaslab as bl
 from biaslab.auditing.data.survey import Survey
-from biaslab.auditing.estimation.sampling.domain import Domain
-from biaslab.auditing.estimation.sampling.linearisation import covariance
+from biaslab.auditing.design.domain import Domain
+from biaslab.auditing.design.linearisation import covariance
 from tests.auditing import designs
 from tests.auditing.designs import ASK, DESIGN
 from tests.auditing.scenarios import claims

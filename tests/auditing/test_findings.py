@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit, ndtr
 
 import biaslab as bl
-from biaslab.auditing.estimation.count_test import RiskBins
+from biaslab.auditing.findings.count_test import RiskBins
 from biaslab.models.distributions.contrasts import Contrasts
 from tests.auditing import scenarios
 from tests.auditing.scenarios import claims, counted, many_groups

@@ -10,10 +10,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import biaslab as bl
 from biaslab._core.blas import one_blas_thread
-from biaslab.auditing.estimation import averages, imputed_rows, predictions, projection, subsampling
-from biaslab.auditing.estimation.recorded import domain_of
-from biaslab.auditing.estimation.regression import Coefficients
-from biaslab.inference.target.rows import Rows
+from biaslab.auditing.chances import imputed_rows
+from biaslab.auditing.measures.recorded import domain_of
+from biaslab.auditing.regression import averages, predictions, projection, subsampling
+from biaslab.auditing.regression.fitting import Coefficients
+from biaslab.inference.density.rows import Rows
 from biaslab.models.regression.families import Binary
 from biaslab.models.regression.group_effects import FreeEffects
 from biaslab.models.regression.measurement import Measurement

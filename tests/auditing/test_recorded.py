@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from statsmodels.stats import proportion
 
 import biaslab as bl
-from biaslab.auditing.estimation.sampling.counts import Tally
+from biaslab.auditing.design.counts import Tally
 from biaslab.auditing.presentation import wording
 from tests.auditing.scenarios import counted
 from tests.auditing.tables import ASK, applicants

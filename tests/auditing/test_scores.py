@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import biaslab as bl
-from biaslab.auditing.estimation.ranking import Ranking
+from biaslab.auditing.chances.ranking import Ranking
 from tests.auditing import scenarios
 from tests.auditing.tables import applicants, refusal
 from tests.conftest import sized

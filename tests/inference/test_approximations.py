@@ -6,12 +6,12 @@ import pytest
 from scipy.special import ndtr
 
 from biaslab._core.runtime import settings
+from biaslab.inference.density.model import checked_model
+from biaslab.inference.density.posterior import TOLERANCE, Posterior
+from biaslab.inference.density.rows import Rows, distinct_rows
 from biaslab.inference.samplers import expansion
 from biaslab.inference.samplers.grid.interpolation import interpolated
 from biaslab.inference.samplers.modes.newton import find_mode
-from biaslab.inference.target.model import checked_model
-from biaslab.inference.target.posterior import TOLERANCE, Posterior
-from biaslab.inference.target.rows import Rows, distinct_rows
 from biaslab.models.distributions.label import Label, Link
 from biaslab.models.distributions.label_derivatives import log_prob_and_derivatives
 from biaslab.models.regression.families import Binary

@@ -14,10 +14,10 @@ from numpyro.infer.util import log_density
 import biaslab as bl
 from biaslab._core.runtime import compiled
 from biaslab.fitting.columns import observe
-from biaslab.inference.target import density
-from biaslab.inference.target.model import checked_model
-from biaslab.inference.target.posterior import ONLY_TABLE, Posterior
-from biaslab.inference.target.rows import Rows
+from biaslab.inference.density.log_density import hidden_shapes, log_posterior
+from biaslab.inference.density.model import checked_model
+from biaslab.inference.density.posterior import ONLY_TABLE, Posterior
+from biaslab.inference.density.rows import Rows
 from biaslab.models import regression_process
 from biaslab.models.lookup import resolve
 from biaslab.models.vectors import split
@@ -137,7 +137,7 @@ def test_every_form_of_the_density_is_numpyros(process):
         name: x.astype(int if process.sites[name].discrete else float) for name, x in data.items()
     }
     model, fixed = checked_model(process, None, None)
-    shapes, rng = density.hidden_shapes(process, N), np.random.default_rng(0)
+    shapes, rng = hidden_shapes(process, N), np.random.default_rng(0)
     points, hidden = rng.normal(size=(9, model.size)), rng.normal(size=N * len(shapes))
     with jax.enable_x64(True):
         data = jax.tree.map(jnp.asarray, data)
@@ -148,9 +148,7 @@ def test_every_form_of_the_density_is_numpyros(process):
     assert np.isfinite(expected).any()
     assert np.isneginf(expected).any() == (process.name == "supports")
 
-    whole = compiled(
-        lambda point: density.log_posterior(model, point, hidden, fixed, data, np.ones(N))
-    )
+    whole = compiled(lambda point: log_posterior(model, point, hidden, fixed, data, np.ones(N)))
     np.testing.assert_allclose(list(map(whole, points)), expected, rtol=1e-9)
     assert model.factors.separable == (process.name not in ("frailty", "summed"))
     if model.factors.separable:

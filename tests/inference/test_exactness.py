@@ -11,10 +11,10 @@ from scipy import stats
 
 import biaslab as bl
 from biaslab.fitting.columns import informative_rows, observe
+from biaslab.inference.density.model import checked_model
+from biaslab.inference.density.posterior import ONLY_TABLE, Posterior
 from biaslab.inference.samplers.base import Effort
 from biaslab.inference.samplers.hamiltonian.stock import NUTS
-from biaslab.inference.target.model import checked_model
-from biaslab.inference.target.posterior import ONLY_TABLE, Posterior
 from biaslab.models.lookup import resolve
 from tests import oracle
 from tests.conftest import PROCESSES, sized

@@ -6,11 +6,11 @@ import pytest
 import biaslab as bl
 from biaslab.fitting.columns import observe
 from biaslab.inference import engine
+from biaslab.inference.density.model import checked_model
+from biaslab.inference.density.posterior import Posterior
+from biaslab.inference.density.rows import Rows
 from biaslab.inference.samplers.base import CHAINS, Chains, Effort, Sampler
 from biaslab.inference.samplers.hamiltonian import preconditioned
-from biaslab.inference.target.model import checked_model
-from biaslab.inference.target.posterior import Posterior
-from biaslab.inference.target.rows import Rows
 from biaslab.models.lookup import resolve
 from tests import oracle
 from tests.conftest import invoke, said

@@ -10,14 +10,14 @@ from scipy.special import log_ndtr
 
 import biaslab as bl
 from biaslab.inference import engine
+from biaslab.inference.density.posterior import ONLY_TABLE
+from biaslab.inference.density.rows import Rows
 from biaslab.inference.diagnostics.convergence import ess_and_r_hat
 from biaslab.inference.diagnostics.shape import two_modes
 from biaslab.inference.sample import Sample
 from biaslab.inference.samplers.grid import blockwise, mesh
 from biaslab.inference.samplers.grid.compression import compress
 from biaslab.inference.samplers.metropolis import accepted_states
-from biaslab.inference.target.posterior import ONLY_TABLE
-from biaslab.inference.target.rows import Rows
 from tests import oracle
 
 seeds = st.integers(0, 2**32)

@@ -18,10 +18,10 @@ from scipy.special import ndtr
 
 import biaslab as bl
 from biaslab.fitting.columns import observe
-from biaslab.inference.target.factors import factors_of
-from biaslab.inference.target.model import checked_model
-from biaslab.inference.target.posterior import Posterior
-from biaslab.inference.target.rows import Rows
+from biaslab.inference.density.factors import factors_of
+from biaslab.inference.density.model import checked_model
+from biaslab.inference.density.posterior import Posterior
+from biaslab.inference.density.rows import Rows
 from biaslab.models import mismeasured_feature, selective_labels
 from biaslab.models.distributions.gated import GatedLabel
 from biaslab.models.lookup import resolve

@@ -17,10 +17,10 @@ from scipy.special import expit, log_expit, log_ndtr
 
 import biaslab as bl
 from biaslab.fitting.columns import observe
+from biaslab.inference.density.model import checked_model
+from biaslab.inference.density.posterior import Posterior
+from biaslab.inference.density.rows import Rows
 from biaslab.inference.samplers.grid.blocks import blocks_fail, free_blocks
-from biaslab.inference.target.model import checked_model
-from biaslab.inference.target.posterior import Posterior
-from biaslab.inference.target.rows import Rows
 from biaslab.models import linear_bias, noisy_outcome, nonlinear_bias
 from biaslab.models.distributions.label import Label, Link
 from biaslab.models.lookup import resolve

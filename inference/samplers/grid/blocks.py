@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from biaslab._core.checks import require_known
+from biaslab.inference.density.model import Model
+from biaslab.inference.density.posterior import ONLY_TABLE, Posterior
+from biaslab.inference.density.prior import prior_points
 from biaslab.inference.samplers.base import needs_separable_rows
-from biaslab.inference.target.model import Model
-from biaslab.inference.target.posterior import ONLY_TABLE, Posterior
-from biaslab.inference.target.prior import prior_points
 from biaslab.models.block import Block
 
 POINTS_PER_JOB = 9

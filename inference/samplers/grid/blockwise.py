@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biaslab.inference.density.posterior import LogDensity, Posterior, agree
+from biaslab.inference.density.rows import Tiles
 from biaslab.inference.samplers import metropolis
 from biaslab.inference.samplers.base import CHAINS, Chains, Effort, Generators, Run, Sampler
-from biaslab.inference.target.posterior import LogDensity, Posterior, agree
-from biaslab.inference.target.rows import Tiles
 from biaslab.models.block import Block
 
 from . import compression, mesh

@@ -7,7 +7,7 @@ few nodes, so the sum of f over rows is a weighted sum of f at those nodes. Weig
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from biaslab.inference.target.rows import Rows
+from biaslab.inference.density.rows import Rows
 
 NODES = 24
 POINTS = chebyshev.chebpts1(NODES)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from biaslab.inference.target.posterior import TOLERANCE, LogDensity
+from biaslab.inference.density.posterior import TOLERANCE, LogDensity
 
 FRESH_POINTS = np.array([-0.17, 0.36])  # on no degree's nodes
 

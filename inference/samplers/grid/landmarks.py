@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from biaslab.inference.target.posterior import Posterior
-from biaslab.inference.target.prior import prior_draws
+from biaslab.inference.density.posterior import Posterior
+from biaslab.inference.density.prior import prior_draws
 from biaslab.models.block import Block
 
 from .mesh import FIRST_REACH

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.inference.target.posterior import LogDensity
+from biaslab.inference.density.posterior import LogDensity
 
 FIRST_REACH = 5.0
 LONGEST_REACH = 30.0

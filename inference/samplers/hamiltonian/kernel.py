@@ -12,10 +12,10 @@ from numpyro.infer.hmc import HMCState, hmc
 from biaslab._core.runtime import compiled, padded
 from biaslab._core.threads import in_threads
 from biaslab._core.types import Array, Values
+from biaslab.inference.density.log_density import hidden_shapes, log_posterior
+from biaslab.inference.density.model import Model
+from biaslab.inference.density.posterior import Posterior
 from biaslab.inference.samplers.base import CHAINS, Chains
-from biaslab.inference.target.density import hidden_shapes, log_posterior
-from biaslab.inference.target.model import Model
-from biaslab.inference.target.posterior import Posterior
 
 STEPS_PER_CALL = 50
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from biaslab.inference.density.posterior import Posterior
+from biaslab.inference.density.prior import prior_points
 from biaslab.inference.samplers.base import (
     Chains,
     Effort,
@@ -11,8 +13,6 @@ from biaslab.inference.samplers.base import (
     table_by_table,
 )
 from biaslab.inference.samplers.modes import multistart
-from biaslab.inference.target.posterior import Posterior
-from biaslab.inference.target.prior import prior_points
 
 from .kernel import Frame, NoUTurn, hidden_size
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from biaslab.inference.density.posterior import Posterior
 from biaslab.inference.samplers.base import Effort, Sampler, TableRun, table_by_table
-from biaslab.inference.target.posterior import Posterior
 
 from .kernel import Frame, NoUTurn, hidden_size
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.density.posterior import Posterior
 
 LONGEST_STEP = 1.0  # in `units`, so that a climb stays in the basin where it starts
 SHORTEST_LENGTH = 1e-9

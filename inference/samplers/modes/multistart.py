@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biaslab.inference.density.model import Model
+from biaslab.inference.density.posterior import ONLY_TABLE, TILE_ROWS, Posterior
+from biaslab.inference.density.prior import prior_points, unconstrain
 from biaslab.inference.samplers.student import normalised
-from biaslab.inference.target.model import Model
-from biaslab.inference.target.posterior import ONLY_TABLE, TILE_ROWS, Posterior
-from biaslab.inference.target.prior import prior_points, unconstrain
 from biaslab.models.block import Block
 
 from .bfgs import Iterates, climb

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from biaslab.inference.target.glm import GLM, Curvature
-from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.density.glm import GLM, Curvature
+from biaslab.inference.density.posterior import Posterior
 from biaslab.models.vectors import entry_names
 
 STEP_LENGTHS = (1.0, 0.3, 0.1, 0.01)

@@ -15,10 +15,10 @@ import numpy as np
 from biaslab._core.runtime import compiled, stored
 from biaslab._core.threads import in_threads
 from biaslab._core.types import Array
-from biaslab.inference.target.density import log_prior, row_log_likelihood
-from biaslab.inference.target.model import Model
-from biaslab.inference.target.posterior import Posterior, agree
-from biaslab.inference.target.rows import TILES_PER_STACK, TileStack
+from biaslab.inference.density.log_density import log_prior, row_log_likelihood
+from biaslab.inference.density.model import Model
+from biaslab.inference.density.posterior import Posterior, agree
+from biaslab.inference.density.rows import TILES_PER_STACK, TileStack
 
 FLAT = 10.0  # a log spread so large that the effects' prior adds only a constant
 NUDGE = 1e-5

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from biaslab.inference.density.posterior import Posterior
 from biaslab.inference.samplers.base import CHAINS, Chains, Effort, Sampler, table_by_table
-from biaslab.inference.target.posterior import Posterior
 from biaslab.models.regression.group_effects import TAIL_FREEDOM
 from biaslab.models.regression.model import INTERCEPT_SD, PooledProcess
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biaslab.inference.density.posterior import TILE_ROWS
 from biaslab.inference.samplers import surrogate
 from biaslab.inference.samplers.requests import ScoreRequest, Steps
 from biaslab.inference.samplers.student import StudentMixture, capped, efficiency, normalised
-from biaslab.inference.target.posterior import TILE_ROWS
 
 KEPT = 0.35  # of the effective points, by each rise in the power
 LEAST_EFFICIENCY = 0.06

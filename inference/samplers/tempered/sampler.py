@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biaslab.inference.density.posterior import Posterior, agree
+from biaslab.inference.density.prior import prior_points
 from biaslab.inference.samplers import metropolis, surrogate
 from biaslab.inference.samplers.base import (
     Chains,
@@ -27,8 +29,6 @@ from biaslab.inference.samplers.requests import (
     run_together,
 )
 from biaslab.inference.samplers.student import StudentMixture, capped, efficiency, normalised
-from biaslab.inference.target.posterior import Posterior, agree
-from biaslab.inference.target.prior import prior_points
 
 from .annealing import Search, anneal
 

@@ -18,11 +18,11 @@ from biaslab.inference.engine import checked_effort
 from biaslab.models.regression.model import FAMILIES
 
 from .data.gathering import gather
-from .estimation.analysis import analyse
-from .estimation.impact import DIRECTIONS
-from .estimation.sensitivity import sweep
-from .estimation.summarising import summarise
-from .estimation.within import gaps_within
+from .findings.analysis import analyse
+from .findings.sensitivity import sweep
+from .findings.summarising import summarise
+from .findings.within import gaps_within
+from .measures.impact import DIRECTIONS
 from .request import ErrorRates, Levels, Request
 from .result import Audit
 

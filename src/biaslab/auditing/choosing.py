@@ -15,15 +15,16 @@ from biaslab._core.resources import activity
 from biaslab.estimands.summaries import PROB, Record, plain
 from biaslab.io.tables.table import Loaded, Table
 
+from .chances import verification
+from .chances.allocation import FALSE, MISSED, allocate, systematic_sample
 from .data.amounts import computed
 from .data.gathering import answering
 from .data.missing import missing_tokens
 from .data.people import REFERENCE, People
 from .data.question import Question
 from .data.subtable import Subtable
-from .estimation import cautions, verification
-from .estimation.allocation import FALSE, MISSED, allocate, systematic_sample
-from .estimation.sampling.few_clusters import critical_value
+from .design.few_clusters import critical_value
+from .findings import cautions
 from .presentation.claims import MOST_NAMED
 from .presentation.wording import counted, in_words
 from .request import Levels, Request

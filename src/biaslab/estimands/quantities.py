@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from biaslab._core.types import Setting
-from biaslab.inference.target.model import Model
-from biaslab.inference.target.prior import DRAWS_PER_CALL, derive, draw_parameters
+from biaslab.inference.density.model import Model
+from biaslab.inference.density.prior import DRAWS_PER_CALL, derive, draw_parameters
 from biaslab.models.process import Process
 
 from .fairness import SIGNED

@@ -10,8 +10,8 @@ from biaslab._core.types import Setting
 from biaslab.estimands.quantities import derived_draws
 from biaslab.estimands.summaries import plain
 from biaslab.inference import engine
-from biaslab.inference.target.model import checked_model
-from biaslab.inference.target.posterior import Posterior
+from biaslab.inference.density.model import checked_model
+from biaslab.inference.density.posterior import Posterior
 from biaslab.models.keywords import unambiguous
 from biaslab.models.lookup import resolve
 from biaslab.models.process import Process

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from biaslab.estimands.summaries import convergence_warnings, ridge_warning
+from biaslab.inference.density.posterior import Posterior
 from biaslab.inference.diagnostics import misfit, shape
 from biaslab.inference.diagnostics.ridges import on_a_ridge
 from biaslab.inference.samplers.grid.blocks import blocks_fail
-from biaslab.inference.target.posterior import Posterior
 from biaslab.models.lookup import is_built_in
 
 from .columns import informative_rows

@@ -9,7 +9,7 @@ from biaslab._core.checks import require_known
 from biaslab._core.errors import InputError
 from biaslab._core.types import Setting
 from biaslab.estimands.summaries import plain
-from biaslab.inference.target.rows import Rows
+from biaslab.inference.density.rows import Rows
 from biaslab.io.tables.column import Column
 from biaslab.io.tables.sources import open_table
 from biaslab.io.tables.table import Table

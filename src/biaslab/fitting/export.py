@@ -7,9 +7,9 @@ import numpy as np
 
 from biaslab._core.errors import InputError
 from biaslab._core.resources import require_memory
+from biaslab.inference.density import pointwise, prior
+from biaslab.inference.density.factors import factors_of
 from biaslab.inference.samplers.base import CHAINS
-from biaslab.inference.target import pointwise, prior
-from biaslab.inference.target.factors import factors_of
 from biaslab.io import netcdf
 from biaslab.models.roles import response_of
 

@@ -9,10 +9,10 @@ from biaslab._core.errors import InputError
 from biaslab._core.types import Setting
 from biaslab.estimands.quantities import derived_draws
 from biaslab.estimands.summaries import Record
+from biaslab.inference.density import prior
+from biaslab.inference.density.model import Model, Target, checked_model
 from biaslab.inference.diagnostics import shape
 from biaslab.inference.sample import Sample
-from biaslab.inference.target import prior
-from biaslab.inference.target.model import Model, Target, checked_model
 from biaslab.models.process import Process
 from biaslab.models.vectors import entry_names
 

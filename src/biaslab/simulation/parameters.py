@@ -7,7 +7,7 @@ import numpy as np
 
 from biaslab._core.errors import InputError
 from biaslab._core.types import Setting
-from biaslab.inference.target.prior import draw_parameters
+from biaslab.inference.density.prior import draw_parameters
 from biaslab.models.process import Process
 
 OTHER_STREAM = 0x5DEECE66D << 24  # so that parameters and rows share no key

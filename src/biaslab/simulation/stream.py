@@ -19,7 +19,7 @@ from biaslab._core.keys import key_words, philox_key, predict
 from biaslab._core.runtime import compiled, stack_first
 from biaslab._core.threads import THREADS, in_threads
 from biaslab._core.types import Array, Setting, Values
-from biaslab.inference.target import conditional
+from biaslab.inference.density import conditional
 from biaslab.models.process import Process
 from biaslab.models.roles import predictors_of
 

@@ -13,9 +13,9 @@ from biaslab._core.types import Setting
 from biaslab.estimands import quantities
 from biaslab.estimands.fairness import SIGNED
 from biaslab.estimands.summaries import PROB, Record, estimate, plain, ridge_warning
+from biaslab.inference.density.model import Target
+from biaslab.inference.density.prior import prior_draws
 from biaslab.inference.samplers.base import Effort
-from biaslab.inference.target.model import Target
-from biaslab.inference.target.prior import prior_draws
 from biaslab.io.display import Tabulated, with_error
 from biaslab.models.keywords import unambiguous
 from biaslab.models.lookup import resolve

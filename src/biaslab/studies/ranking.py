@@ -14,8 +14,8 @@ from biaslab._core.errors import InputError
 from biaslab._core.fingerprint import fingerprint
 from biaslab._core.types import Setting
 from biaslab.estimands.summaries import failure, plain
-from biaslab.inference.target.model import Model
-from biaslab.inference.target.prior import draw_parameters
+from biaslab.inference.density.model import Model
+from biaslab.inference.density.prior import draw_parameters
 from biaslab.models.priors import PriorSet
 
 from .batches import Batch

@@ -16,11 +16,11 @@ from biaslab._core.types import Setting
 from biaslab.estimands.summaries import plain
 from biaslab.fitting.columns import Observed, informative_rows, observe
 from biaslab.inference import engine
+from biaslab.inference.density.model import Target, checked_model
+from biaslab.inference.density.posterior import Posterior
+from biaslab.inference.density.rows import Rows
 from biaslab.inference.sample import Sample
 from biaslab.inference.samplers.base import Effort
-from biaslab.inference.target.model import Target, checked_model
-from biaslab.inference.target.posterior import Posterior
-from biaslab.inference.target.rows import Rows
 from biaslab.models.lookup import is_built_in, resolve
 from biaslab.models.process import Process
 from biaslab.simulation.parameters import completed, require_independent_rows

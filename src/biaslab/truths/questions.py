@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from biaslab._core.types import Array, Values
-from biaslab.inference.target import conditional
+from biaslab.inference.density import conditional
 from biaslab.models.process import Process
 from biaslab.simulation.stream import Redraw
 

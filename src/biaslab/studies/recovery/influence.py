@@ -4,11 +4,11 @@ import numpy as np
 
 from biaslab._core.errors import InputError
 from biaslab._core.types import Setting
-from biaslab.inference.target.factors import factors_of
-from biaslab.inference.target.model import checked_model
-from biaslab.inference.target.posterior import Posterior
-from biaslab.inference.target.prior import prior_draws
-from biaslab.inference.target.rows import Rows
+from biaslab.inference.density.factors import factors_of
+from biaslab.inference.density.model import checked_model
+from biaslab.inference.density.posterior import Posterior
+from biaslab.inference.density.prior import prior_draws
+from biaslab.inference.density.rows import Rows
 from biaslab.models.process import Process
 from biaslab.simulation.parameters import completed
 from biaslab.simulation.stream import BLOCK_ROWS, draw_rows

@@ -1,1 +1,0 @@
-"""From the analysed people to draws, plain figures and conclusions."""

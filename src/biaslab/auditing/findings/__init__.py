@@ -1,0 +1,1 @@
+"""From estimates to conclusions, cautions and the summary."""

@@ -1,0 +1,1 @@
+"""Rates, error rates and areas, which need no regression."""

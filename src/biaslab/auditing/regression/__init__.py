@@ -1,0 +1,1 @@
+"""Regressing the outcome on the groups and the covariates, and averaging over the people."""
