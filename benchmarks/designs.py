@@ -16,7 +16,7 @@ from tests.real_tables import CASES, FOLDER
 from . import peers
 from .common import SEED, ess_rate, figure, ratio, timed
 
-VERIFIED, PILOT, SAMPLES = 400, 100, 40
+VERIFIED, PILOT, SAMPLES, VERIFIED_SAMPLES = 400, 100, 40, 200
 
 
 def _seeds(count):
@@ -118,7 +118,7 @@ def _scored(intervals, truth):
 
 def _gamma(table, ask, gold, rows, seed):
     table = table.assign(some=table[gold].loc[rows])
-    _, group = bl.audit(table, **ask, verified="some", draws=250, seed=seed).groups.values()
+    _, group = bl.audit(table, **ask, verified="some", adjust="formula", seed=seed).groups.values()
     return [group["gamma"][end] for end in ("mean", "lower", "upper")]
 
 
@@ -129,22 +129,25 @@ def _chosen(table, ask, gold, pilot, seed):
 
 
 def verifying():
-    """On the logit scale, which is the one that PPI++ has."""
+    """On the logit scale, which is the one that PPI++ has, and with the formula as written."""
     import statsmodels.api as sm
 
     yield "table", "method", "width", "RMSE", "covered"
     for name, table, ask, gold in _tables_with_gold_labels():
         ask = ask | {"link": "logit"}
         people = read(table, **{"positive": None} | ask)
-        table = table.iloc[people.row_numbers - 1].reset_index(drop=True)
-        X = np.column_stack([np.ones(len(table)), people.group, people.design.regressors])
-        true, recorded = table[gold].to_numpy(float), people.outcome.values * 1.0
+        complete = people.known.complete
+        table = table.iloc[people.row_numbers[complete] - 1].reset_index(drop=True)
+        X = np.column_stack([people.counts, people.group, people.design.regressors])[complete]
+        true, recorded = table[gold].to_numpy(float), people.outcome.values[complete] * 1.0
         truth = sm.Logit(true, X).fit(disp=0).params[1]
         found = {}
-        for seed in _seeds(SAMPLES):
+        for seed in _seeds(VERIFIED_SAMPLES):
             rows = table.sample(VERIFIED, random_state=seed).index
+            labels = (X, true, recorded, table.index.isin(rows))
             runs = {
-                "PPI++, random rows": peers.ppi_gamma(X, true, recorded, table.index.isin(rows)),
+                "PPI++, random rows": peers.ppi_gamma(*labels),
+                "cross-fitted AIPW, the same rows": peers.aipw_gamma(*labels, seed),
                 "biaslab, the same rows": _gamma(table, ask, gold, rows, seed),
             }
             pilots = {"biaslab, chosen rows": 0, f"biaslab, chosen after {PILOT} at random": PILOT}

@@ -186,3 +186,24 @@ def ppi_gamma(X, true, recorded, verified):
     labelled = (X[verified], true[verified], recorded[verified])
     lower, upper = ppi_logistic_ci(*labelled, X[~verified], recorded[~verified], 0.05, coord=1)
     return (lower[1] + upper[1]) / 2, lower[1], upper[1]
+
+
+def aipw_gamma(X, true, recorded, verified, seed):
+    """The same coefficient by augmented inverse-probability weighting, in five folds."""
+    from scipy.special import expit
+    from sklearn.linear_model import LogisticRegression
+
+    features = np.column_stack([X[:, 1:], 3 * recorded, 3 * recorded * X[:, 1]])
+    fold, chance = np.random.default_rng(seed).integers(5, size=len(X)), np.zeros(len(X))
+    for held_out in range(5):
+        training = verified & (fold != held_out)
+        model = LogisticRegression().fit(features[training], true[training])
+        chance[fold == held_out] = model.predict_proba(features[fold == held_out])[:, 1]
+    outcome = chance + np.where(verified, true - chance, 0) / verified.mean()
+    beta = np.zeros(X.shape[1])
+    for _ in range(30):
+        fitted = expit(X @ beta)
+        bread = np.linalg.inv((X.T * fitted * (1 - fitted)) @ X)
+        beta += bread @ X.T @ (outcome - fitted)
+    reach = 1.96 * np.linalg.norm((X @ bread[1]) * (outcome - fitted))
+    return beta[1], beta[1] - reach, beta[1] + reach

@@ -8,7 +8,6 @@ import numpy as np
 
 from biaslab._core.checks import open_probability, require_known, whole_number
 from biaslab._core.errors import InputError
-from biaslab.models.regression.model import PooledProcess
 
 from .density.model import Model
 from .density.posterior import Posterior
@@ -61,7 +60,7 @@ def _declares_blocks(model: Model) -> bool:
 
 
 def _pools_groups(model: Model) -> bool:
-    return isinstance(model.process, PooledProcess)
+    return model.process.sampler == POOLING.name
 
 
 def _declares_one_mode(model: Model) -> bool:

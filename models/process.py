@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -68,6 +68,8 @@ class Process(Declaration):
             fits can leave out.
         inputs: The shapes of the columns that a model takes as arguments. `fit` sets this itself.
     """
+
+    sampler: ClassVar[str | None] = None  # one that was written for this kind of process
 
     # Running the model
 

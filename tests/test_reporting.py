@@ -49,7 +49,7 @@ def test_a_plan_names_numbered_groups_with_their_column(misfitting):
 
 def test_the_predictive_check_names_numbered_groups_with_their_column(misfitting):
     result = bl.audit(misfitting, outcome="Y", group="A", reference=0, covariates="x", seed=0)
-    assert "rates of 'A = 0', 'A = 1' at" in " ".join(result.warnings)
+    assert "outcomes of 'A = 0', 'A = 1' in" in " ".join(result.warnings)
 
 
 def test_a_folder_resumes_after_our_estimator_is_reworded(tmp_path, monkeypatch):

@@ -136,7 +136,7 @@ def as_glm(model: Model, fixed: np.ndarray, rows: Rows) -> GLM | None:
         return None
     regression = process.regression
     effects, measurement = regression.effects, regression.measurement
-    rates = {rate.site for rate in measurement.rates(effects.groups)}
+    rates = {rate.site for rate in measurement.rates(regression.groups)}
     if (
         not isinstance(regression.family, Binary)
         or isinstance(effects, PooledEffects)
@@ -145,14 +145,13 @@ def as_glm(model: Model, fixed: np.ndarray, rows: Rows) -> GLM | None:
     ):
         return None
     prior, to_coefficients, by_group = _structure_kernel(model, regression)(fixed)
-    cells = to_coefficients.shape[1] - regression.covariates
-    cell = np.asarray(effects.cell(rows.columns), np.intp)
+    cell = np.asarray(rows.columns["group"], np.intp)
     return GLM(
         regression.family.link,
-        DesignMatrix(cell, cells, rows.columns["X"].astype(float, copy=False)),
+        DesignMatrix(cell, effects.groups, rows.columns["X"].astype(float, copy=False)),
         rows.columns["Y"],
         rows.weights,
-        np.tile(by_group, cells // effects.groups),
+        np.tile(by_group, regression.sections),
         to_coefficients,
         prior,
     )
@@ -162,12 +161,12 @@ def as_glm(model: Model, fixed: np.ndarray, rows: Rows) -> GLM | None:
 def _structure_kernel(
     model: Model, regression: Regression
 ) -> Callable[[np.ndarray], tuple[Curvature, np.ndarray, np.ndarray]]:
-    effects, groups = regression.effects, regression.effects.groups
+    effects, groups = regression.effects, regression.groups
     assert not isinstance(effects, PooledEffects)
 
     def coefficients(point: Array) -> Array:
         theta = model.split_point(point)
-        return jnp.concatenate([theta["intercept"] + effects.by_cell(theta), theta["beta"]])
+        return jnp.concatenate([theta["intercept"] + effects.by_group(theta), theta["beta"]])
 
     def structure(held: Array) -> tuple[Curvature, Array, Array]:
         def prior(point: Array) -> Array:

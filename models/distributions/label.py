@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution, constraints
-from scipy.special import erfc
+from scipy.special import erfc, logit, ndtri
 
 HERMITE_NODES, HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(6)
 
@@ -43,6 +43,10 @@ class Link(NamedTuple):
     def cdf(self, score: Any, xp: Any = jnp) -> Any:
         tail = self.tail(xp.abs(score), xp)
         return xp.where(score < 0, tail, 1 - tail)
+
+    def quantile(self, share: np.ndarray) -> np.ndarray:
+        """The inverse of F, for a link without `spread`."""
+        return ndtri(share) if self.name == "probit" else logit(share)
 
     def density(self, distance: np.ndarray) -> np.ndarray:
         """The slope of F, for a link without `spread`."""

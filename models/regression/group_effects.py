@@ -7,7 +7,7 @@ from typing import TypeAlias
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-from numpyro.distributions import Categorical, Gamma, Normal, StudentT
+from numpyro.distributions import Categorical, Gamma, StudentT
 
 from biaslab._core.types import Array, Values
 from biaslab.models.distributions.contrasts import Contrasts
@@ -36,7 +36,6 @@ class FreeEffects:
     """Each group has a gamma of its own, under a weak prior."""
 
     groups: int
-    columns = ()
 
     @property
     def defaults(self) -> Values:
@@ -48,61 +47,16 @@ class FreeEffects:
     def by_group(self, theta: Values) -> Array:
         return jnp.pad(theta["gamma"], (1, 0))
 
-    by_cell = by_group
-
-    def cell(self, columns: Values) -> Array:
-        """A cell is a set of rows that share their effect."""
-        return columns["group"]
-
-    def of_rows(self, theta: Values, group: Array) -> Array:
-        return by_row(self.by_group(theta), group)
-
-
-@dataclass(frozen=True)
-class EffectsWithin:
-    """Each section, such as a branch, has a level of its own and a gamma for each group."""
-
-    groups: int
-    sections: int
-    columns = ("section",)
-
-    @property
-    def defaults(self) -> Values:
-        gamma = np.full((self.sections, self.groups - 1), 0.5)
-        return {"section_effect": np.zeros(self.sections), "gamma": gamma}
-
-    def sample(self, scale: float) -> Values:
-        priors = {
-            "section_effect": Normal(0.0, 2 * scale),
-            "gamma": Contrasts(2 * scale, self.groups - 1),
-        }
-        return {
-            site: numpyro.sample(site, prior.expand([self.sections]).to_event(1))
-            for site, prior in priors.items()
-        }
-
-    def by_cell(self, theta: Values) -> Array:
-        cells = theta["section_effect"][:, None] + jnp.pad(theta["gamma"], ((0, 0), (1, 0)))
-        return cells.ravel()
-
-    def cell(self, columns: Values) -> Array:
-        return columns["section"] * self.groups + columns["group"]
-
-    def of_rows(self, theta: Values, group: Array) -> Array:
-        section = uniform_index("section", self.sections)
-        return by_row(self.by_cell(theta), self.cell({"section": section, "group": group}))
-
 
 @dataclass(frozen=True)
 class PooledEffects:
-    """A group's effect is the sum of its levels' effects, one from each column, and its own.
+    """A group's effect is a sum of terms: one for its level in each column, and its own.
 
-    `levels` gives each group's level in each grouping column. Every column's effects have a spread
-    that is learnt, as the groups' own effects do, so a small group borrows from those like it.
+    `levels` gives each group's level in each column, such as its race, its sex and its branch.
+    Every term has a spread that is learnt, so a small group borrows from those like it.
     """
 
     levels: tuple[tuple[int, ...], ...]
-    columns = ()
 
     @property
     def groups(self) -> int:
@@ -139,8 +93,5 @@ class PooledEffects:
         places = np.nonzero(self.incidence[:, :-groups])[1].reshape(groups, -1).astype("int32")
         return sum((effect[..., column] for column in places.T), effect[..., -groups:])
 
-    def of_rows(self, theta: Values, group: Array) -> Array:
-        return by_row(self.by_group(theta), group)
 
-
-Effects: TypeAlias = FreeEffects | EffectsWithin | PooledEffects
+Effects: TypeAlias = FreeEffects | PooledEffects

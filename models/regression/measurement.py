@@ -37,6 +37,11 @@ class Measurement:
     def columns(self) -> tuple[str, ...]:
         return ()
 
+    @property
+    def level_scale(self) -> float:
+        """A factor on the priors of the intercept and the groups' effects."""
+        return 1.0
+
     def rates(self, groups: int) -> list[Rate]:
         return []
 
@@ -51,9 +56,13 @@ class Measurement:
         return ()
 
     def record(self, outcome: Outcome, score: Array, rates: tuple[Array, ...]) -> None:
-        if rates:  # without true labels, swapping 0 and 1 throughout would fit equally well
-            numpyro.factor("better_than_chance", jnp.where(sum(rates) < 1, 0.0, -jnp.inf))
+        if rates:
+            self._better_than_chance(rates)
         numpyro.sample("Y", outcome(score, *rates))
+
+    def _better_than_chance(self, rates: tuple[Array, ...]) -> None:
+        """Without true labels, swapping 0 and 1 throughout would fit equally well."""
+        numpyro.factor("better_than_chance", jnp.where(sum(rates) < 1, 0.0, -jnp.inf))
 
 
 @dataclass(frozen=True)
@@ -78,13 +87,22 @@ class Misrecorded(Measurement):
 
 @dataclass(frozen=True)
 class Verified(Misrecorded):
-    """The true label is known in `checked` rows. With `slopes`, rates vary with the covariates."""
+    """The true label is known in `checked` rows. With `slopes`, rates vary with the covariates.
+
+    Rows that were `chosen_by_truth` are no sample of the true labels, and inform only the rates.
+    """
 
     slopes: bool = False
+    chosen_by_truth: bool = False
 
     @property
     def columns(self) -> tuple[str, ...]:
         return ("checked", "verified")
+
+    @property
+    def level_scale(self) -> float:
+        # No true label then tells of the rate, which a wide prior would drag towards 0 or 1.
+        return 0.5 if self.chosen_by_truth else 1.0
 
     @property
     def slope_sites(self) -> list[str]:
@@ -110,5 +128,11 @@ class Verified(Misrecorded):
 
     def record(self, outcome: Outcome, score: Array, rates: tuple[Array, ...]) -> None:
         checked = numpyro.sample("checked", Bernoulli(0.25).mask(False)) == 1
-        truth = numpyro.sample("verified", outcome(score).mask(checked))
-        numpyro.sample("Y", outcome(jnp.where(checked, certain(truth), score), *rates))
+        truth = numpyro.sample(
+            "verified", outcome(score).mask(False if self.chosen_by_truth else checked)
+        )
+        Y = numpyro.sample("Y", outcome(jnp.where(checked, certain(truth), score), *rates))
+        if self.chosen_by_truth:  # as part of the whole table, their recorded labels still count
+            as_recorded = outcome(score, *rates).log_prob(Y)
+            numpyro.factor("as_recorded", jnp.where(checked, as_recorded, 0.0))
+            self._better_than_chance(rates)

@@ -15,7 +15,7 @@ from biaslab._core.types import Array, Values
 from biaslab.models.process import Process
 
 from .families import Binary, Family, Numeric
-from .group_effects import Effects, FreeEffects, PooledEffects, uniform_index
+from .group_effects import Effects, FreeEffects, PooledEffects, by_row, uniform_index
 from .measurement import Measurement, Misrecorded, Verified
 
 FAMILIES = ("binary", "normal")
@@ -24,24 +24,36 @@ INTERCEPT_SD = 3.0
 
 @dataclass(frozen=True)
 class Regression:
-    """The true outcome follows intercept + the group's effect + X beta, where X is standardised."""
+    """The true outcome follows intercept + the group's effect + X beta, where X is standardised.
+
+    With several `sections`, such as branches, each group has an effect in each. The column `group`
+    then counts through the groups of one section after another, and the error rates are shared.
+    """
 
     family: Family
     effects: Effects
     covariates: int
     measurement: Measurement
+    sections: int = 1
+
+    @property
+    def groups(self) -> int:
+        """In one section."""
+        return self.effects.groups // self.sections
 
     def model(self, *, n: int) -> None:
-        scale, groups, width = self.family.scale, self.effects.groups, self.covariates
-        theta = {"intercept": numpyro.sample("intercept", Normal(0.0, INTERCEPT_SD * scale))}
-        theta |= self.effects.sample(scale)
+        scale, groups, width = self.family.scale, self.groups, self.covariates
+        of_levels = scale * self.measurement.level_scale
+        theta = {"intercept": numpyro.sample("intercept", Normal(0.0, INTERCEPT_SD * of_levels))}
+        theta |= self.effects.sample(of_levels)
         theta["beta"] = numpyro.sample("beta", Normal(0.0, 2 * scale).expand([width]).to_event(1))
         theta |= self.family.sample(groups)
         theta |= self.measurement.sample(groups, width)
         with numpyro.plate("rows", n):
-            group = uniform_index("group", groups)
+            cell = uniform_index("group", self.effects.groups)
+            group = cell % groups if self.sections > 1 else cell
             X = numpyro.sample("X", Normal().expand([width]).to_event(1).mask(False))
-            score = self.baseline(theta, X) + self.effects.of_rows(theta, group)
+            score = self.baseline(theta, X) + by_row(self.effects.by_group(theta), cell)
             rates = self.measurement.row_rates(theta, groups, group, X)
             self.measurement.record(self.family.outcome(theta, group), score, rates)
 
@@ -65,6 +77,7 @@ class RegressionProcess(Process):
 class PooledProcess(Process):
     """A regression with pooled effects, whose structure the pooling sampler uses."""
 
+    sampler = "pooling"
     effects: PooledEffects = field(kw_only=True)
     scale: float = field(kw_only=True)
 
@@ -80,15 +93,15 @@ def _process(regression: Regression) -> Process:
         "intercept": 0.0,
         **effects.defaults,
         "beta": np.ones(regression.covariates),
-        **regression.family.defaults(effects.groups),
-        **measurement.defaults(effects.groups, regression.covariates),
+        **regression.family.defaults(regression.groups),
+        **measurement.defaults(regression.groups, regression.covariates),
     }
-    columns = ("group", "X", *effects.columns, *measurement.columns, "Y")
+    columns = ("group", "X", *measurement.columns, "Y")
     described = ("regression", regression.model, defaults, columns)
     if isinstance(effects, PooledEffects):
         scale = regression.family.scale
         return PooledProcess(*described, vetted=True, effects=effects, scale=scale)
-    start = {rate.site: -2.0 for rate in measurement.rates(effects.groups)}
+    start = {rate.site: -2.0 for rate in measurement.rates(regression.groups)}
     return RegressionProcess(*described, start=start, vetted=True, regression=regression)
 
 

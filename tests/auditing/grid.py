@@ -261,7 +261,7 @@ def compared(audit, expected):
     rows = [
         (*key, (found["mean"] - truth) / found["sd"], found["lower"] <= truth <= found["upper"])
         for key, truth in expected.items()
-        if (found := parts[key[0]][key[1]].get(key[2]))
+        if isinstance(found := parts[key[0]][key[1]].get(key[2]), dict)
     ]
     return pd.DataFrame(rows, columns=["part", "group", "quantity", "z", "covered"])
 

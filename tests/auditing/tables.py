@@ -30,8 +30,7 @@ def applicants(n=90, seed=0):
 
 def request(**options):
     defaults = {name: p.default for name, p in inspect.signature(bl.audit).parameters.items()}
-    arguments = defaults | ASK | options
-    return Request(**{name: arguments[name] for name in Request._fields})
+    return Request.among(defaults | ASK | options)
 
 
 def read(table, **options):
@@ -52,8 +51,10 @@ def advised(message, option):
 
 
 def assert_same_people(found, expected):
+    """Those in the regression."""
+    ours, theirs = found.known.complete, expected.known.complete
     assert found.levels == expected.levels
-    np.testing.assert_array_equal(found.group, expected.group)
-    np.testing.assert_array_equal(found.counts, expected.counts)
-    np.testing.assert_array_equal(found.outcome.values, expected.outcome.values)
-    np.testing.assert_allclose(found.design.X, expected.design.X, atol=1e-9)
+    np.testing.assert_array_equal(found.group[ours], expected.group[theirs])
+    np.testing.assert_array_equal(found.counts[ours], expected.counts[theirs])
+    np.testing.assert_array_equal(found.outcome.values[ours], expected.outcome.values[theirs])
+    np.testing.assert_allclose(found.design.X[ours], expected.design.X[theirs], atol=1e-9)

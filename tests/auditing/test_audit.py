@@ -44,7 +44,7 @@ def gamma(result, level="woman"):
 @pytest.mark.parametrize("link", ["probit", "logit"])
 def test_estimates_match_statsmodels(table, link):
     reference = getattr(smf, link)("y ~ sex + x", table).fit(disp=False)
-    result, error = audit(table, link=link), reference.bse.iloc[1]
+    result, error = audit(table, link=link, adjust="formula"), reference.bse.iloc[1]
     woman = result.groups["woman"]
     assert abs(woman["gamma"]["mean"] - reference.params.iloc[1]) < error / 4
     assert woman["gamma"]["sd"] == pytest.approx(error, rel=0.1)
@@ -88,7 +88,7 @@ def test_the_prior_stays_weak_whatever_the_covariates_look_like(kind):
     )
     plain = rows[rows.s < 30].astype(float)  # the rest are certain, and tell nothing
     reference = smf.probit("Y ~ A + s" + " + z" * (formula != "x"), plain).fit(disp=False)
-    result = bl.audit(rows, **SIMULATED | {"covariates": formula})
+    result = bl.audit(rows, **SIMULATED | {"covariates": formula}, adjust="formula")
     assert result.converged
     assert abs(gamma(result, "1")["mean"] - reference.params.A) < reference.bse.A / 4
     slope = result.to_arviz().posterior["beta"][..., -1].mean() * (1 + (formula != "x"))
@@ -294,7 +294,7 @@ def test_a_skewed_posterior_matches_stock_nuts(missed):
     """At an ESS of 2,000 each, the distance has a standard error of at most 0.016."""
     table = missed.head(1000).assign(some=missed.true.where(missed.index % 8 == 0))
     stock, mixture, default = (
-        bl.audit(table, **SIMULATED, verified="some", sampler=name)
+        bl.audit(table, **SIMULATED, verified="some", constant_rates=True, sampler=name)
         for name in ("nuts", "mixture", "auto")
     )
     ess = [result.diagnostics["corrected"]["ess"] for result in (stock, mixture, default)]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import biaslab as bl
-from biaslab.auditing.request import as_command
+from biaslab.auditing.recipe import as_command
 from tests.auditing import designs
 from tests.conftest import STORED, invoke, invoke_json
 
@@ -41,6 +41,7 @@ def table():
                 DESIGN | NUMERIC | POOLED | {"compare": "1"},
                 DESIGN | CLASSIFIER | {"verified": "truth", "link": "logit"},
                 DESIGN | {"verified": "truth", "prediction": "s > 0", "by": "site"},
+                DESIGN | CLASSIFIER | POOLED | {"verified": "truth", "by": "x > 0"},
                 DESIGN | {"false_negative": 0.2, "by": "x > 0", "compare": "1"},
             )
         ),
@@ -84,10 +85,7 @@ def test_the_command_plots_and_refuses_before_it_works(tmp_path):
     assert invoke(*words, "--score", "s", "--plot", tmp_path / "p.png").exit_code == 0
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
     assert "--score" in invoke(*words, "--plot", tmp_path / "q.png").stderr
-    assert (
-        "sensitivity cannot be combined with pool"
-        in invoke(*words, "--pool", "--sensitivity").stderr
-    )
+    assert "about wrong labels" in invoke(*words, "--family=normal", "--sensitivity").stderr
 
 
 def test_an_audit_of_the_second_format_opens(tmp_path):

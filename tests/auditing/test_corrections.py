@@ -123,8 +123,6 @@ def test_verified_by_serves_a_classifier_with_counts_and_one_sided_errors():
         found = result.groups["1"][name]
         assert abs(found["mean"] - expected) < 3 * found["sd"] < 0.35
     assert result.groups["1"]["tpr_naive"]["lower"] > 0.85
-    with pytest.raises(bl.InputError, match="any given rate but 0"):
-        bl.audit(table, **RECORDED, **options | {"false_positive": 0.1})
 
 
 @sized("count", 60, 200)
@@ -205,7 +203,8 @@ def test_walkers_match_stock_nuts():
     """At an ESS of 2,000 each, the distance has a standard error of at most 0.016."""
     table = scored_texts(0, 600, 600).assign(truth=lambda t: t.truth.where(t.index % 3 == 0))
     ours, stock = (
-        bl.audit(table, **ASK | {"draws": 1500}, sampler=name) for name in ("walkers", "nuts")
+        bl.audit(table, **ASK | {"draws": 1500}, constant_rates=True, sampler=name)
+        for name in ("walkers", "nuts")
     )
     assert min(result.diagnostics["corrected"]["ess"] for result in (ours, stock)) > 2000
     for name in ("gamma", "false_positive", "false_negative", "true_rate"):

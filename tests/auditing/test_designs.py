@@ -22,6 +22,7 @@ from tests.conftest import sized
 
 BLACK, WHITE = "Non-Hispanic Black", "Non-Hispanic White"
 NHANES = {"group": "race", "reference": WHITE, "covariates": "age + bmi + sex"}
+NHANES["adjust"] = "formula"
 NHANES["where"] = f"race in {[BLACK, WHITE]} and diabetes_total >= 0"
 SURVEY = {"weights": "weight", "strata": "stratum", "clusters": "psu"}
 XSTEST = {"group": "model", "reference": "gpt4", "clusters": "prompt", "where": "unsafe == 0"}
@@ -56,7 +57,8 @@ def test_published_designs(real, file, ask, level, gamma, error):
 def test_the_packaged_table_has_its_design():
     table = bl.diabetes()
     assert (table.shape, list(table)[-3:]) == ((5014, 14), ["weight", "stratum", "psu"])
-    result = bl.audit(table, outcome="diabetes_total", **NHANES, **SURVEY, seed=0)
+    complete = NHANES | {"where": f"{NHANES['where']} and bmi > 0"}
+    result = bl.audit(table, outcome="diabetes_total", **complete, **SURVEY, seed=0)
     black, white = result.groups[BLACK], result.groups[WHITE]
     assert_near(black["gamma"], 0.225, 0.077)
     assert_near(black["gap"], 0.030, 0.013)

@@ -180,7 +180,9 @@ def test_the_posterior_beside_a_far_out_value_matches_quadrature(far, slope):
     Y = slope * x + rng.normal(size=100) > 0
     x[0], Y[0] = far, False
     table = pd.DataFrame({"A": A, "x": x, "Y": Y})
-    result = bl.audit(table, outcome="Y", group="A", reference=0, covariates="x", seed=0)
+    ask = {"outcome": "Y", "group": "A", "reference": 0, "covariates": "x"}
+    assert bl.audit(table, **ask, seed=0).converged
+    result = bl.audit(table, **ask, adjust="formula", seed=0)
     assert result.converged
 
     z = read(table, outcome="Y", positive=None, group="A", covariates="x").design.regressors[:, 0]

@@ -7,8 +7,6 @@ from scipy import stats
 
 from tests.auditing import grid
 
-pytestmark = pytest.mark.xfail(reason="The audit's parts do not compose yet.")
-
 
 def test_every_allowed_pair_is_in_some_case():
     pairs = {frozenset(pair) for c in grid.CASES for pair in itertools.combinations(c.split(), 2)}

@@ -40,9 +40,11 @@ def test_only_analysed_levels_count():
     table = TABLE.assign(action=np.array([1, 3, 4])[TURN])
     ask = {"outcome": "action", "positive": 3}
     assert read(table, **ask, where="action in [1, 3]").outcome.negative == ["1"]
-    assert read(
+    assert read(table.assign(sex=table.sex.mask(TURN == 2)), **ask).outcome.negative == ["1"]
+    # A row that lacks only a covariate still counts in the rates.
+    assert "'4' (30)" in refusal(
         table.assign(age=table.age.mask(TURN == 2)), **ask, covariates="age"
-    ).outcome.negative == ["1"]
+    )
     assert "both positive and negative" in refusal(table, **ask, negative="1,3,4")
 
 
@@ -109,10 +111,11 @@ def test_the_advice_on_a_word_among_numbers_works(word, tmp_path):
 def test_outcomes_and_predictions_take_conditions():
     table = TABLE.assign(score=np.where(TURN == 0, np.nan, TABLE.index / 90))
     people = read(table, outcome="age >= 40", positive=None, prediction="score > 0.5")
-    known = table.dropna()
-    np.testing.assert_array_equal(people.outcome.values, known.age >= 40)
-    np.testing.assert_array_equal(people.prediction.values, known.score > 0.5)
-    assert (str(people.outcome), people.loss.total) == ("age >= 40", 30)
+    np.testing.assert_array_equal(people.outcome.values, table.age >= 40)
+    np.testing.assert_array_equal(people.known.prediction, table.score.notna())
+    np.testing.assert_array_equal(people.prediction.values, table.score > 0.5)
+    assert (str(people.outcome), people.loss.total) == ("age >= 40", 0)
+    assert "'score > 0.5' is missing for 30 of 90 people" in people.warnings[0]
     assert "needs no levels" in refusal(table, outcome="age >= 40")
     assert '"age > ' in refusal(table, outcome="age", positive=30)
 

@@ -4,21 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy.special import expit, ndtr
-from sklearn.metrics import roc_auc_score
+from scipy.special import ndtr
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import biaslab as bl
 from biaslab._core.blas import one_blas_thread
-from biaslab.auditing.chances import imputed_rows
-from biaslab.auditing.measures.recorded import domain_of
-from biaslab.auditing.regression import averages, predictions, projection, subsampling
+from biaslab.auditing.design.domain import Domain
+from biaslab.auditing.regression import averages, predictions, subsampling
 from biaslab.auditing.regression.fitting import Coefficients
 from biaslab.inference.density.rows import Rows
-from biaslab.models.regression.families import Binary
-from biaslab.models.regression.group_effects import FreeEffects
-from biaslab.models.regression.measurement import Measurement
-from biaslab.models.regression.model import Regression
 
 from .tables import read, refusal
 
@@ -35,7 +29,7 @@ def table_of(n, columns, groups=2, shift=0.5):
 
 def test_a_large_audit_matches_statsmodels():
     table, question = table_of(120_000, 6)
-    audit = bl.audit(table, **question, seed=1)
+    audit = bl.audit(table, **question, adjust="formula", seed=1)
     design = sm.add_constant(table.drop(columns="y"))
     fit = sm.Probit(table["y"], design).fit(disp=0)
     ess, gamma = audit.to_dict()["diagnostics"]["naive"]["ess"], audit.draws["gamma"][..., 1]
@@ -49,11 +43,14 @@ def test_a_large_audit_matches_statsmodels():
 def averager_for(n, groups, spread, gamma_range=1):
     table, question = table_of(n, 3, groups)
     people = read(table, **question)
-    regression = Regression(Binary("probit"), FreeEffects(groups), 3, Measurement())
     centre = np.r_[-0.3, np.linspace(-gamma_range, gamma_range, groups - 1), 0.8, -0.4, 0.2]
     thetas = centre + spread * np.random.default_rng(0).standard_t(8, (4, 250, len(centre)))
-    coefficients = Coefficients(regression, thetas)
-    return averages._Averager(coefficients, people.design.regressors, domain_of(people))
+    thetas[..., 1:groups] += thetas[..., :1]
+    coefficients = Coefficients(*np.split(thetas, [groups], -1))
+    domain = Domain(people.survey, people.group, groups)
+    return averages._Averager(
+        "probit", coefficients, people.design.regressors, domain, subsampling.TOLERANCE
+    )
 
 
 def quickly(averager):
@@ -99,53 +96,6 @@ def test_totals_that_no_sample_gives_come_from_all_the_rows():
 
     np.testing.assert_array_equal(within(1), totals(rows, thetas))
     assert abs(within(np.inf) - totals(rows, thetas)).max() > 100
-
-
-def test_imputed_findings_from_a_sample_match_independent_ones_on_all_the_rows(monkeypatch):
-    table, question = table_of(12_000, 2)
-    rng = np.random.default_rng(1)
-    table["s"] = table["x0"] + table["y"] + rng.normal(size=len(table))
-    people = read(table, **question, score="s")
-    group, X = people.group, people.design.regressors
-    predictors = np.column_stack([table["y"] - 0.5, X, table["s"]])
-    draws = np.array([-0.6, 0.3, 3, 0.4, -0.2, 0.3]) + 0.1 * rng.normal(size=(4, 150, 6))
-    imputation = Coefficients(Regression(Binary("logit"), FreeEffects(2), 4, Measurement()), draws)
-    target = Regression(Binary("probit"), FreeEffects(2), 2, Measurement())
-    certain = (group == 1) & (table["y"] == 1).to_numpy()
-    rows = imputed_rows.ImputedRows(
-        people, target, domain_of(people), imputation, predictors, certain
-    )
-    solved, solve = [], projection.Projection.solve
-
-    def counting(self, chances):
-        solved.append(chances.size)
-        return solve(self, chances)
-
-    monkeypatch.setattr(projection.Projection, "solve", counting)
-    found = np.hstack(rows.findings())
-    assert sum(solved) < 0.25 * 600 * len(table)
-
-    def exact(draw):
-        chance = np.where(certain, 1, expit(draw[0] + draw[1] * group + predictors @ draw[2:]))
-        family = sm.families.Binomial(sm.families.links.Probit())
-        theta = sm.GLM(chance, np.column_stack([np.ones(len(X)), group, X]), family).fit().params
-        members = [group == 0, group == 1]
-        cases = [
-            (chance * (table["y"] == cell))[who].mean() for cell in range(4) for who in members
-        ]
-        areas = [
-            roc_auc_score(
-                np.repeat([1, 0], who.sum()),
-                np.tile(table["s"][who], 2),
-                sample_weight=np.append(chance[who], 1 - chance[who]),
-            )
-            for who in members
-        ]
-        return np.r_[theta, cases, areas]
-
-    misses = found[::30] - [exact(draw) for draw in draws.reshape(600, -1)[::30]]
-    limits = subsampling.TOLERANCE * found.std(0) + 1e-12
-    np.testing.assert_array_less(np.sqrt((misses**2).mean(0)), limits)
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import biaslab as bl
 from tests.auditing.scenarios import claims
 from tests.auditing.tables import read, refusal
 from tests.auditing.test_designs import assert_near
-from tests.conftest import sized
+from tests.conftest import said, sized
 
 ASK = {"outcome": "np.log(pay)", "family": "normal", "group": "sex", "reference": "M", "seed": 0}
 COVARIATES = "years + I(years**2) + grade"
@@ -31,7 +31,7 @@ def staff(seed=0, n=600, gap=-0.06):
 
 def test_published_pay_gaps(real):
     covariates = "education + experience + I(experience**2)"
-    ask = {"family": "normal", "seed": 0}
+    ask = {"family": "normal", "adjust": "formula", "seed": 0}
     wages = bl.audit(
         real / "pay_cps1985.csv",
         outcome="np.log(wage)",
@@ -50,12 +50,12 @@ def test_published_pay_gaps(real):
 
 def test_the_gap_and_its_parts_match_least_squares():
     table = staff()
-    result = bl.audit(table, **ASK, covariates=COVARIATES)
+    result = bl.audit(table, **ASK, covariates=COVARIATES, adjust="formula")
     women, formula = result.groups["F"], f"np.log(pay) ~ I(1 * (sex == 'F')) + {COVARIATES}"
-    spread = smf.ols(formula, table).fit().resid.groupby(table.sex).transform("var")
-    theirs = smf.wls(formula, table, weights=1 / spread).fit(cov_type="HC1")
+    theirs = smf.ols(formula, table).fit(cov_type="HC2")
     name = "I(1 * (sex == 'F'))"
-    assert_near(women["gamma"], theirs.params[name], theirs.bse[name])
+    assert women["gamma"]["mean"] == pytest.approx(theirs.params[name])
+    assert women["gamma"]["sd"] == pytest.approx(theirs.bse[name], rel=0.005)
     columns = pd.DataFrame(theirs.model.exog, columns=theirs.params.index).groupby(table.sex).mean()
     parts = (columns.loc["F"] - columns.loc["M"]) * theirs.params
     assert set(women["explained_by"]) == {"years", "grade"}
@@ -172,3 +172,78 @@ def test_intervals_cover_under_skewed_and_unequal_noise(count):
 def test_the_normal_model_is_calibrated(replicates):
     process = bl.models.regression_process(3, covariates=2, family="normal")
     assert bl.sbc(process, n=100, replicates=replicates, seed=0).passed
+
+
+def test_gaps_within_grades_have_their_own_spread(real):
+    ask = ASK | {"outcome": "np.log(Base_Salary)", "group": "Gender", "by": "Grade"}
+    by = bl.audit(real / "pay_montgomery.csv", **ask).to_dict()["by"]
+    welch = {
+        "C4": (-0.089, -0.134, -0.044),
+        "B2": (-0.003, -0.011, 0.006),
+        "B1": (0.015, 0.009, 0.021),
+    }
+    for grade, expected in (welch | {"B4": (0, 0, 0)}).items():
+        found = by[grade]["F"]["gamma"]
+        assert (found["mean"], found["lower"], found["upper"]) == pytest.approx(expected, abs=6e-4)
+    assert [by[grade]["F"]["conclusion"] for grade in ("17", "B4")] == ["lower", "inconclusive"]
+
+
+def test_with_nothing_controlled_for_the_gap_is_exact_in_every_level():
+    table = staff(n=120)
+    table.loc[table.grade == "junior", "pay"] **= 0.05
+    first, second = (bl.audit(table, **ASK | {"seed": seed}, by="grade") for seed in (1, 2))
+    assert first.groups["F"]["gamma"] == second.groups["F"]["gamma"] == first.groups["F"]["gap"]
+    for grade, own in table.groupby("grade"):
+        welch = stats.ttest_ind(
+            *(np.log(pay) for _, pay in own.groupby("sex").pay), equal_var=False
+        )
+        found = first.by.loc[grade, "F", "gamma"]
+        assert (found.lower, found.upper) == pytest.approx(tuple(welch.confidence_interval()))
+
+
+@pytest.mark.parametrize("outcome", ["np.log1p(bonus)", "np.log(bonus + 1)", "log10(0.5 + bonus)"])
+def test_a_logarithm_with_a_constant_gives_no_percent_that_the_units_decide(outcome):
+    table = staff().assign(bonus=lambda t: t.pay * (t.index % 3 > (t.sex == "F")))
+    result = bl.audit(table, **ASK | {"outcome": outcome})
+    assert "%" not in result.finding.replace("95%", "")
+    assert not {"gamma_percent", "gap_percent"} & result.groups["F"].keys()
+    assert said(result, "would change with the units")
+    negligible = bl.audit(table.assign(bonus=table.pay), **ASK | {"outcome": outcome}).groups["F"]
+    percent = bl.audit(table, **ASK).groups["F"]["gamma_percent"]
+    assert negligible["gamma_percent"] == pytest.approx(percent, rel=1e-3)
+
+
+@sized("count", 300, 2000)
+def test_a_small_group_with_skewed_pay_is_seldom_called_lower(count):
+    sex, found, by_t = np.repeat(["F", "M"], [30, 1000]), [], 0
+    for seed in range(count):
+        table = pd.DataFrame({"sex": sex, "pay": np.random.default_rng(seed).lognormal(0, 1, 1030)})
+        group = bl.audit(table, **ASK | {"outcome": "pay", "draws": 100}).groups["F"]
+        found.append(group["conclusion"])
+        by_t += group["gamma"]["upper"] < 0
+    assert found.count("lower") <= stats.binom.ppf(0.999, count, 0.025) < by_t
+
+
+def test_a_pile_at_the_maximum_is_pointed_out():
+    table = staff(n=2000)
+    capped = table.assign(pay=table.pay.clip(upper=table.pay.quantile(0.9)))
+    assert said(bl.audit(capped, **ASK), "10.0% of the people have exactly the highest value")
+    for pay in (
+        table.pay,
+        table.pay.round(-4),
+        pd.qcut(table.pay, 5, labels=range(1, 6)).astype(int),
+    ):
+        assert not said(bl.audit(table.assign(pay=pay), **ASK), "have exactly")
+
+
+@sized("count", 40, 400)
+def test_a_numeric_outcome_has_a_check_of_fit(count):
+    def misses(table, **options):
+        audit = bl.audit(table, **ASK, **options, draws=100)
+        assert bool(said(audit, "predictive check")) == audit.predictive_check.misfit.any()
+        return audit.predictive_check.misfit.any()
+
+    alarms = sum(misses(staff(seed), covariates=COVARIATES) for seed in range(count))
+    assert alarms <= stats.binom.ppf(0.999, count, 0.01)
+    bent = staff().assign(pay=lambda t: t.pay * np.exp(np.minimum(t.years, 8) / 3))
+    assert misses(bent, covariates="years", adjust="formula")

@@ -105,19 +105,14 @@ def test_copies_of_people_do_not_loosen_the_pooling():
 def test_many_groups_effects_are_interpolated():
     table = crossed(n=4000).assign(g=lambda t: t.index % 40)
     table["Y"] = table.z + (table.g - 20) / 15 > 0
-    result = bl.audit(table, outcome="Y", group="g", covariates="x", draws=500, seed=0)
+    result = bl.audit(
+        table, outcome="Y", group="g", covariates="x", adjust="formula", draws=500, seed=0
+    )
     gamma, beta = result.draws["gamma"].mean((0, 1)), result.coefficients["x"].mean()
     intercept = smf.probit("I(1 * Y) ~ C(g) + x", table).fit(disp=0).params["Intercept"]
     rates = ndtr(intercept + gamma[:, None] + beta * table.x.to_numpy()).mean(1)
     effect = result.draws["effect"]
     assert (abs(effect.mean((0, 1)) - (rates - rates[0])) <= 0.25 * effect.std((0, 1))).all()
-
-
-@pytest.mark.parametrize("option", ["verified", "noise", "false_negative", "by"])
-def test_what_cannot_be_pooled_is_refused_by_name(option):
-    assert f"pool cannot be combined with {option}" in refusal(
-        applicants(), pool=True, **{option: "dept"}
-    )
 
 
 def test_two_groups_cannot_be_pooled():

@@ -9,12 +9,13 @@ import biaslab as bl
 from tests.conftest import invoke_json, sized
 from tests.real_tables import CASES
 
+AS_PUBLISHED = {"adjust": "formula", "seed": 0}
 GOLD = {"obesity": ("obese_measured", 0.995), "diabetes": ("diabetes_total", 0.217)}
 
 
 def audit(real, name, table=None, **changes):
     file, arguments, *_ = CASES[name]
-    return bl.audit(real / file if table is None else table, **{"seed": 0} | arguments | changes)
+    return bl.audit(real / file if table is None else table, **AS_PUBLISHED | arguments | changes)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_errors_bands_and_thresholds_match_hand_sums():
     result, own = bl.audit(table, **ASK), table.query("A == 1")
     wins = (1 + np.sign(np.subtract.outer(own.s[own.Y].to_numpy(), own.s[~own.Y].to_numpy()))) / 2
     delong = sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)) ** 0.5
-    assert result.groups["1"]["auc"]["sd"] == pytest.approx(delong, rel=0.02)
+    assert result.groups["1"]["auc"]["sd"] == pytest.approx(delong, rel=0.005)
     assert "and lower for A = 1" in result.finding
 
     bands = result.calibration.query("group == '1'")
@@ -91,12 +91,7 @@ def test_verified_labels_correct_the_area():
     assert group["auc"]["upper"] < group["auc_naive"]["mean"] == 1
 
 
-def test_what_cannot_correct_an_area_is_refused():
-    assert "score cannot be combined with noise" in refusal(
-        applicants(), score="age", noise="separate"
-    )
-    with pytest.raises(bl.InputError, match="With score, error rates vary"):
-        bl.audit(scored().assign(true=lambda t: t.Y), **ASK, verified="true", false_negative=0.1)
+def test_a_score_must_be_a_number():
     assert "must be a number" in refusal(applicants(), score="dept")
 
 

@@ -13,6 +13,7 @@ from tests.auditing.test_designs import assert_near
 from tests.conftest import sized
 
 ASK = {"outcome": "Y", "group": "A", "reference": 0, "covariates": "x + branch", "seed": 0}
+AS_WRITTEN = ASK | {"adjust": "formula"}
 
 
 def branches(seed=0, gammas=(0.45, -0.4, 0.0), n=3000):
@@ -28,7 +29,7 @@ def branches(seed=0, gammas=(0.45, -0.4, 0.0), n=3000):
 def test_gaps_within_levels_match_an_interaction():
     table = branches()
     theirs = smf.probit("Y ~ x + branch + branch:A", table).fit(disp=0)
-    result = bl.audit(table, **ASK, by="branch")
+    result = bl.audit(table, **AS_WRITTEN, by="branch")
     by = result.to_dict()["by"]
     for branch, rows in table.groupby("branch"):
         found, name = by[branch]["1"], f"branch[{branch}]:A"
@@ -44,9 +45,9 @@ def test_gaps_within_levels_match_an_interaction():
     assert result.by.loc[("N", "1", "gamma"), "mean"] == by["N"]["1"]["gamma"]["mean"]
 
     linear = smf.ols("z ~ x + branch + branch:A", table).fit()
-    numeric = bl.audit(table, **ASK | {"outcome": "z"}, family="normal", by="branch").to_dict()[
-        "by"
-    ]
+    numeric = bl.audit(
+        table, **AS_WRITTEN | {"outcome": "z"}, family="normal", by="branch"
+    ).to_dict()["by"]
     assert_near(numeric["S"]["1"]["gamma"], linear.params["branch[S]:A"], linear.bse["branch[S]:A"])
 
 
@@ -130,7 +131,7 @@ def test_bad_sections_are_refused():
 
 def test_covariate_sets_share_their_rows():
     table = branches(gammas=(0, 0)).assign(x=lambda t: t.x.mask(t.index < 500))
-    result = bl.audit(table, **ASK | {"covariates": "branch"}, compare=["1", "x"])
+    result = bl.audit(table, **AS_WRITTEN | {"covariates": "branch"}, compare=["1", "x"])
     sets = result.covariate_sets.xs(("1", "gamma"), level=(1, 2))
     assert (result.n, list(sets.index)) == (2500, ["1", "x", "branch"])
     for covariates, found in sets.iterrows():

@@ -15,7 +15,7 @@ from biaslab.inference.samplers.modes.newton import find_mode
 from biaslab.models.distributions.label import Label, Link
 from biaslab.models.distributions.label_derivatives import log_prob_and_derivatives
 from biaslab.models.regression.families import Binary
-from biaslab.models.regression.group_effects import EffectsWithin, FreeEffects
+from biaslab.models.regression.group_effects import FreeEffects
 from biaslab.models.regression.measurement import Measurement, Misrecorded
 from biaslab.models.regression.model import Regression
 
@@ -26,7 +26,6 @@ def posterior_of(n, effects, link="probit", rates=False, rare=0):
     if rare:
         X[:, 2] = np.arange(n) < rare
     columns = {"group": group, "X": X, "Y": rng.random(n) < ndtr(X @ [1, -0.5, 0.3] - 0.6)}
-    columns |= {name: rng.integers(effects.sections, size=n) for name in effects.columns}
     measurement = Misrecorded() if rates else Measurement()
     fixed = {rate.site: rng.uniform(0, 0.1) for rate in measurement.rates(effects.groups)}
     process = Regression(Binary(link), effects, 3, measurement).process
@@ -62,7 +61,7 @@ def test_derivatives_stay_finite_far_in_the_tail():
 
 @pytest.mark.parametrize(
     ("effects", "link", "rates"),
-    [(FreeEffects(3), "probit", True), (EffectsWithin(2, 8), "logit", False)],
+    [(FreeEffects(3), "probit", True), (FreeEffects(16), "logit", False)],
     ids=["known error rates", "many cells"],
 )
 def test_one_pass_gives_the_models_curvature_and_third_order(effects, link, rates):

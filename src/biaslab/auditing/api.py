@@ -3,30 +3,18 @@
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from biaslab._core.blas import one_blas_thread
-from biaslab._core.checks import open_probability, require_known
-from biaslab._core.errors import InputError
+from biaslab._core.provenance import seed_or_new
 from biaslab._core.resources import activity
-from biaslab.estimands.comparisons import GAMMA
 from biaslab.estimands.summaries import PROB
-from biaslab.inference.engine import checked_effort
-from biaslab.models.regression.model import FAMILIES
 
+from .analysis import analyse, method_for
 from .data.gathering import gather
-from .findings.analysis import analyse
-from .findings.sensitivity import sweep
-from .findings.summarising import summarise
-from .findings.within import gaps_within
-from .measures.impact import DIRECTIONS
 from .request import ErrorRates, Levels, Request
 from .result import Audit
-
-LIMIT = 0.05
+from .summarising import summarise
 
 
 def audit(
@@ -38,6 +26,7 @@ def audit(
     negative: Levels | None = None,
     reference: Levels | None = None,
     covariates: str | None = None,
+    adjust: str = "flexible",
     where: str | None = None,
     counts: str | None = None,
     trials: str | None = None,
@@ -59,8 +48,8 @@ def audit(
     verified_positive: Levels | None = None,
     verified_by: str | Sequence[str] | None = None,
     constant_rates: bool = False,
-    false_positive: ErrorRates | None = None,
-    false_negative: ErrorRates | None = None,
+    false_positive: "ErrorRates | None" = None,
+    false_negative: "ErrorRates | None" = None,
     noise: str | None = None,
     missing: str | Sequence[str] | None = None,
     sheet: str | None = None,
@@ -89,6 +78,9 @@ def audit(
         reference: The group that the others are compared with. The default is the largest group
             that is not a non-answer such as "Unknown".
         covariates: A formula of what to control for, such as "age + C(region)".
+        adjust: "flexible" also allows for curves in the covariates, for their products, and for
+            covariates that are missing more often in some groups or outcomes. "formula" fits the
+            formula as written to the complete rows, which reproduces a published regression.
         where: A condition that chooses the rows to analyse, written as a pandas query.
         counts: A column that says how many identical people each row stands for.
         trials: If the outcome counts successes, the column that says out of how many people.
@@ -115,9 +107,10 @@ def audit(
         verified: A column that holds the true label for some rows, and is empty for the rest.
         verified_positive: That column's positive value, if it is coded unlike the outcome.
         verified_by: Any columns that decided which rows were verified, such as a classifier's
-            score. They help to estimate the error rates, but are not controlled for.
-        constant_rates: With `verified`, whether to assume that a group's error rates do not vary
-            with the covariates.
+            score. They help to estimate the error rates, but are not controlled for. If rows were
+            chosen by their true label, name the `verified` column itself.
+        constant_rates: With `verified`, whether to assume that a group's error rates are the same
+            for all its people. That gives narrower intervals, which are wrong if it is untrue.
         false_positive, false_negative: A known error rate of the recorded labels, or a prior for
             it. Give one for all groups, or a dictionary by group.
         noise: "symmetric" or "separate", to estimate one or two error rates for each group from
@@ -132,44 +125,20 @@ def audit(
     Returns:
         An `Audit`. Print it to see the finding, a row for each group, and what was assumed.
     """
-    request = Request.among(locals())
-    require_known([family], FAMILIES, "family")
-    if request.is_numeric:
-        request = request._replace(limit=_checked_limit(limit))
-    require_known(filter(None, [favourable]), DIRECTIONS, "favourable decision")
-    effort = checked_effort(draws, sampler)._replace(stops_early=sampler == "auto")
-
+    request = Request.among(locals() | {"seed": seed_or_new(seed)})
+    method = method_for(request)
     with one_blas_thread(), activity("Reading the table", progress) as announce:
         people = gather(table, request)
-        if limit is not None and people.amount and not people.amount.has_ratios:
-            raise InputError(
-                f"limit is a percentage, and {outcome!r} has none: it is negative in places, or "
-                "seems to be a logarithm already. Give the amount itself, or np.log of it."
-            )
-        analysis = analyse(people, request, effort, announce)
-        alternatives = {
-            text: analyse(replace(people, controls=controls), request, effort, announce)
-            for text, controls in people.alternatives.items()
-        }
-        within = gaps_within(people, analysis.estimates, analysis.method) if people.by else None
+        analysis = analyse(people, request, method, announce)
+        announce("Summarising")
         file_name = Path(table).name if isinstance(table, str | os.PathLike) else None
-        summary = summarise(request, file_name, people, analysis, within, alternatives)
+        summary = summarise(file_name, people, analysis)
 
-    estimates, sensitivity = analysis.estimates, None
-    if not (summary.is_numeric or summary.is_pooled):
-        as_recorded = analysis.verdicts.get(GAMMA.naive, analysis.verdicts[GAMMA])
-        start = (people.levels, estimates.fits["naive"], estimates.adjusted, as_recorded)
-        sensitivity = functools.partial(sweep, *start, request.prob, progress)
-    beta = np.moveaxis(estimates.beta / people.design.spreads, -1, 0)
+    main, sweep = analysis.main, analysis.review.sweep
+    estimates = main.sections[0].estimates
     return Audit(
         {estimand.name: estimates.final_draws(estimand) for estimand in estimates.draws},
-        dict(zip(people.design.names.tolist(), beta, strict=True)),
+        main.adjusted.coefficients(main.slopes),
         summary,
-        sensitivity,
+        functools.partial(sweep, progress) if sweep else None,
     )
-
-
-def _checked_limit(limit: float | None) -> float:
-    if isinstance(limit, int | float) and limit >= 1:
-        raise InputError(f"Give limit as a share, such as {limit / 100:g} for {limit:g}%.")
-    return LIMIT if limit is None else open_probability("limit", limit)

@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from biaslab._core.blas import one_blas_thread
 from biaslab._core.checks import whole_number
 from biaslab._core.errors import InputError, printable
+from biaslab._core.provenance import seed_or_new
 from biaslab._core.resources import activity
 from biaslab.estimands.summaries import PROB, Record, plain
 from biaslab.io.tables.table import Loaded, Table
 
+from .adjustment.adjusted import Adjusted
+from .analysis import method_for, whole_table
 from .chances import verification
 from .chances.allocation import FALSE, MISSED, allocate, systematic_sample
-from .data.amounts import computed
 from .data.gathering import answering
-from .data.missing import missing_tokens
 from .data.people import REFERENCE, People
 from .data.question import Question
-from .data.subtable import Subtable
 from .design.few_clusters import critical_value
 from .findings import cautions
 from .presentation.claims import MOST_NAMED
@@ -140,26 +141,27 @@ def plan_verification(
     Returns:
         A `VerificationPlan`, whose `index` holds the chosen rows.
     """
-    request = Request.among(locals())
+    request = Request.among(locals() | {"seed": (seed := seed_or_new(seed))})
     budget = whole_number("budget", budget, 1, 10**9)
 
-    with activity("Choosing rows", progress):
+    with one_blas_thread(), activity("Choosing rows", progress):
         question = Question.parsed(table, request)
         reading = _OneReading(question.table, question.columns)
         question = replace(question, table=replace(question.table, load=reading.load))
-        # The score is left out here, so that a row without one is not dropped.
-        people = answering(replace(question, score=None), request, may_lack_verified=True)
-        if budget > (left := int((~people.checked).sum())):
+        people = answering(question, request, may_lack_verified=True)
+        if budget > (left := int((people.known.complete & ~people.checked).sum())):
             raise InputError(
                 f"The budget is {budget:,}, but only {left:,} rows are left to verify."
             )
         if objection := verification.objection(people):
             raise InputError(f"The pilot cannot guide the choice, because {objection}.")
-        allocation = allocate(people, link, budget)
-        spread_over = _scores(question, request, people) if score else allocation.chances
-        chosen = _draw_rows(people, allocation.chances, spread_over, budget, request.seed)
+        adjusted = Adjusted.of(whole_table(people, request), people.controls, people.outcome.values)
+        # The score must change no row's chance, so that the audit need not be told of it.
+        allocation = allocate(replace(people, score=None), adjusted, method_for(request), budget)
+        spread_over = people.score.values if people.score else allocation.chances
+        chosen = _draw_rows(people, allocation.chances, spread_over, budget, seed)
 
-    width_in_sds = 2 * critical_value(1 - request.prob)
+    width_in_sds = 2 * critical_value(1 - prob)
     expected, at_random = (
         dict(zip(people.levels[1:], (width_in_sds * sd).tolist(), strict=True))
         for sd in (allocation.sd, allocation.sd_at_random)
@@ -174,9 +176,9 @@ def plan_verification(
         chances=allocation.chances[chosen],
         expected_width=expected,
         width_at_random=at_random,
-        message=_message(people, chosen, expected, at_random, allocation.has_pilot, request.prob),
+        message=_message(people, chosen, expected, at_random, allocation.has_pilot, prob),
         warnings=warnings,
-        seed=request.seed,
+        seed=seed,
     )
 
 
@@ -206,21 +208,6 @@ def _draw_rows(
     tie_breakers = generator.random(len(spread_over))
     order = np.lexsort((tie_breakers, spread_over, people.outcome.values, people.group))
     return systematic_sample(chances, order, budget, generator)
-
-
-def _scores(question: Question, request: Request, people: People) -> np.ndarray:
-    """Each person's score, or NaN for one who has none."""
-    assert question.score
-    columns = question.table.read(
-        question.score.columns, missing_tokens(request.missing, question.table)
-    )
-    whole = Subtable.of(columns)
-    subtable = whole.take(np.isin(whole.row_numbers, people.row_numbers))
-    known = ~np.any([column.missing for column in subtable.columns.values()], axis=0)
-    scores = np.full(len(known), np.nan)
-    if known.any():
-        scores[known] = computed(question.score, subtable.take(known), "score")
-    return scores
 
 
 def _index(source: object, positions: np.ndarray) -> pd.Index:

@@ -17,6 +17,7 @@ from biaslab.io.files import HTML, NETCDF, PathLike, replacing, require_writable
 from biaslab.io.tables.spelling import find_level
 
 from . import storage
+from .families.catalogue import FAMILIES
 from .presentation import findings, notes, tables, terminal
 from .presentation.wording import Names
 from .request import Level, Levels
@@ -33,10 +34,10 @@ ENDS = ("mean", "sd", "lower", "upper")
 IN_JSON = (
     *("n", "dropped", "reference", "warnings", "groups", "withheld", "positive", "negative"),
     *("controlled_for", "dropped_by_group", "missing_tokens", "prior_influence"),
-    *("design", "by", "reversals", "covariate_sets", "thresholds"),
+    *("design", "by", "reversals", "variations", "adjustment", "covariate_sets", "thresholds"),
     *("converged", "diagnostics", "settings", "versions"),
 )
-NO_SENSITIVITY = "sensitivity cannot be combined with pool, nor with family='normal'."
+NO_SENSITIVITY = "sensitivity is about wrong labels, so it cannot go with family='normal'."
 NO_SCORE = "The plots are of a classifier's score, so name its column (--score)."
 
 
@@ -51,7 +52,8 @@ class Audit(Tabulated):
         draws: For each quantity, an array of shape (chains, draws, groups). The groups are in the
             order of `groups`, with the reference first.
         coefficients: For each column of the covariates, the draws of its coefficient, for a change
-            of one in the column's own units.
+            of one in the column's own units. "curves and products" is for one standard deviation
+            of all that flexible adjustment adds.
     """
 
     draws: dict[str, np.ndarray]
@@ -60,8 +62,12 @@ class Audit(Tabulated):
     _sweep: Callable[[], Sensitivity] | None
 
     @property
+    def _names(self) -> Names:
+        return Names(self._summary, FAMILIES[self._summary.family].words)
+
+    @property
     def n(self) -> int:
-        """The number of people who were analysed."""
+        """The number of people in the regression, who have the outcome and every covariate."""
         return self._summary.n
 
     @property
@@ -92,7 +98,7 @@ class Audit(Tabulated):
         no difference is established, but one that matters is not ruled out. "No finding" means that
         the figures cannot be trusted, for the reason in `withheld`.
         """
-        return findings.finding(Names(self._summary))
+        return findings.finding(self._names)
 
     @property
     def warnings(self) -> list[str]:
@@ -182,11 +188,10 @@ class Audit(Tabulated):
 
     @property
     def predictive_check(self) -> pd.DataFrame:
-        """A check of the model: the recorded outcome rates against those that it expects.
+        """A check of the model: the recorded rates or averages against those that it expects.
 
-        The data frame has a row for each group and band of predicted risk. The `observed` rate
-        should usually lie between `lower` and `upper`, and `misfit` marks a clear miss. It is empty
-        for a numeric outcome.
+        The data frame has a row for each group and band of predictions. The `observed` value
+        should usually lie between `lower` and `upper`, and `misfit` marks a clear miss.
         """
         return pd.DataFrame(self._summary.predictive_check)
 
@@ -245,7 +250,7 @@ class Audit(Tabulated):
             is fragile.
 
         Raises:
-            InputError: If the audit pooled its groups, or has a numeric outcome.
+            InputError: If the audit has a numeric outcome.
         """
         if not self._sensitivity:
             raise InputError(NO_SENSITIVITY)
@@ -271,7 +276,7 @@ class Audit(Tabulated):
         """
         from .presentation import plots
 
-        return plots.thresholds(Names(self._summary), self._groups_to_plot(groups), ax)
+        return plots.thresholds(self._names, self._groups_to_plot(groups), ax)
 
     def plot_calibration(self, groups: Levels | None = None, *, ax: "Place" = None) -> "Figure":
         """Plot each group's recorded outcome rate against the score.
@@ -291,13 +296,13 @@ class Audit(Tabulated):
         """
         from .presentation import plots
 
-        return plots.calibration(Names(self._summary), self._groups_to_plot(groups), ax)
+        return plots.calibration(self._names, self._groups_to_plot(groups), ax)
 
     def _groups_to_plot(self, groups: Levels | None) -> list[str]:
         if not self._summary.score:
             raise InputError(NO_SCORE)
         if groups is None:
-            return tables.scored_groups(Names(self._summary))
+            return tables.scored_groups(self._names)
         others = self._summary.others
         return [find_level(group, others, "the compared groups") for group in np.atleast_1d(groups)]
 
@@ -307,7 +312,7 @@ class Audit(Tabulated):
         Args:
             sensitivity: Whether to add the results of `sensitivity()`.
         """
-        summary, names = self._summary, Names(self._summary)
+        summary, names = self._summary, self._names
         result = {"finding": self.finding, **{name: getattr(summary, name) for name in IN_JSON}}
         result |= {"notes": notes.notes(names), "seed": self.seed}
         result["impact"] = [row._asdict() for row in summary.impact]
@@ -326,9 +331,7 @@ class Audit(Tabulated):
             detail: Whether to add every quantity for every group, and the four-fifths tables.
             sensitivity: Whether to add sentences about the results of `sensitivity()`.
         """
-        lines = terminal.lines(
-            Names(self._summary), detail, self.sensitivity() if sensitivity else None
-        )
+        lines = terminal.lines(self._names, detail, self.sensitivity() if sensitivity else None)
         return "\n".join(map(printable, lines))
 
     def to_arviz(self) -> "DataTree":
@@ -376,7 +379,7 @@ class Audit(Tabulated):
         """
         from .presentation.report import page
 
-        names = Names.chosen(self._summary, outcome_name, prediction_name, group_names or {})
+        names = self._names.chosen(outcome_name, prediction_name, group_names or {})
         with replacing(path, HTML) as temporary:
             temporary.write_text(page(names, self._sensitivity, title), encoding="utf-8")
 
@@ -390,7 +393,7 @@ class Audit(Tabulated):
 
     def compact(self) -> pd.DataFrame:
         """Return the table that is printed beneath the finding, with every cell as text."""
-        overview = tables.overview(Names(self._summary))
+        overview = tables.overview(self._names)
         return pd.DataFrame(overview.rows, columns=overview.header)
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ from .summary import Impact, Sensitivity, Summary
 if TYPE_CHECKING:
     from xarray import DataTree
 
-FORMAT = netcdf.Format("audit", version=2, sealed_since=1)
+FORMAT = netcdf.Format("audit", version=3, sealed_since=1)
 
 
 class Stored(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
-from biaslab.estimands.comparisons import ESTIMANDS, GAMMA_PERCENT, NUMERIC_ESTIMANDS, Estimand
+from biaslab.estimands.comparisons import BY_FAMILY, GAMMA_PERCENT, Estimand
 from biaslab.estimands.summaries import Record
 
 Estimate: TypeAlias = dict[str, float]  # mean, sd, lower and upper
@@ -68,28 +68,30 @@ class Summary:
     grouping: list[str]
     controlled_for: list[str]
     groups: dict[str, Record]
-    impact: list[Impact]
-    correction: str | None
-    errors_seen: list[str]
     withheld: str | None
     dropped_by_group: dict[str, int]
     missing_tokens: dict[str, dict[str, int]]
     warnings: list[str]
     technical_warnings: list[str]
     predictive_check: list[Record]
-    prior_influence: Record | None
     diagnostics: dict[str, Record]
     versions: dict[str, str]
+    impact: list[Impact] = field(default_factory=list)
+    correction: str | None = None
+    errors_seen: list[str] = field(default_factory=list)
+    prior_influence: Record | None = None
     is_logarithm: bool = False
     design: Record | None = None
     thresholds: list[Record] = field(default_factory=list)
     by: dict[str, dict[str, Record]] = field(default_factory=dict)
     reversals: list[Record] = field(default_factory=list)
+    variations: list[Record] = field(default_factory=list)
     covariate_sets: list[Record] = field(default_factory=list)
+    adjustment: Record | None = None
 
     @property
-    def is_numeric(self) -> bool:
-        return self.settings.get("family") == "normal"
+    def family(self) -> str:
+        return self.settings.get("family", "binary")
 
     @property
     def has_percentages(self) -> bool:
@@ -106,7 +108,7 @@ class Summary:
 
     @property
     def estimands(self) -> dict[str, Estimand]:
-        return NUMERIC_ESTIMANDS if self.is_numeric else ESTIMANDS
+        return BY_FAMILY[self.family]
 
     @property
     def reference(self) -> str:

@@ -1,12 +1,14 @@
 """Commands about a real table. Each passes its options to the function of the same name."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import click
 
 import biaslab
 from biaslab._core.errors import InputError, printable
+from biaslab.auditing.request import OPTIONS, RATES
 from biaslab.io.files import HTML, NETCDF, replacing
 
 from . import options
@@ -16,37 +18,29 @@ from .options import given
 CSV = (".csv",)
 PAGE_WORDING = ("title", "outcome_name", "prediction_name", "group_names")
 
-question = options.together(
-    click.argument("table", metavar="FILE"),
-    click.option("--outcome", required=True, metavar="COL", help="Or a condition: 'score >= 5'."),
-    click.option("--positive", metavar="LEVEL[,LEVEL]", help="Needed unless the outcome is 0/1."),
-    click.option("--negative", metavar="LEVEL[,LEVEL]", help="Needed if several levels are left."),
-    click.option(
-        "--group", required=True, metavar="COL[,COL]", help="Or a condition: 'age <= 25'."
-    ),
-    click.option("--reference", metavar="LEVEL", help="By default the largest known group."),
-    click.option("--covariates", metavar="FORMULA", help="What to control for: 'age + C(region)'."),
-    click.option(
-        "--where",
-        multiple=True,
-        metavar="CONDITION",
-        help="Chooses rows; if repeated, all must hold.",
-    ),
-    click.option("--link", type=click.Choice(["probit", "logit"]), help="[default: probit]"),
-    click.option("--verified", metavar="COL", help="True labels, for some rows."),
-    click.option(
-        "--verified-positive", metavar="LEVEL[,LEVEL]", help="If coded unlike the outcome."
-    ),
-    click.option(
-        "--missing",
-        multiple=True,
-        metavar="[COL=]TOKEN,...",
-        help="Replaces ?, NA, null and the like; q=9 adds a code for one column. Repeatable.",
-    ),
-    click.option("--score", metavar="COL", help="A classifier's continuous score."),
-    options.sheet,
-    options.prob,
+# The options of `audit` that `choose-rows` has too
+QUESTION = (
+    *("outcome", "positive", "negative", "group", "reference", "covariates", "where", "link"),
+    *("verified", "verified_positive", "missing", "score", "sheet"),
 )
+
+
+def _option(name: str) -> options.Decorator:
+    """No option has a default, so that only the library does."""
+    flag, declared = f"--{name.replace('_', '-')}", dict(OPTIONS[name].metadata)
+    form = declared.pop("form")
+    if form == RATES:
+        return options.assignments(flag, options.rate, "*", metavar=form, **declared)
+    if OPTIONS[name].default is False:
+        return click.option(flag, is_flag=True, **declared)
+    if isinstance(form, str):
+        return click.option(flag, metavar=form, **declared)
+    return click.option(flag, type=click.Choice(form), **declared)
+
+
+def _question(names: Iterable[str]) -> options.Decorator:
+    declared = (_option(name) for name in names if OPTIONS[name].metadata)
+    return options.together(click.argument("table", metavar="FILE"), *declared, options.prob)
 
 
 def _typed(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -74,49 +68,7 @@ def demo(report: str | None, seed: int | None, as_json: bool) -> None:
 
 
 @cli.command()
-@question
-@click.option("--counts", metavar="COL", help="How many people each row stands for.")
-@click.option("--trials", metavar="COL", help="The outcome counts successes out of these.")
-@click.option("--weights", metavar="COL", help="Survey weights.")
-@click.option("--strata", metavar="COL", help="A survey's strata.")
-@click.option("--clusters", metavar="COL", help="What rows share: a person, judge or household.")
-@click.option(
-    "--family",
-    type=click.Choice(["binary", "normal"]),
-    help="normal is for a number, such as 'np.log(wage)'.",
-)
-@click.option("--limit", type=float, help="The numeric gap that would matter.  [default: 0.05]")
-@click.option("--pool", is_flag=True, help="Let small groups borrow strength from each other.")
-@click.option("--by", metavar="COL", help="Also give the gap within each of its levels.")
-@click.option(
-    "--compare",
-    multiple=True,
-    metavar="FORMULA",
-    help="Other covariates to show beside; repeatable.",
-)
-@click.option(
-    "--favourable",
-    type=click.Choice(["positive", "negative"]),
-    help="The decision that a person would want, for the four-fifths table.",
-)
-@click.option("--prediction", metavar="COL", help="A classifier's predictions, or a condition.")
-@click.option("--prediction-positive", metavar="LEVEL[,LEVEL]", help="Its positive levels.")
-@click.option("--prediction-negative", metavar="LEVEL[,LEVEL]", help="Its negative levels.")
-@click.option("--verified-by", metavar="COL[,COL]", help="What decided which rows were verified.")
-@click.option("--constant-rates", is_flag=True, help="Error rates do not vary with covariates.")
-@options.together(
-    *(
-        options.assignments(
-            option, options.rate, "*", metavar="[GROUP=]RATE", help="A number or prior; repeatable."
-        )
-        for option in ("--false-positive", "--false-negative")
-    )
-)
-@click.option(
-    "--noise",
-    type=click.Choice(["symmetric", "separate"]),
-    help="Estimate error rates from the labels alone.",
-)
+@_question(OPTIONS)
 @click.option("--sensitivity", is_flag=True, help="Find the error rates that change the finding.")
 @click.option("--report", metavar="FILE.html", help="Write a page for non-specialists.")
 @click.option("--plot", metavar="FILE", help="With --score, plot the gaps at each threshold.")
@@ -151,7 +103,7 @@ def audit(
 
     if plot and not arguments["score"]:
         raise InputError(NO_SCORE)
-    if sensitivity and (arguments["pool"] or arguments["family"] == "normal"):
+    if sensitivity and arguments["family"] == "normal":
         raise InputError(NO_SENSITIVITY)
     result = biaslab.audit(**_typed(arguments | {"compare": list(arguments["compare"]) or None}))
     summary = result.to_dict(sensitivity)
@@ -164,7 +116,7 @@ def audit(
 
 
 @cli.command("choose-rows")
-@question
+@_question(QUESTION)
 @click.option("--budget", type=int, required=True, help="How many more rows can be verified.")
 @click.option("-o", "--output", metavar="ROWS.csv", help="Write the chosen rows' numbers here.")
 @options.together(options.seed, options.as_json)

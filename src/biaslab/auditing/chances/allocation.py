@@ -4,26 +4,23 @@ A chance depends only on the group, the covariates and the recorded label. An au
 those, so it needs to be told nothing about how its verified rows were chosen.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from biaslab._core.types import Values
+from biaslab.auditing.adjustment.adjusted import Adjusted
 from biaslab.auditing.data.people import People
-from biaslab.auditing.design.domain import Domain
-from biaslab.auditing.design.sandwich import row_gradients
-from biaslab.auditing.regression.fitting import columns_for, regression_for, rows_of
-from biaslab.auditing.regression.noise import AS_RECORDED, Noise
-from biaslab.inference.density import pointwise
-from biaslab.inference.density.log_density import row_log_likelihood
-from biaslab.inference.density.model import checked_model
-from biaslab.inference.density.posterior import Posterior
-from biaslab.inference.diagnostics.shape import prior_variance
-from biaslab.inference.samplers.modes.newton import find_mode
-from biaslab.models.process import Process
-from biaslab.models.regression.measurement import FALSE_NEGATIVE, FALSE_POSITIVE, Rate, Verified
+from biaslab.auditing.design.domain import contrasts
+from biaslab.auditing.regression.fitting import Method
+from biaslab.auditing.regression.fractional import scores_at_mode, solved, with_prior
+from biaslab.auditing.regression.noise import AS_RECORDED
+from biaslab.inference import DesignMatrix
+from biaslab.models.distributions.label import Link
+
+from .imputation import imputed
+from .known_rates import given_the_record
+from .predictors import Predictors
 
 # Until a group has a pilot: the share of its rarer outcome that is missed, and that is false.
 MISSED, FALSE = 0.15, 0.05
@@ -41,80 +38,50 @@ class Allocation(NamedTuple):
     has_pilot: np.ndarray
 
 
-def allocate(people: People, link: str, budget: int) -> Allocation:
-    measurement = Verified(slopes=bool(people.design.names.size))
-    process = regression_for(people, link, Noise(measurement)).process
+def allocate(people: People, adjusted: Adjusted, method: Method, budget: int) -> Allocation:
+    """If a row with the influence d on gamma is verified with the chance p, it adds the variance
+
+        d^2 ((c - F)^2 + c (1 - c) / p)
+
+    where c is its chance of being a true case, and F is the regression's prediction.
+    """
+    domain, X = adjusted.cells.complete, adjusted.X
     has_pilot = people.count(people.checked) >= SMALLEST_PILOT
-    columns = columns_for(people, AS_RECORDED)
-    columns |= {"checked": people.checked, "verified": (people.verified or people.outcome).values}
-    theta = _likely_parameters(people, process, measurement, columns, has_pilot)
+    case = _without_a_pilot(people, adjusted, method.link)
+    if has_pilot.any():
+        from_pilot = imputed(people, Predictors(people, [adjusted]), AS_RECORDED, method).mean
+        case = np.where(has_pilot[people.group], from_pilot, case)
+    solution = solved(method.link, domain, X, case)
+    to_gammas = solution.response[:, : domain.groups] @ contrasts(domain.groups)[1:].T
+    pulls = DesignMatrix(domain.group, domain.groups, X).scores(to_gammas)
+    squares = (pulls * domain.weights[:, None]) ** 2  # as (rows, gammas)
+    doubt, is_open = solution.gain**2 * case * (1 - case), domain.among & ~people.checked
+    from_the_pilot = (domain.count(people.checked) / domain.people)[people.group]
 
-    checked = np.ones(len(people.group), bool)
-    as_other, as_case = (
-        columns | {"checked": checked, "verified": truth} for truth in (~checked, checked)
-    )
-    generator = np.random.default_rng(0)
-    (case,) = pointwise.over_rows(_chance_of_a_case, process, theta[None], as_case, generator)["p"]
-    if_other = row_gradients(process, theta, as_other)
-    change = row_gradients(process, theta, as_case) - if_other
-    unverified = if_other + case[:, None] * change
-    # Its square is the information in a row's true label.
-    learnt = change * np.sqrt(case * (1 - case))[:, None]
-    known = unverified.T @ unverified + np.diag(
-        1 / prior_variance(*checked_model(process, None, None))
-    )
+    def variances(chances: np.ndarray) -> np.ndarray:
+        overall = from_the_pilot + (1 - from_the_pilot) * np.where(is_open, chances, 1)
+        return (solution.residual**2 + doubt / overall) @ squares
 
-    gamma = process.slices["gamma"]
-
-    def covariance_with_gamma(chances: np.ndarray) -> np.ndarray:
-        information = known + (learnt.T * (chances + people.checked)) @ learnt
-        return np.linalg.inv(information)[:, gamma]
-
-    chances = at_random = _adding_up(~people.checked * 1.0, budget)
+    chances = at_random = _adding_up(is_open * 1.0, budget)
     for _ in range(ROUNDS):
-        covariance = covariance_with_gamma(chances)
-        variances = covariance[gamma].diagonal()
         # Every gamma counts by the share of its variance that a row would remove.
-        worth = np.sqrt((learnt @ covariance) ** 2 @ (1 / variances)) * ~people.checked
+        worth = np.sqrt(doubt * (squares @ (1 / variances(chances)))) * is_open
         aimed = AT_RANDOM * at_random + (1 - AT_RANDOM) * budget * worth / (worth.sum() or 1)
         chances = _adding_up(aimed, budget)
-    sd, sd_at_random = (
-        covariance_with_gamma(c)[gamma].diagonal() ** 0.5 for c in (chances, at_random)
-    )
-    return Allocation(chances, sd, sd_at_random, has_pilot)
+    return Allocation(chances, variances(chances) ** 0.5, variances(at_random) ** 0.5, has_pilot)
 
 
-def _likely_parameters(
-    people: People,
-    process: Process,
-    measurement: Verified,
-    columns: dict[str, np.ndarray],
-    has_pilot: np.ndarray,
-) -> np.ndarray:
-    recorded = (people.count(people.outcome.values) + 0.5) / (people.count() + 1)
-    fixed: dict[str, float | np.ndarray] = {}
-    for group in np.flatnonzero(~has_pilot).tolist():
-        rarer = min(recorded[group], 1 - recorded[group])
-        missed, wrong = (FALSE_NEGATIVE, FALSE_POSITIVE)[:: 1 if rarer == recorded[group] else -1]
-        fixed[Rate(missed, group).site] = MISSED
-        fixed[Rate(wrong, group).site] = FALSE * rarer / (1 - rarer)
-    if not has_pilot.any():
-        fixed |= {site: process.parameters[site] for site in measurement.slope_sites}
-    model, held = checked_model(process, None, fixed)
-    posterior = Posterior(
-        model, held, rows_of(columns, Domain(people.survey, people.group, len(people.levels)))
-    )
-    return model.with_fixed(posterior.constrain(find_mode(posterior).point), held)[0]
-
-
-def _chance_of_a_case(process: Process, values: Values, columns: Values, key: jax.Array) -> Values:
-    other, case = (
-        row_log_likelihood(
-            process, values, {**columns, "verified": jnp.full_like(columns["Y"], truth)}
-        )
-        for truth in (0, 1)
-    )
-    return {"p": jax.nn.sigmoid(case - other)}
+def _without_a_pilot(people: People, adjusted: Adjusted, link: str) -> np.ndarray:
+    """Each row's chance of being a true case, under typical error rates."""
+    domain, recorded = adjusted.cells.complete, people.outcome.values
+    rate = (domain.count(recorded) + 0.5) / (domain.people + 1)
+    rarer = np.minimum(rate, 1 - rate)
+    of_the_rarer = np.array([FALSE * rarer / (1 - rarer), np.full(len(rate), MISSED)])
+    error_rates = np.where(rate == rarer, of_the_rarer, of_the_rarer[::-1])
+    design = DesignMatrix(domain.group, domain.groups, adjusted.X)
+    glm = replace(with_prior(link, design, recorded, domain.weights), error_rates=error_rates)
+    prior = Link(link).cdf(scores_at_mode(glm), np)
+    return given_the_record(prior, recorded, *error_rates[:, people.group])
 
 
 def _adding_up(sizes: np.ndarray, budget: int) -> np.ndarray:

@@ -1,131 +1,117 @@
-"""Correcting labels where some columns decided which rows were verified.
+"""The true label, regressed on all that is known of a row, among the rows that have it.
 
-Such columns say something of the true label, so the verified rows are unlike the rest, and a model
-that leaves them out is wrong. So the true label is first regressed on all that is known of a row,
-for which the choice of rows does not matter. Each draw of that regression gives every row a chance
-of being a case, and the audit's own regression is solved for those chances.
+Given those predictors it does not matter how the rows were chosen. The posterior is approximated by
+the closest normal distribution (Opper and Archambeau, 2009). Unlike the curvature at the mode, that
+allows for the one-sided likelihood of an error that was never seen.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
-from scipy import special
+from scipy import linalg, sparse
 
-from biaslab._core.resources import require_memory
 from biaslab.auditing.data.people import People
-from biaslab.auditing.design.domain import Domain, on_odds_scale
+from biaslab.auditing.design import sandwich
+from biaslab.auditing.design.domain import Domain
 from biaslab.auditing.design.linearisation import Coupling
-from biaslab.auditing.regression.averages import ExpectedShares
-from biaslab.auditing.regression.fitting import Coefficients, Fitted, Method, fitted
-from biaslab.auditing.regression.noise import AS_RECORDED
-from biaslab.inference.density.rows import distinct_rows
-from biaslab.inference.samplers.base import CHAINS
-from biaslab.models.regression.families import Binary
-from biaslab.models.regression.measurement import FALSE_POSITIVE, Measurement
-from biaslab.models.regression.model import Regression
+from biaslab.auditing.regression.fitting import Diagnostics, Method
+from biaslab.auditing.regression.fractional import with_prior
+from biaslab.auditing.regression.noise import Noise
+from biaslab.inference import GLM, DesignMatrix, Mode, RowTerms, glm_mode
+from biaslab.models.regression.measurement import FALSE_POSITIVE
 
-from .imputed_rows import ImputedRows
+from .chances import Chances
+from .predictors import Predictors
 
-# A column's size sets its coefficient's prior, which is Normal(0, 3.4) at a size of 1.
-LABEL, MAIN, COVARIATE, LABEL_BY_GROUP, BEND, INTERACTION = 1.5, 1.0, 0.5, 0.5, 0.25, 0.15
-OWN_CELL = 0.35
-KNOTS = (0.15, 0.38, 0.62, 0.85)
+AGREEMENT = 2.5  # the prior's log odds that a recorded label is right
+CERTAIN = 60.0  # log odds, which give exactly 0 or 1 in single precision
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
+MOST_ROUNDS, SETTLED = 30, 0.03
 
 
-class Imputed(NamedTuple):
-    """`cells` are each group's shares, indexed first by prediction, recorded and true label.
+@dataclass(frozen=True, eq=False)
+class _Smoothed(GLM):
+    """Each row's terms are averaged over a normal score, whose sd is in `spreads`."""
 
-    `coupling` goes with the coefficients. With a score, `auc` is for the true label.
-    """
+    spreads: np.ndarray
 
-    chances: Fitted
-    coefficients: Coefficients
-    coupling: Coupling
-    cells: np.ndarray
-    auc: np.ndarray | None
+    def take(self, rows: slice | np.ndarray) -> "_Smoothed":
+        return replace(super().take(rows), spreads=self.spreads[rows])  # type: ignore[call-arg,return-value]
 
-    @property
-    def shares(self) -> ExpectedShares:
-        cells = self.cells.sum(0)
-        return ExpectedShares(cells[:, 1].sum(0), cells[1, 0], cells[0, 1])
+    def terms(self, scores: np.ndarray) -> RowTerms:
+        at_nodes = super().terms(scores + NODES[:, None] * self.spreads)
+        return RowTerms(*(NODE_WEIGHTS @ term / NODE_WEIGHTS.sum() for term in at_nodes))
 
 
-def impute(people: People, target: Regression, domain: Domain, method: Method) -> Imputed:
+def closest_normal(glm: GLM) -> tuple[Mode, GLM]:
+    """It has  E[gradient] = 0  and  precision = E[curvature],  with expectations under itself."""
+    mode = glm_mode(glm)
+    spreads = np.sqrt(glm.score_variances(mode.axes))
+    for _ in range(MOST_ROUNDS):
+        smoothed = _Smoothed(**vars(glm), spreads=spreads)
+        mode = glm_mode(smoothed, mode.point)
+        implied = np.sqrt(glm.score_variances(mode.axes))
+        if np.allclose(implied, spreads, rtol=SETTLED):
+            return mode, smoothed
+        spreads = (spreads + 2 * implied) / 3
+    return mode._replace(reached=False), smoothed
+
+
+def imputed(people: People, predictors: Predictors, noise: Noise, method: Method) -> Chances:
     assert people.verified
-    predictors, recorded = _predictors(people), people.outcome.values
-    certain = np.zeros(len(recorded), bool)  # whose kind of error is given as 0
-    for rate in method.noise.fixed:
-        certain |= (people.group == rate.group) & (recorded == (rate.error == FALSE_POSITIVE))
-    chances = fitted(
-        Regression(Binary("logit"), target.effects, predictors.shape[1], Measurement()),
-        {"group": people.group, "X": predictors, "Y": people.verified.values},
-        domain.within(people.checked & ~certain),
-        method._replace(noise=AS_RECORDED),
+    X, cell, cells = predictors.given_the_record, predictors.cell, len(predictors.first)
+    group, side = people.group[predictors.first], 2 * people.outcome.values[predictors.first] - 1
+    is_certain = np.zeros(cells, bool)  # where that kind of error is given as 0
+    for rate in noise.fixed:
+        is_certain |= (group == rate.group) & ((side > 0) == (rate.error == FALSE_POSITIVE))
+
+    rows = people.checked & ~is_certain[cell]
+    domain = Domain(people.survey, people.group, len(people.levels), rows)
+    glm = with_prior(
+        "logit",
+        DesignMatrix(cell[rows], cells, X[rows].astype(float)),
+        people.verified.values[rows],
+        domain.kish_weights[rows],
+        root=linalg.block_diag(np.linalg.cholesky(predictors.cell_covariance), np.eye(X.shape[1])),
+        mean=np.append(AGREEMENT * side, np.zeros(X.shape[1])),
     )
-    rows = ImputedRows(people, target, domain, chances.coefficients, predictors, certain)
-    return _with_sampling_error(rows, chances, method.seed)
-
-
-def _with_sampling_error(rows: ImputedRows, chances: Fitted, seed: int) -> Imputed:
-    domain, fixed, usual = rows.domain, rows.findings(), rows.usual
-    count, chance = len(fixed.thetas), usual[rows.place]
-    in_cells = [(rows.cell == cell) * true for cell in range(4) for true in (1 - chance, chance)]
-    on_thetas = rows.auditor.projection.influence(usual)[rows.place]
-    on_areas = domain.by_group(rows.auditor.ranking.influence(rows.weights, usual)[rows.place])
-    influences = [on_thetas, on_areas, *map(domain.influence, in_cells)]
-    generator = np.random.default_rng([seed, 3])
-    of_thetas, of_areas, *of_cells = domain.errors(influences, chances.coupling, generator, count)
-
-    # Cells are scaled by their errors, and then to a sum of 1, so that they remain shares.
-    cells = np.stack([(rows.auditor.to_cells.sum(0) - fixed.cases).clip(0), fixed.cases])
-    cells = cells.reshape(2, count, 4, -1).transpose(2, 0, 1, 3).reshape(8, count, -1)
-    usual = np.array([*map(domain.mean, in_cells)])[:, None]
-    cells *= np.exp((np.array(of_cells) / np.maximum(usual, 1e-300)).clip(-30, 30))
-
-    thetas, shape = fixed.thetas + of_thetas, (CHAINS, count // CHAINS, -1)
-    auc = on_odds_scale(fixed.auc, of_areas, fixed.auc.mean(0))
-    return Imputed(
-        chances,
-        Coefficients(rows.target, thetas.reshape(shape)),
-        Coupling(on_thetas, thetas - thetas.mean(0), np.cov(thetas.T)),
-        (cells / cells.sum(0)).reshape(2, 2, 2, *shape),
-        auc.reshape(shape) if rows.has_score else None,
+    mode, smoothed = closest_normal(glm)
+    axes = mode.axes.T @ glm.to_coefficients  # from standard normal noise to the coefficients
+    half = method.generator("imputation").standard_normal((method.size // 2, len(axes)))
+    deviations = np.hstack([half, -half]).reshape(method.size, -1)
+    coupling = _coupling(smoothed, mode, deviations, domain)
+    levels, slopes = np.split(
+        mode.point @ glm.to_coefficients + coupling.deviations @ axes, [cells], 1
     )
 
+    # Verified rows keep their labels, as two more cells that are certain.
+    levels = np.where(is_certain, 2 * CERTAIN * side, levels)
+    draws = np.hstack([levels, np.tile([-2 * CERTAIN, 2 * CERTAIN], (method.size, 1)), slopes])
+    cell = np.where(people.checked, cells + people.verified.values, cell)
 
-def _predictors(people: People) -> np.ndarray:
-    levels = sum(len(getattr(values, "categories", [0])) for values in people.selection.values())
-    cells = len(people.group) * (
-        len(people.levels) * (4 + 2 * levels) + 2 * len(people.design.names)
-    )
-    require_memory(24 * cells, "An audit with verified_by", "Use a sample of the unverified rows.")
-    members = np.eye(len(people.levels))[people.group]
-    recorded = people.outcome.values[:, None] - 0.5
-    X = people.design.regressors.clip(-5, 5)
-    parts = [LABEL * recorded, LABEL_BY_GROUP * members * recorded]
-    parts += [COVARIATE * X, INTERACTION * X * recorded]
-    if people.prediction:
-        predicted = people.prediction.values[:, None] - 0.5
-        parts += [MAIN * predicted, BEND * members * predicted]
-    for values in people.selection.values():
-        if isinstance(values, pd.Categorical):
-            strata = np.eye(len(values.categories))[values.codes]
-            parts += [COVARIATE * strata, BEND * strata * recorded]
-            # Errors may fall on one group in one stratum, which is just what an audit is to find.
-            _, cell = distinct_rows([people.group, values.codes, people.outcome.values])
-            parts.append(OWN_CELL * np.eye(cell.max() + 1)[cell])
-            continue
-        z = _standardised(values, people.counts)[:, None]
-        knots = np.unique(np.quantile(z[:, 0], KNOTS, weights=people.counts, method="inverted_cdf"))
-        bends = np.where(knots > 0, np.maximum(z - knots, 0), np.minimum(z - knots, 0))
-        parts += [MAIN * z, BEND * bends, BEND * z * recorded, INTERACTION * z * members]
-        parts.append(BEND * z * members * recorded)
-    return np.hstack(parts)
+    def logistic(columns: Mapping[str, np.ndarray], draws: np.ndarray) -> np.ndarray:
+        against = -draws.T.astype(np.float32)
+        odds = np.dot(columns["X"], against[cells + 2 :])
+        odds += against[columns["cell"]]
+        np.exp(odds.clip(-CERTAIN, CERTAIN, out=odds), out=odds)
+        return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
+
+    diagnostics = Diagnostics.of_independent_draws("variational", method.size, mode.reached)
+    return Chances(logistic, {"cell": cell, "X": X}, draws, coupling, diagnostics)
 
 
-def _standardised(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    if values.min() >= 0 and values.max() <= 1:  # a probability, whose log odds are what is linear
-        values = special.logit(values.clip(1e-4, 1 - 1e-4))
-    centred = values - np.average(values, weights=counts)
-    return (centred / (np.average(centred**2, weights=counts) ** 0.5 or 1)).clip(-6, 6)
+def _coupling(glm: GLM, mode: Mode, deviations: np.ndarray, verified: Domain) -> Coupling:
+    """In coordinates that make the posterior standard normal, as the `deviations` are."""
+    axes, terms = mode.axes.T @ glm.to_coefficients, glm.terms_at(mode.point)
+    to_rows = sparse.eye_array(len(verified.among), format="csc")[:, verified.among]
+    pulls = glm.design.scores(axes.T) * (terms.first / glm.weights)[:, None]
+    if verified.survey.is_simple or not len(pulls):
+        return Coupling(
+            sparse.csr_array(to_rows @ sparse.csr_array(pulls)), deviations, np.eye(len(axes))
+        )
+    verified = verified.reweighted(verified.overall_size_factor)
+    # Were the people independent, each would add its information times its weight once more.
+    excess = glm.design.gram(terms.second * (1 - verified.survey.weight[verified.among]))
+    expected = np.eye(len(axes)) + axes @ excess @ axes.T
+    return sandwich.rescaled(deviations, to_rows @ pulls, expected, verified)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from biaslab.auditing.data.people import People
 from biaslab.auditing.design.proportions import Proportion
-from biaslab.auditing.regression.noise import Noise
+from biaslab.auditing.regression.noise import AS_RECORDED, Noise
 from biaslab.models.regression.measurement import ERRORS, FALSE_POSITIVE, Rate
 
 # Odds ratios of the recorded label for the true one. Usable labels have ten or more.
@@ -16,6 +16,7 @@ FEWEST_TO_JUDGE, FEWEST_TO_JUDGE_A_GROUP = 5, 15
 VAGUE_SD = 0.22  # of an error rate, whose uniform prior has 0.29
 FEWEST_EXPECTED = 1.0
 MOST_UNLIKE = 0.25
+FEWEST_TO_SPAN = 40  # random rows, which all but surely span most of a covariate
 WHAT_IS_VERIFIED = (
     "That column should hold the true label in the rows that were checked, and be empty in the "
     "others."
@@ -63,7 +64,7 @@ def objection(people: People) -> str | None:
             "chance would. Fill in every row that was checked, also where the record was right. If "
             "they are coded the other way round, name their positive level (--verified-positive)"
         )
-    if people.checked.all():
+    if not people.count(~people.checked).any():
         if ratio >= VERY_WEAK or least >= NEARLY_CHANCE:
             return None
         return (
@@ -77,7 +78,7 @@ def objection(people: People) -> str | None:
     )
     in_a_group = any(ratio < WEAK_IN_A_GROUP and least < 1 for ratio, least in by_group)
     overall = ratio < VERY_WEAK or (ratio < WEAK and least < NEARLY_CHANCE)
-    if people.selection or not (overall or in_a_group):
+    if people.selection.named or people.score or not (overall or in_a_group):
         return None
     return (
         "among the verified rows, the recorded labels look little or no better than chance. That "
@@ -102,7 +103,7 @@ def impossible_rate(people: People, noise: Noise, recorded: Proportion) -> str |
 
 def perhaps_filled_in(people: People) -> Iterator[str]:
     """A warning, if the rows that nobody checked may have been given one label, such as 0."""
-    if not (people.verified and people.checked.all()) or objection(people):
+    if not people.verified or people.count(~people.checked).any() or objection(people):
         return
     cells = agreement(people).sum(-1)
     for recorded, kind in enumerate(("non-cases", "cases")):
@@ -120,18 +121,22 @@ def never_shown(people: People, noise: Noise) -> np.ndarray:
     unspoken = np.array(
         [all(rate.group != group for rate in noise.given) for group in range(len(sizes))]
     )
-    by_record = cells.sum(0).sum(-1, keepdims=True) if people.selection else cells.sum(0)
+    by_record = cells.sum(0)
+    if people.selection.named or people.score:  # which tell of a group's other recorded label
+        by_record = by_record.sum(-1, keepdims=True)
     unseen = (cells.sum(1) == 0).any(0) | (
         (by_record == 0) & (np.array([sizes - cases, cases]) > 0)
     ).any(0)
     # Missed cases may well outnumber the recorded ones, and yet not turn up among so few.
     too_rare = (cells[1, 0] == 0) & (cells[:, 0].sum(0) * cases / sizes < FEWEST_EXPECTED)
+    if people.selection.by_truth:
+        unseen, too_rare = (cells.sum(1) == 0).any(0), False
     return unspoken & (unseen | too_rare) & (people.count(~people.checked) > 0)
 
 
-def is_hopeless(people: People, noise: Noise) -> bool:
+def is_hopeless(people: People) -> bool:
     """Whether the counts alone show that no group's corrected figures will be displayed."""
-    return bool(people.verified and (objection(people) or never_shown(people, noise).all()))
+    return bool(people.verified and (objection(people) or never_shown(people, AS_RECORDED).all()))
 
 
 def resting_on_prior(people: People, noise: Noise, spreads: np.ndarray) -> np.ndarray:
@@ -146,13 +151,20 @@ def resting_on_prior(people: People, noise: Noise, spreads: np.ndarray) -> np.nd
 
 
 def extrapolations(people: People) -> Iterator[str]:
-    for name, values in people.selection.items():
+    named, known = dict(people.selection.named), people.known
+    if people.score:
+        named[people.score.title] = np.where(known.score, people.score.values, np.nan)
+    if people.prediction:
+        named[people.prediction.column] = pd.Categorical(people.prediction.values)
+    if people.checked.sum() >= FEWEST_TO_SPAN:
+        variables = people.controls.variables.items()
+        named |= {name: v for name, v in variables if not isinstance(v, pd.Categorical)}
+    for name, values in named.items() if people.verified and not people.selection.by_truth else ():
         if isinstance(values, pd.Categorical):
             unlike = ~np.isin(values.codes, values.codes[people.checked])
         else:
-            unlike = (values < values[people.checked].min()) | (
-                values > values[people.checked].max()
-            )
+            seen = values[people.checked]
+            unlike = (values < np.fmin.reduce(seen)) | (values > np.fmax.reduce(seen))
         if (share := people.counts @ unlike / people.counts.sum()) > MOST_UNLIKE:
             yield (
                 f"No verified row has a value of {name!r} like those of {share:.0%} of the people, "

@@ -16,6 +16,7 @@ from .expressions import Expression
 from .subtable import Subtable
 
 LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log10": math.log(10), "log2": math.log(2)}
+NEGLIGIBLE = 0.01  # a constant in a logarithm, as a share of the least amount
 NAMED_LIKE_A_LOGARITHM = re.compile(
     r"(?i)(^|[\W_])(log(10|2|1p)?|ln)([\W_]|$)|^(log|ln|l)(wage|pay|sal|earn|inc)"
 )
@@ -31,17 +32,29 @@ class Amount(NamedTuple):
 
     to_natural_log: float | None
     has_ratios: bool
-    offset: float = 0.0  # what log1p adds
+    offset: float = 0.0  # what is added before the logarithm is taken
 
     @classmethod
     def of(cls, outcome: Expression, values: np.ndarray) -> "Amount":
-        call = outcome.tree.func if isinstance(outcome.tree, ast.Call) else None
-        function = getattr(call, "attr", getattr(call, "id", ""))
-        if function in LOGARITHMS:
-            return cls(LOGARITHMS[function], True, float(function == "log1p"))
-        return cls(
-            None, bool(values.min() >= 0 and not NAMED_LIKE_A_LOGARITHM.search(outcome.title))
-        )
+        if isinstance(call := outcome.tree, ast.Call):
+            function = getattr(call.func, "attr", getattr(call.func, "id", ""))
+            if factor := LOGARITHMS.get(function):
+                offset = (function == "log1p") + _added_constant(call.args[0])
+                if abs(offset) <= NEGLIGIBLE * math.exp(min(factor * values.min(), 500)):
+                    return cls(factor, True, offset)
+                return cls(None, False, offset)  # a percentage would change with the units
+        is_logarithm = NAMED_LIKE_A_LOGARITHM.search(outcome.title)
+        return cls(None, bool(values.min() >= 0 and not is_logarithm))
+
+
+def _added_constant(node: ast.expr) -> float:
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            return number
+        case ast.BinOp(left, ast.Add() | ast.Sub() as sign, right):
+            direction = 1 if isinstance(sign, ast.Add) else -1
+            return _added_constant(left) + direction * _added_constant(right)
+    return 0.0
 
 
 def computed(expression: Expression, subtable: Subtable, role: str) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from biaslab._core.errors import InputError, listing
 from biaslab._core.threads import in_threads
-from biaslab.inference.density.design import DesignMatrix, summed_over_chunks
+from biaslab.inference import DesignMatrix, summed_over_chunks
 
 from .formula import Matrix
 from .scaling import densest_quarter, regressors

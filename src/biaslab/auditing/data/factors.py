@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from .missing import missing_option
 CODE_WORDS = ("id", "code", "zip", "zipcode", "postcode", "fips", "tract", "ssn", "key", "uid")
 SERIAL_WORDS = ("no", "nr", "num", "number", "ref")
 FEWEST_SERIAL_NUMBERS = 30
+
+Variable: TypeAlias = np.ndarray | pd.Categorical  # a quantity or a level, for each row
+Variables: TypeAlias = dict[str, Variable]
 
 
 class Levels(NamedTuple):

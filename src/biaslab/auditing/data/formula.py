@@ -23,7 +23,7 @@ from biaslab.io.tables.table import Table
 from .comparisons import Operand
 from .evaluation import LEVEL_MAKERS, Evaluator
 from .expressions import QUOTED, Expression, backtick_advice, in_code, with_backticks
-from .factors import Levels, bare_factor, identifier_warnings
+from .factors import Levels, Variables, bare_factor, identifier_warnings
 
 PATSY_QUOTED = re.compile(r"""\bQ\((["'])(.*?)\1\)""")
 MOST_LEVELS = 200
@@ -33,7 +33,7 @@ MOST_COLUMNS = 500
 class Matrix(NamedTuple):
     """`names` and `terms` describe the columns of `X`. `absent_terms` have none: one level.
 
-    `sections` are the columns that enter as levels, in any of which a gap might differ.
+    `variables` are what the terms are made of, before any coding or product.
     """
 
     X: np.ndarray
@@ -42,7 +42,7 @@ class Matrix(NamedTuple):
     row_numbers: np.ndarray
     absent_terms: list[str]
     warnings: list[str]
-    sections: dict[str, pd.Categorical]
+    variables: Variables
 
 
 class Covariates:
@@ -139,18 +139,28 @@ class Covariates:
                 f"The covariate {name!r} is {value} in row {row_numbers[row]}.{remedy}"
             )
         absent = [term for term, coded in by_term.items() if not coded]
-        return Matrix(X, names, terms, row_numbers, absent, warnings, dict(self._sections(values)))
+        variables = self._variables(values, columns)
+        return Matrix(X, names, terms, row_numbers, absent, warnings, variables)
 
-    def _sections(self, values: Mapping[str, Operand]) -> Iterator[tuple[str, pd.Categorical]]:
-        for text, factor in self.factors.items():
-            value = values[text]
-            if isinstance(value, Levels) and len(factor.columns) == 1:
-                if factor.bare or text.partition("(")[0] in LEVEL_MAKERS:
-                    yield factor.columns[0], value.values
-            elif (
-                factor.bare and np.isin(value[:1000], (0, 1)).all() and np.isin(value, (0, 1)).all()
-            ):
-                yield factor.bare, pd.Categorical.from_codes(value.astype(int), ["0", "1"])
+    def _variables(self, values: Mapping[str, Operand], columns: Mapping[str, Column]) -> Variables:
+        """Factors of the same columns, such as age and its square, are one variable."""
+        variables: Variables = {}
+        for text, factor in sorted(self.factors.items(), key=lambda item: not item[1].bare):
+            value, name = values[text], ", ".join(factor.columns)
+            is_whole_column = factor.bare or text.partition("(")[0] in LEVEL_MAKERS
+            if isinstance(value, Levels):
+                value = value.values
+            elif not (type(value) is np.ndarray and value.ndim == 1):  # a spline's basis, say
+                if name not in columns or not columns[name].is_numeric:
+                    continue
+                value, is_whole_column = columns[name].values, True
+            elif all(np.isin(part, (0, 1)).all() for part in (value[:1000], value)):
+                value = pd.Categorical.from_codes(value.astype(int), ["0", "1"])
+            if is_whole_column and len(factor.columns) == 1:
+                variables.setdefault(name, value)
+            elif name not in variables or isinstance(value, pd.Categorical):
+                variables[text] = value
+        return variables
 
     def _expanded(
         self, values: Mapping[str, Operand], rows: int

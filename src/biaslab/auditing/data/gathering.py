@@ -1,14 +1,15 @@
 """From a table and a question to the people who are analysed, and those who were lost."""
 
-import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from biaslab._core.errors import InputError
 from biaslab.auditing.request import Request
+from biaslab.inference import distinct_rows
 
 from . import groups
 from .amounts import Amount, computed
@@ -21,13 +22,14 @@ from .covariates import (
     require_unexplained_variation,
 )
 from .decisions import decisions_of
+from .factors import Variables
 from .formula import Covariates
 from .labels import ColumnLabel, LabelColumn, LabelReader, label_reader, verified_label
-from .missing import Gap, Loss, count_loss
 from .outliers import dominating_values, outlier_warnings
-from .people import Controls, People, Score, Sections
+from .people import Controls, Known, People, Score, Sections
+from .presence import presence
 from .question import Question
-from .selection import Selection, Verifying, selection_of
+from .selection import Selection, Verifying, selection_of, unnamed_reasons
 from .sparseness import Sparseness
 from .subtable import Subtable, by_outcome, chosen_rows
 from .survey import require_replication
@@ -56,78 +58,88 @@ def answering(question: Question, request: Request, may_lack_verified: bool = Fa
     subtable, frame = chosen.subtable, chosen.frame
     readers = _label_readers(question, request, subtable)
     parts = {part.title: groups.part_levels(part, subtable) for part in question.group}
-    membership = groups.intersected(list(parts.values()), request.pool)
-    sections = groups.part_levels(question.by, subtable) if question.by else None
-    complete, loss = _complete_rows(
-        question, subtable, membership, list(readers.values()), sections
-    )
-    rows = complete & ~membership.isna()
-    analysed = subtable.take(rows)
+    membership = groups.intersected(list(parts.values()), request.grouping.pool)
+    present = presence(question, subtable, membership, readers)
+    rows, analysed = present.rows, subtable.take(present.rows)
 
-    reference = groups.by_its_label(request.reference, question.group, subtable)
+    reference = groups.by_its_label(request.grouping.reference, question.group, subtable)
     levels, group = groups.against_reference(membership[rows], analysed.counts, reference)
     levels_by_group = None
-    if request.pool:
+    if request.grouping.pool:
         levels_by_group = groups.levels_by_group([part[rows] for part in parts.values()], group)
     outcome = _outcome(question, analysed, readers.get("outcome"), rows)
     origin, counts = outcome.origin, outcome.counts
-    group = group[origin]
+    group, known = group[origin], Known(*(mask[rows][origin] for mask in present.known))
+    _require_variation(outcome.label, known.complete)
     survey = frame.survey(analysed.columns, analysed.counts).take(origin, counts)
     require_replication(survey, frame.names, group)
 
+    complete = _Complete.of(analysed, present.known.complete[rows], outcome, levels, group)
+    controls = complete.controls(question.covariates)
+    alternatives = {text: complete.controls(other) for text, other in question.alternatives.items()}
     prediction = _prediction(readers.get("prediction"), rows, origin)
-    score = _score(question, analysed, origin)
     checked, verified = _verified(question, request, subtable, rows, outcome, may_lack_verified)
-    controls_for = functools.partial(_controls, analysed, outcome, levels, group)
-    controls = controls_for(question.covariates)
-
-    selection, warnings = Selection(), list(chosen.warnings)
-    if verified:
-        verifying = Verifying(checked, 2 * group + outcome.label.values, controls.design.regressors)
-        selection, doubts = selection_of(question, request, analysed, verifying, prediction)
-        selection |= {score.title: score.values} if score else {}
-        warnings += doubts
-    warnings += [*controls.warnings, *_far_out(question, analysed, request.is_numeric)]
+    warnings = [*chosen.warnings, *controls.warnings, *present.warnings]
+    warnings += _far_out(question, analysed, request.outcome.is_label)
     warnings += frame.lonely_strata(survey, analysed.columns)
-    decisions = None
-    if request.is_numeric:
-        warnings += _dominating_outcomes(question, analysed, outcome)
-    else:
-        tallies = _decisions(subtable, complete, readers, prediction or outcome.label)
+    amount = decisions = None
+    if request.outcome.is_label:
+        tallies = _decisions(subtable, present.usable, readers, prediction or outcome.label)
         decisions = decisions_of(parts, membership, subtable, frame, *tallies)
-    return People(
+    else:
+        amount = Amount.of(question.outcome, outcome.label.values)
+        warnings += _dominating_outcomes(question, analysed, outcome)
+    people = People(
         levels=levels,
         grouping=list(parts),
         group=group,
         survey=survey.scaled(),
+        known=known,
         controls=controls,
-        alternatives={text: controls_for(other) for text, other in question.alternatives.items()},
+        alternatives=alternatives,
+        raw_covariates=_raw_covariates(question, analysed, known, origin),
         outcome=outcome.label,
-        amount=Amount.of(question.outcome, outcome.label.values) if request.is_numeric else None,
+        amount=amount,
         prediction=prediction,
-        score=score,
+        score=_score(question, analysed, present.known.score[rows], origin),
         verified=verified,
-        checked=checked,
-        selection=selection,
-        by=None if sections is None else _by(question, sections[rows][origin], len(levels), counts),
+        checked=checked & known.outcome,
+        selection=selection_of(question, analysed, len(levels)) if verified else Selection({}),
+        by=_by(question, present.sections[rows][origin], len(levels), counts, known.complete)
+        if present.sections is not None
+        else None,
         levels_by_group=levels_by_group,
         decisions=decisions,
         row_numbers=analysed.row_numbers[origin],
-        loss=loss,
+        loss=present.loss,
         warnings=warnings,
     )
+    if verified:
+        warnings += unnamed_reasons(question, analysed, _verifying(people))
+    return people
+
+
+def _verifying(people: People) -> Verifying:
+    """Which rows were verified, with all that a correction allows to have decided it."""
+    survey = people.survey
+    strata = [people.group, people.outcome.values, *people.known, survey.stratum]
+    strata += [people.prediction.values] if people.prediction else []
+    strata += [people.by.section] if people.by else []
+    numbers = [survey.weight] * survey.is_weighted + ([people.score.values] if people.score else [])
+    X = [each.design.regressors for each in (people.controls, *people.alternatives.values())]
+    X += [stats.norm.ppf(stats.rankdata(values) / (len(values) + 1)) for values in numbers]
+    return Verifying(people.checked, distinct_rows(strata)[1], np.column_stack(X))
 
 
 def _label_readers(
     question: Question, request: Request, subtable: Subtable
 ) -> dict[str, LabelReader]:
-    readers = {}
-    if not request.is_numeric:
-        readers["outcome"] = label_reader(
-            question.outcome, subtable, request.positive, request.negative
-        )
+    readers, outcome, classifier = {}, request.outcome, request.classifier
+    if outcome.is_label:
+        given = (outcome.positive, outcome.negative)
+        readers["outcome"] = label_reader(question.outcome, subtable, *given)
     if question.prediction:
-        given = (request.prediction_positive, request.prediction_negative)
+        given = (classifier.prediction_positive, classifier.prediction_negative)
         readers["prediction"] = label_reader(question.prediction, subtable, *given, "prediction-")
     return readers
 
@@ -146,13 +158,18 @@ def _outcome(
     else:
         origin, succeeded, counts = by_outcome(counts, analysed.successes)
         outcome = LabelColumn(analysed.columns[str(question.outcome.bare)].name, [], [], succeeded)
-    if (outcome.values == outcome.values[0]).all():
-        share = "Every" if outcome.values.any() or not reader else "No"
-        value = "" if reader else f" = {outcome.values[0]:g}"
+    return _Outcome(outcome, counts, origin)
+
+
+def _require_variation(outcome: LabelColumn, complete: np.ndarray) -> None:
+    values = outcome.values[complete]
+    if (values == values[0]).all():
+        is_label = values.dtype == bool
+        share = "No" if is_label and not values[0] else "Every"
+        value = "" if is_label else f" = {values[0]:g}"
         raise InputError(
             f"{share} analysed row has {outcome}{value}, so there is no gap to estimate."
         )
-    return _Outcome(outcome, counts, origin)
 
 
 def _prediction(
@@ -164,10 +181,14 @@ def _prediction(
     return prediction._replace(values=prediction.values[origin])
 
 
-def _score(question: Question, analysed: Subtable, origin: np.ndarray | slice) -> Score | None:
+def _score(
+    question: Question, analysed: Subtable, known: np.ndarray, origin: np.ndarray | slice
+) -> Score | None:
     if not question.score:
         return None
-    return Score(question.score.title, computed(question.score, analysed, "score")[origin])
+    values = np.zeros(len(known))
+    values[known] = computed(question.score, analysed.take(known), "score")
+    return Score(question.score.title, values[origin])
 
 
 def _verified(
@@ -182,23 +203,73 @@ def _verified(
     if not question.verified:
         return np.zeros(len(outcome.counts), bool), None
     column = subtable.columns[question.verified]
-    reader = ColumnLabel(column, subtable.counts, request.verified_positive, None, "verified-")
+    reader = ColumnLabel(
+        column, subtable.counts, request.correction.verified_positive, None, "verified-"
+    )
     checked = ~reader.missing[rows]
     if may_be_empty and not checked.any():
         return checked, None
     return checked, verified_label(reader, outcome.label, rows)
 
 
-def _controls(
-    analysed: Subtable, outcome: _Outcome, levels: list[str], group: np.ndarray, formula: Covariates
-) -> Controls:
-    matrix = formula.matrix(analysed.columns, analysed.counts, analysed.frequencies)
-    origin = outcome.origin
-    of_people = matrix._replace(X=matrix.X[origin], row_numbers=matrix.row_numbers[origin])
-    design = build_design(of_people, outcome.counts)
-    sparseness = _require_estimable(design, levels, group, outcome.label, outcome.counts)
-    sections = {name: values[origin] for name, values in matrix.sections.items()}
-    return Controls(design, sparseness, sections, formula.columns_by_term, matrix.warnings)
+class _Complete(NamedTuple):
+    """The rows that have every covariate, on which a formula is computed.
+
+    `origin` gives each one's row in `subtable`, since a row of trials splits into two. `place`
+    gives each of the people a complete row, which for an incomplete one is a placeholder.
+    """
+
+    subtable: Subtable
+    origin: np.ndarray | slice
+    place: np.ndarray | slice
+    outcome: np.ndarray
+    counts: np.ndarray
+    levels: list[str]
+    group: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        analysed: Subtable,
+        complete: np.ndarray,
+        outcome: _Outcome,
+        levels: list[str],
+        group: np.ndarray,
+    ) -> "_Complete":
+        rows, origin = complete[outcome.origin], outcome.origin
+        place = slice(None) if rows.all() else (rows.cumsum() - 1).clip(0)
+        if not isinstance(origin, slice):
+            origin = (complete.cumsum() - 1)[origin][rows]
+        values, counts = outcome.label.values[rows], outcome.counts[rows]
+        return cls(analysed.take(complete), origin, place, values, counts, levels, group[rows])
+
+    def controls(self, formula: Covariates) -> Controls:
+        subtable, origin, place = self.subtable, self.origin, self.place
+        matrix = formula.matrix(subtable.columns, subtable.counts, subtable.frequencies)
+        of_people = matrix._replace(X=matrix.X[origin], row_numbers=matrix.row_numbers[origin])
+        design = build_design(of_people, self.counts)
+        sparseness = _require_estimable(design, self.levels, self.group, self.outcome, self.counts)
+        return Controls(
+            design._replace(X=design.X[place], regressors=design.regressors[place]),
+            sparseness,
+            {name: values[origin][place] for name, values in matrix.variables.items()},
+            formula.columns_by_term,
+            matrix.warnings,
+        )
+
+
+def _raw_covariates(
+    question: Question, analysed: Subtable, known: Known, origin: np.ndarray | slice
+) -> Variables:
+    if (known.complete == known.outcome).all():
+        return {}
+    columns = {analysed.columns[name] for formula in question.formulas for name in formula.columns}
+    return {
+        column.name: column.values[origin].astype(float)
+        if column.is_numeric and not (column.labels or column.is_categorical)
+        else column.levels[origin]
+        for column in sorted(columns, key=lambda column: column.name)
+    }
 
 
 def _dominating_outcomes(
@@ -210,9 +281,16 @@ def _dominating_outcomes(
         yield from dominating_values(outcome.label.values, column, outcome.counts)
 
 
-def _by(question: Question, values: pd.Categorical, groups: int, counts: np.ndarray) -> Sections:
+def _by(
+    question: Question,
+    values: pd.Categorical,
+    groups: int,
+    counts: np.ndarray,
+    complete: np.ndarray,
+) -> Sections:
     assert question.by
-    values, title = values.remove_unused_categories(), question.by.title
+    title = question.by.title
+    values = values.set_categories(values[complete].remove_unused_categories().categories)
     sections = len(values.categories)
     if sections < 2:
         raise InputError(
@@ -227,70 +305,36 @@ def _by(question: Question, values: pd.Categorical, groups: int, counts: np.ndar
     return Sections(title, values.categories.tolist(), values.codes.astype(int))
 
 
-def _complete_rows(
-    question: Question,
-    subtable: Subtable,
-    membership: pd.Categorical,
-    labels: list[LabelReader],
-    sections: pd.Categorical | None,
-) -> tuple[np.ndarray, Loss]:
-    """The rows that lack nothing except perhaps their group, and a count of all left out."""
-    columns = subtable.columns
-    numbers = filter(None, [question.score, None if labels else question.outcome])
-    required = [name for formula in question.formulas for name in formula.required_columns]
-    required += [name for number in numbers for name in number.required_columns]
-    required += [*question.verified_by, *question.design.given, *filter(None, [question.size])]
-    gaps = [Gap(columns[name], columns[name].missing) for name in required]
-    gaps += [Gap(column, label.missing) for label in labels for column in label.columns]
-    if question.by and sections is not None:
-        gaps += [Gap(columns[name], sections.isna()) for name in question.by.columns]
-    if question.where:
-        gaps += [Gap(columns[name], subtable.undecided) for name in question.where.columns]
-    complete = ~np.any([gap.rows for gap in gaps], axis=0)
-    grouping = [name for part in question.group for name in part.columns]
-    gaps += [Gap(columns[name], membership.isna()) for name in grouping]
-    lost = ~complete | membership.isna()
-    people = subtable.counts * ~columns[question.size].missing if question.size else subtable.counts
-    loss = count_loss(membership, people, lost, subtable.undecided, gaps)
-    if not lost.all():
-        return complete, loss
-    if empty := [gap.column.name for gap in gaps if (gap.column.missing & gap.rows).all()]:
-        raise InputError(f"No rows are left to analyse: column {empty[0]!r} is wholly empty.")
-    cells = ", ".join(
-        f"{name!r} ({sum(by_token.values()):,})" for name, by_token in loss.by_token.items()
-    )
-    raise InputError(f"No rows are left to analyse: all have missing values, in {cells}.")
-
-
 def _require_estimable(
-    design: Design, levels: list[str], group: np.ndarray, outcome: LabelColumn, counts: np.ndarray
+    design: Design, levels: list[str], group: np.ndarray, outcome: np.ndarray, counts: np.ndarray
 ) -> Sparseness:
     require_overlap(design, group, levels, counts)
-    if outcome.values.dtype != bool:  # few people a column do not bias a linear model's slopes
-        require_unexplained_variation(design, outcome.values)
+    if outcome.dtype != bool:  # few people a column do not bias a linear model's slopes
+        require_unexplained_variation(design, outcome)
         return Sparseness(0, counts.sum(), "", [])
-    sparseness = Sparseness.of(design, outcome.values, counts)
+    sparseness = Sparseness.of(design, outcome, counts)
     sparseness.require_enough()
-    require_uncertain_outcome(design, outcome.values)
+    require_uncertain_outcome(design, outcome)
     return sparseness
 
 
 def _decisions(
     subtable: Subtable,
-    complete: np.ndarray,
+    usable: np.ndarray,
     readers: Mapping[str, LabelReader],
     decision: LabelColumn,
 ) -> tuple[np.ndarray, np.ndarray]:
     """In each row of the subtable, the people who were decided on, and the positive decisions."""
     if subtable.successes is not None and "prediction" not in readers:
-        return subtable.counts * complete, subtable.successes * complete
+        decided = usable & ~readers["outcome"].missing
+        return subtable.counts * decided, subtable.successes * decided
     yes, no = readers.get("prediction", readers["outcome"]).answered(decision)
-    return subtable.counts * (complete & (yes | no)), subtable.counts * (complete & yes)
+    return subtable.counts * (usable & (yes | no)), subtable.counts * (usable & yes)
 
 
-def _far_out(question: Question, subtable: Subtable, is_numeric: bool) -> Iterator[str]:
+def _far_out(question: Question, subtable: Subtable, is_label: bool) -> Iterator[str]:
     conditions = [part for part in (*question.answers, question.where) if part and not part.bare]
-    numbers = filter(None, [question.score, question.outcome if is_numeric else None])
+    numbers = filter(None, [question.score, None if is_label else question.outcome])
     names = [name for formula in question.formulas for name in formula.numeric_columns]
     names += [name for part in (*conditions, *numbers) for name in part.columns]
     names += filter(None, [question.design.weights])

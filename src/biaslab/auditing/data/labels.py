@@ -91,7 +91,8 @@ class ColumnLabel:
         return (self.column.among(positive) | (self.column.empty & (EMPTY in positive)))[rows]
 
     def label(self, rows: np.ndarray) -> LabelColumn:
-        name, people = self.column.name, self.people_by_level(rows)
+        """It is false in those of the rows that lack an answer."""
+        name, people = self.column.name, self.people_by_level(rows & ~self.missing)
         if len(people) > MOST_LEVELS:
             example = (
                 f"{in_code(name)} > {np.nanmedian(self.column.values):g}"

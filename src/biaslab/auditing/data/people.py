@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from .amounts import Amount
 from .covariates import Design
 from .decisions import Decisions
+from .factors import Variables
 from .labels import LabelColumn
 from .missing import Loss
 from .selection import Selection
@@ -19,14 +19,14 @@ REFERENCE = 0  # the reference group's place in `People.levels`
 
 
 class Controls(NamedTuple):
-    """A set of covariates. `sections` are those of its columns that enter as levels.
+    """A set of covariates. A row that lacks one has placeholders, and gets no weight.
 
     `columns_by_term` names the table's columns that each term is made of.
     """
 
     design: Design
     sparseness: Sparseness
-    sections: dict[str, pd.Categorical]
+    variables: Variables
     columns_by_term: dict[str, list[str]]
     warnings: list[str]
 
@@ -37,28 +37,46 @@ class Score(NamedTuple):
 
 
 class Sections(NamedTuple):
-    """The levels of `by`, which `section` indexes."""
+    """The levels of `by`, which `section` indexes. It is -1 for a row that has none."""
 
     title: str
     levels: list[str]
     section: np.ndarray
 
 
+class Known(NamedTuple):
+    """Which rows have each value. A `complete` one has its outcome and every covariate."""
+
+    outcome: np.ndarray
+    prediction: np.ndarray
+    score: np.ndarray
+    complete: np.ndarray
+
+
 @dataclass(frozen=True)
 class People:
-    """The analysed rows. `group` indexes `levels`, whose first is the reference.
+    """The rows that count in some figure. `group` indexes `levels`, whose first is the reference.
 
-    `selection` holds the columns that decided which rows were `checked`. `decisions` also count
-    those whose group is unknown. `warnings` are about the table itself. A numeric outcome has an
-    `amount`, and pooled groups have their `levels_by_group`.
+    Attributes:
+        controls: The audit's own covariates.
+        alternatives: The sets of `compare`, by their text.
+        raw_covariates: If some rows are incomplete, the covariates' columns as far as they go.
+        amount: What a numeric outcome is.
+        checked: The rows that have a `verified` label.
+        levels_by_group: If groups are pooled, each one's level in each grouping column.
+        decisions: Everybody who was decided on, of a known group or not.
+        loss: Those who are not complete, or are not among the rows at all.
+        warnings: Sentences about the table itself.
     """
 
     levels: list[str]
     grouping: list[str]
     group: np.ndarray
     survey: Survey
+    known: Known
     controls: Controls
     alternatives: dict[str, Controls]
+    raw_covariates: Variables
     outcome: LabelColumn
     amount: Amount | None
     prediction: LabelColumn | None
@@ -82,10 +100,6 @@ class People:
     def design(self) -> Design:
         return self.controls.design
 
-    @property
-    def sparseness(self) -> Sparseness:
-        return self.controls.sparseness
-
     def count(self, among: np.ndarray | bool = True) -> np.ndarray:
-        """The number of people in each group, or of those among some rows."""
-        return np.bincount(self.group, self.counts * among, len(self.levels))
+        """The number of people in each group whose outcome is known, among some rows."""
+        return np.bincount(self.group, self.counts * (among & self.known.outcome), len(self.levels))

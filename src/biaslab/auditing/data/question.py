@@ -5,31 +5,19 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from biaslab._core.errors import InputError
-from biaslab.auditing.request import Levels, Request
+from biaslab.auditing.request import DesignColumns, Levels, Request
 from biaslab.io.tables.column import Column
 from biaslab.io.tables.sources import open_table
 from biaslab.io.tables.table import Table
 
-from .combinations import require_compatible
 from .expressions import Expression, possible_names
 from .formula import Covariates
 
 MOST_CELLS_TO_SEARCH = 10**6
-
-
-class DesignColumns(NamedTuple):
-    weights: str | None
-    strata: str | None
-    clusters: str | None
-
-    @property
-    def given(self) -> list[str]:
-        return list(filter(None, self))
 
 
 @dataclass(frozen=True)
@@ -55,15 +43,16 @@ class Question:
 
     @classmethod
     def parsed(cls, source: object, request: Request) -> "Question":
-        require_compatible(request)
-        size = request.counts or request.trials
-        texts = [request.outcome, *np.atleast_1d(request.group), request.prediction]
-        texts += [request.verified, size, request.covariates, request.by, request.score]
-        design = DesignColumns(request.weights, request.strata, request.clusters)
-        compared = [] if request.compare is None else np.atleast_1d(request.compare).tolist()
-        texts += [*design, *compared]
+        outcome, grouping, controlling, reading, design, classifier, correction, _ = request
+        size = reading.counts or outcome.trials
+        compared = (
+            [] if controlling.compare is None else np.atleast_1d(controlling.compare).tolist()
+        )
+        texts = [outcome.outcome, *np.atleast_1d(grouping.group), classifier.prediction]
+        texts += [correction.verified, size, controlling.covariates, grouping.by, classifier.score]
+        texts += [*design.given, *compared]
         hints = [name for text in texts if text for name in possible_names(str(text))]
-        table = open_table(source, list(dict.fromkeys(hints)), request.sheet)
+        table = open_table(source, list(dict.fromkeys(hints)), reading.sheet)
 
         def label(text: str, *levels: Levels | None) -> Expression:
             expression = Expression.column_or_condition(str(text), table)
@@ -71,30 +60,33 @@ class Question:
                 raise InputError(f"The condition {text!r} needs no levels, nor trials.")
             return expression
 
+        predicted = (classifier.prediction_positive, classifier.prediction_negative)
         question = cls(
-            table,
-            Expression.column_or_number(str(request.outcome), table)
-            if request.is_numeric
-            else label(request.outcome, request.positive, request.negative, request.trials),
-            _group_parts(request.group, table),
-            Covariates(request.covariates, table),
-            Expression(request.where, table) if request.where else None,
-            label(request.prediction, request.prediction_positive, request.prediction_negative)
-            if request.prediction
+            table=table,
+            outcome=label(outcome.outcome, outcome.positive, outcome.negative, outcome.trials)
+            if outcome.is_label
+            else Expression.column_or_number(str(outcome.outcome), table),
+            group=_group_parts(grouping.group, table),
+            covariates=Covariates(controlling.covariates, table),
+            where=Expression(reading.where, table) if reading.where else None,
+            prediction=label(classifier.prediction, *predicted) if classifier.prediction else None,
+            verified=correction.verified,
+            verified_by=_column_names(correction.verified_by, table),
+            size=size,
+            design=design,
+            by=Expression.column_or_condition(grouping.by, table) if grouping.by else None,
+            score=Expression.column_or_number(classifier.score, table)
+            if classifier.score
             else None,
-            request.verified,
-            _column_names(request.verified_by, table),
-            size,
-            design,
-            Expression.column_or_condition(request.by, table) if request.by else None,
-            Expression.column_or_number(request.score, table) if request.score else None,
-            {str(text).strip() or "1": Covariates(str(text), table) for text in compared},
+            alternatives={
+                str(text).strip() or "1": Covariates(str(text), table) for text in compared
+            },
         )
         for number in filter(None, [question.outcome, question.score]):
             if not number.columns:
                 raise InputError(f"{number.text!r} names no column of the table.")
         question._require_no_interaction_with_the_group()
-        question._require_distinct_roles("trials" if request.trials else "counts")
+        question._require_distinct_roles("trials" if outcome.trials else "counts")
         return question
 
     @functools.cached_property
@@ -108,7 +100,7 @@ class Question:
 
     @property
     def answers(self) -> list[Expression]:
-        """The columns and conditions that every analysed row needs an answer to."""
+        """The columns and conditions that say something of each row."""
         return [self.outcome, *self.group, *filter(None, [self.prediction, self.by, self.score])]
 
     @property
@@ -148,10 +140,6 @@ class Question:
             "the group": places([name for part in self.group for name in part.columns]),
             "a covariate": places([name for formula in self.formulas for name in formula.columns]),
         }
-        if self.verified and places([self.verified]) <= places(self.verified_by):
-            raise InputError(
-                "verified_by names what decided the choice of rows, not the true label."
-            )
         if self.by and places(self.by.columns) <= places([p.bare for p in self.group if p.bare]):
             raise InputError(f"Column {self.by.columns[0]!r} cannot be both by and the group.")
         for role, names in (
@@ -164,7 +152,7 @@ class Question:
                     raise InputError(f"Column {names[0]!r} cannot be both the {role} and {other}.")
             taken[f"the {role}"] = places(names)
         others = {"by": self.by and self.by.bare, "score": self.score and self.score.bare}
-        for option, name in (others | self.design._asdict()).items():
+        for option, name in (others | vars(self.design)).items():
             for role in (size_role, "outcome"):
                 if (
                     name

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from biaslab.inference.density.design import summed_over_chunks
+from biaslab.inference import summed_over_chunks
 
 SAMPLE = 4096  # values, of a column where few repeat
 FARTHEST = 5.0  # wilder values must not decide which columns are alike

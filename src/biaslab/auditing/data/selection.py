@@ -1,17 +1,18 @@
 """The columns that decided which rows were verified: those named, and those that seem to have."""
 
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
 from biaslab._core.errors import InputError, listing
-from biaslab.auditing.request import Request
 from biaslab.io.tables.column import Column
 
 from .comparisons import Unreadable, numbers_of
-from .labels import LabelColumn
+from .factors import Variable, Variables
 from .question import Question
 from .subtable import Subtable, columns_besides
 
@@ -19,7 +20,6 @@ FEW_STRATA, MOST_STRATA, MOST_CELLS = 5, 50, 200
 BANDS = 6
 BEYOND_CHANCE = 1e-5
 FEWEST_FOR_BANDS = 30  # verified rows of one stratum
-Selection: TypeAlias = dict[str, np.ndarray | pd.Categorical]
 
 
 class Verifying(NamedTuple):
@@ -49,70 +49,53 @@ class Verifying(NamedTuple):
         return self.strata * BANDS + bands
 
 
-def selection_of(
-    question: Question,
-    request: Request,
-    subtable: Subtable,
-    verifying: Verifying,
-    prediction: LabelColumn | None,
-) -> tuple[Selection, list[str]]:
-    """What decided which rows were verified, and a warning if more seems to have.
+class Selection(NamedTuple):
+    """What is known of how rows were chosen for verifying.
 
-    A prediction, strata or weights that did are taken into account without being named.
+    Attributes:
+        named: The columns of `verified_by`, but for the true label.
+        by_truth: Whether the true label itself decided the choice.
     """
-    named = {name: quantity_or_levels(subtable.columns[name]) for name in question.verified_by}
-    groups = verifying.strata.max() // 2 + 1
+
+    named: Variables
+    by_truth: bool = False
+
+
+def selection_of(question: Question, subtable: Subtable, groups: int) -> Selection:
+    truth = subtable.columns[str(question.verified)].name
+    names = [name for name in question.verified_by if name != truth]
+    named = {name: quantity_or_levels(subtable.columns[name]) for name in names}
     for name, values in named.items():
-        if _cells(values, groups) > MOST_CELLS:
+        levels = len(values.categories) if isinstance(values, pd.Categorical) else 0
+        if levels > MOST_STRATA:
             raise InputError(
-                f"The levels of {name!r} and the groups make {_cells(values, groups)} cells; the "
+                f"Column {name!r} has {levels:,} levels; the limit for verified_by is "
+                f"{MOST_STRATA}. Merge them."
+            )
+        if levels * groups > MOST_CELLS:
+            raise InputError(
+                f"The levels of {name!r} and the groups make {levels * groups} cells; the "
                 f"limit for verified_by is {MOST_CELLS}. Merge some."
             )
-    if named:
-        return named, []
-    known: Selection = {prediction.column: pd.Categorical(prediction.values)} if prediction else {}
-    weights, strata, _ = question.design
-    known |= {strata: subtable.columns[strata].levels.remove_unused_categories()} if strata else {}
-    known |= {weights: np.log(subtable.columns[weights].values)} if weights else {}
-    can_use = not (
-        request.constant_rates or request.false_positive or request.false_negative or request.by
-    )
-    suspects = []
-    for name, values in known.items():
-        bands = values.codes.astype(int) if isinstance(values, pd.Categorical) else _bands(values)
-        if verifying.depends_on(bands, subtable.counts):
-            if can_use and _cells(values, groups) <= MOST_CELLS:
-                named[name] = values
-            else:
-                suspects.append(name)
-            _, finer = np.unique(verifying.strata * (bands.max() + 1) + bands, return_inverse=True)
-            verifying = verifying._replace(strata=finer)
-    if question.is_searchable and not subtable.is_counted:
-        used = [subtable.columns[name].name for name in _allowed_for(question)]
-        for column in columns_besides(question, used, subtable.row_numbers):
-            column_bands = _bands_of(column)
-            if column_bands is not None and verifying.depends_on(column_bands, subtable.counts):
-                suspects.append(column.name)
-    warning = (
-        f"The verified rows are no random sample: they differ from the rest in "
-        f"{listing(suspects, 5)}. If that decided the choice, name it (--verified-by), or the "
-        "correction is biased."
-    )
-    return named, [warning] if suspects else []
+    return Selection(named, truth in question.verified_by)
 
 
-def _allowed_for(question: Question) -> list[str]:
-    parts = [
-        question.outcome,
-        *question.group,
-        *filter(None, [question.prediction, question.score]),
+def unnamed_reasons(question: Question, subtable: Subtable, verifying: Verifying) -> Iterator[str]:
+    """A warning, if a column that the audit does not use seems to have decided the choice."""
+    if question.verified_by or subtable.is_counted or not question.is_searchable:
+        return
+    used = [subtable.columns[name].name for name in replace(question, where=None).columns]
+    suspects = [
+        column.name
+        for column in columns_besides(question, used, subtable.row_numbers)
+        if (bands := _bands_of(column)) is not None and verifying.depends_on(bands, subtable.counts)
     ]
-    names = [name for part in parts for name in part.columns] + question.covariates.columns
-    return [*names, *question.design.given, str(question.verified)]
-
-
-def _cells(values: np.ndarray | pd.Categorical, groups: int) -> int:
-    return len(values.categories) * groups if isinstance(values, pd.Categorical) else 0
+    if suspects:
+        yield (
+            f"The verified rows are no random sample: they differ from the rest in "
+            f"{listing(suspects, 5)}. If that decided the choice, name it (--verified-by), or the "
+            "correction is biased."
+        )
 
 
 def _bands_of(column: Column) -> np.ndarray | None:
@@ -131,20 +114,14 @@ def _bands(values: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.unique(np.nanquantile(values, np.arange(1, BANDS) / BANDS)), values)
 
 
-def quantity_or_levels(column: Column) -> np.ndarray | pd.Categorical:
+def quantity_or_levels(column: Column) -> Variable:
     """The column as a quantity or, if it has only a few different values, as strata."""
     if column.is_date:
-        Unreadable(column, np.isnat(column.clock_times), as_dates=True).refuse()
-        return column.clock_times.astype(float)
+        Unreadable(column, np.isnat(column.clock_times) & ~column.missing, True).refuse()
+        return np.where(column.missing, np.nan, column.clock_times.astype(float))
     if column.is_numeric and len(np.unique(numbers_of(column))) > FEW_STRATA:
         return column.values.astype(float)
-    levels = column.levels.remove_unused_categories()
-    if len(levels.categories) > MOST_STRATA:
-        raise InputError(
-            f"Column {column.name!r} has {len(levels.categories):,} levels; the limit for "
-            f"verified_by is {MOST_STRATA}. Merge them."
-        )
-    return levels
+    return column.levels.remove_unused_categories()
 
 
 def _depends_on(

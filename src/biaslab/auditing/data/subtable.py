@@ -88,7 +88,7 @@ class ChosenRows(NamedTuple):
 def chosen_rows(question: Question, request: Request) -> ChosenRows:
     subtable, warnings = _without_strays(question, request)
     if question.size:
-        subtable = _with_counts(subtable, question, are_trials=bool(request.trials))
+        subtable = _with_counts(subtable, question, are_trials=bool(request.outcome.trials))
     frame = SamplingFrame.of(question.design, subtable.columns, subtable.counts)
     if weights := question.design.weights:
         if (weightless := person_weights(subtable.columns[weights]) == 0).all():
@@ -112,7 +112,7 @@ def chosen_rows(question: Question, request: Request) -> ChosenRows:
 def _without_strays(question: Question, request: Request) -> tuple[Subtable, list[str]]:
     """Read the columns in use, and leave out repeated headers and totals, with warnings."""
     table = question.table
-    columns = table.read(question.columns, missing_tokens(request.missing, table))
+    columns = table.read(question.columns, missing_tokens(request.reading.missing, table))
     used = list({column.name: column for column in columns.values()}.values())
     whole = Subtable.of(columns)
     not_people = list(strays.extra_headers(used, lambda: question.every_column))

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from biaslab._core.errors import InputError, listing
+from biaslab.auditing.request import DesignColumns
 from biaslab.io.tables.column import Column
 
 from .comparisons import numbers_of
-from .question import DesignColumns
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Survey:
         """The same design, with weights that add up to Kish's effective size."""
         return replace(self, weight=self.weight * self.weights.sum() / (self.weights @ self.weight))
 
-    def without_clusters(self) -> "Survey":
+    def within(self, section: np.ndarray) -> "Survey":
+        """The design of gaps within sections. What a cluster shares cancels in a gap within it."""
+        if self.clusters_in(section, section.max() + 1).max() > 1:
+            return self
         return replace(self, cluster=None, units=np.bincount(self.stratum, self.counts))
 
     def clusters_in(self, group: np.ndarray, groups: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from biaslab.auditing.data.survey import Survey
 
@@ -48,6 +49,15 @@ class Domain:
         )
         return Domain(survey, self.group, self.groups, self.among)
 
+    def take(self, rows: np.ndarray) -> "Domain":
+        """As `within`, but without the other rows, so that a small part is quick to work on."""
+        return Domain(self.survey.take(rows), self.group[rows], self.groups, self.among[rows])
+
+    @property
+    def kish_weights(self) -> np.ndarray:
+        """Weights that add up to the effective number of people, as a likelihood needs."""
+        return self.weights * self.overall_size_factor
+
     def count(self, rows: np.ndarray | None = None) -> np.ndarray:
         rows = self.among if rows is None else self.among & rows
         return np.bincount(self.group, self.survey.counts * rows, self.groups)
@@ -58,6 +68,10 @@ class Domain:
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Each group's weighted mean, which is NaN for a group with nobody."""
         return self.sum(values) / np.where(self.total > 0, self.total, np.nan)
+
+    def means(self, X: np.ndarray) -> np.ndarray:
+        """Of each column, as (groups, columns). They are 0 for a group with nobody."""
+        return self.by_group(self.weights).T @ X / self.total.clip(1e-300)[:, None]
 
     def influence(self, values: np.ndarray) -> Influence:
         """Each row's influence on each group's mean."""
@@ -104,11 +118,12 @@ class Domain:
         if coupling is None:
             errors = linearisation.normal_draws(self.covariance(*influences), generator, count)
         else:
-            joint, width = (
-                self.covariance(coupling.influence, *influences),
-                len(coupling.covariance),
-            )
-            slopes = np.linalg.solve(coupling.covariance, joint[:width, width:])
+            # [errors | the fit's deviations] is normal, with the regression's mean and residual.
+            weight = np.where(self.survey.weight > 0, self.survey.weight, np.inf)
+            on_the_fit = sparse.diags_array(1 / weight) @ coupling.weighted_influence
+            joint = self.covariance(on_the_fit, *influences)
+            width = len(coupling.covariance)
+            slopes = np.linalg.pinv(coupling.covariance, hermitian=True) @ joint[:width, width:]
             left = joint[width:, width:] - joint[width:, :width] @ slopes
             errors = coupling.deviations @ slopes + linearisation.normal_draws(
                 left, generator, count
@@ -137,6 +152,10 @@ class Domain:
 def contrasts(groups: int, base: int = 0) -> np.ndarray:
     """A row for each group's level less the base's."""
     return np.eye(groups) - np.eye(1, groups, base)
+
+
+def against_reference(by_group: np.ndarray) -> np.ndarray:
+    return by_group - by_group[..., :1]
 
 
 def on_odds_scale(shares: np.ndarray, errors: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -103,6 +103,9 @@ def few_clusters(
     groups = targets.shape[1]
     if survey.cluster is None or not len(group):
         return FewClusters.uniform(len(targets))
+    # A cell is one group in one cluster. Its mean has the variance
+    #     CLUSTER_VARIANCE + sum(w^2) / sum(w)^2
+    # and moves the least-squares coefficients by  W m (X'WX)^-1,  for its weight W and mean row m.
     keys, cell = np.unique(survey.cluster * groups + group, return_inverse=True)
     _, cluster = np.unique(keys // groups, return_inverse=True)
     to_cells = by_group(survey.weights, cell, len(keys)).T
@@ -115,6 +118,8 @@ def few_clusters(
     fitted = (means * total[:, None]) @ inverse  # what each cell adds to each coefficient
     of_coefficients = (fitted.T * variance) @ fitted
 
+    # For each target, with v the true variance and R the covariance of the residual totals,
+    #     inflation = v / trace(R),  dof = trace(R)^2 / sum(R^2)   (Satterthwaite)
     allowances, clusters, units = [], cluster.max() + 1, survey.units.sum()
     for target in targets:
         share = fitted[:, :groups] @ target

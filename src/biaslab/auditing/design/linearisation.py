@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from biaslab.auditing.data.survey import Survey
-from biaslab.inference.density.design import summed_over_chunks
+from biaslab.inference import summed_over_chunks
 
 Influence: TypeAlias = np.ndarray | sparse.csr_array  # (rows, estimates)
 FEW_ROWS = 6
@@ -19,9 +19,15 @@ FEW_ESTIMATES = 24  # for which dense products are quicker than sparse ones
 
 
 class Coupling(NamedTuple):
-    """A fit's influence, and its draws' `deviations` from their mean, of this covariance."""
+    """How a fit's draws go with the errors of other estimates from the same people.
 
-    influence: np.ndarray
+    Attributes:
+        weighted_influence: Each row's influence on the fit, times the weight that the fit gave it.
+        deviations: The draws, less their mean.
+        covariance: That of the draws.
+    """
+
+    weighted_influence: Influence
     deviations: np.ndarray
     covariance: np.ndarray
 
@@ -31,7 +37,7 @@ def by_group(values: np.ndarray, group: np.ndarray, groups: int) -> sparse.csr_a
     return sparse.csr_array((values, group, np.arange(len(group) + 1)), (len(group), groups))
 
 
-def _dense(matrix: Influence) -> np.ndarray:
+def dense(matrix: Influence) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
@@ -39,7 +45,7 @@ def _gram(mapping: sparse.sparray, influences: Sequence[Influence]) -> np.ndarra
     parts = [mapping @ influence for influence in influences]
     blocks = {}
     for first, second in itertools.combinations_with_replacement(range(len(parts)), 2):
-        blocks[first, second] = _dense(parts[first].T @ parts[second])
+        blocks[first, second] = dense(parts[first].T @ parts[second])
         blocks[second, first] = blocks[first, second].T
     return np.block([[blocks[row, col] for col in range(len(parts))] for row in range(len(parts))])
 
@@ -53,7 +59,7 @@ def as_if_independent(
         return _gram(sparse.diags_array(roots), influences)
 
     def of_chunk(rows: slice) -> np.ndarray:
-        lines = np.vstack([_dense(influence[rows]).T for influence in influences]) * roots[rows]
+        lines = np.vstack([dense(influence[rows]).T for influence in influences]) * roots[rows]
         return lines.dot(lines.T)
 
     return summed_over_chunks(of_chunk, len(roots))

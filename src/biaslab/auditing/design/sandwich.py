@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from biaslab._core.types import Array, Values
-from biaslab.inference.density import pointwise
-from biaslab.inference.density.log_density import row_log_likelihood
-from biaslab.inference.density.posterior import Posterior
-from biaslab.inference.density.prior import unconstrain
-from biaslab.inference.density.rows import Rows
-from biaslab.inference.samplers.modes.multistart import search_modes
+from biaslab.inference import (
+    Posterior,
+    Rows,
+    over_rows,
+    row_log_likelihood,
+    search_modes,
+    unconstrain,
+)
 from biaslab.models.process import Process
 from biaslab.models.regression.model import PooledProcess
 
@@ -42,9 +44,7 @@ def row_gradients(
 ) -> np.ndarray:
     """The gradient of each row's log likelihood, as (rows, parameters)."""
     generator = np.random.default_rng(0)
-    return pointwise.over_rows(_row_gradients, process, theta[None], columns, generator)[
-        "gradient"
-    ][0]
+    return over_rows(_row_gradients, process, theta[None], columns, generator)["gradient"][0]
 
 
 def rescaled(
@@ -59,7 +59,8 @@ def rescaled(
     least = np.eye(len(expected)) * LEAST_PEOPLE / max(domain.size.sum(), 10 * LEAST_PEOPLE)
     covariance = domain.covariance(influence) + unseen
     covariance += positive_part(least - covariance)
-    return Coupling(influence, deviations @ positive_part(covariance, 0.5), covariance)
+    weighted = influence * domain.survey.weight[:, None]
+    return Coupling(weighted, deviations @ positive_part(covariance, 0.5), covariance)
 
 
 def for_weak_priors(domain: Domain) -> Domain:

@@ -1,25 +1,18 @@
 """Warnings about the people and the fits."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from biaslab._core.errors import joined, listing
 from biaslab.auditing.chances.verification import extrapolations, perhaps_filled_in
 from biaslab.auditing.data.people import People
-from biaslab.auditing.data.separation import separable
-from biaslab.auditing.measures.estimates import Estimates
-from biaslab.auditing.regression.fitting import Fitted
-from biaslab.auditing.regression.noise import OPEN_PRIOR, SCEPTICAL_PRIOR, Noise
 from biaslab.auditing.summary import group_name
-from biaslab.estimands.comparisons import AUC, GAMMA, RATE, SCEPTICAL_GAMMA
-from biaslab.estimands.summaries import Record, convergence_warnings
-from biaslab.inference.diagnostics import shape
+from biaslab.estimands.summaries import Record
 
 TINY_GROUP, FEW_VERIFIED, MOST_LISTED = 30, 20, 8
-FEWEST_TO_POOL, FEW_CLUSTERS, MOST_REVERSALS = 3, 5, 3
+FEWEST_TO_POOL, FEW_CLUSTERS, MOST_NAMED = 3, 5, 3
 SURVEY_WEIGHT = 1000  # people a row, on average, beyond which counts look like something else
 POOLING_ADVICE = " Pooling (--pool) would let them borrow strength from the other groups."
 
@@ -83,7 +76,10 @@ def _part(share: float) -> str:
 
 
 def about_the_loss(people: People, where: str | None) -> str:
-    loss, kept = people.loss, dict(zip(people.levels, people.count(), strict=True))
+    loss, kept = (
+        people.loss,
+        dict(zip(people.levels, people.count(people.known.complete), strict=True)),
+    )
     groups = [
         f"{level} {lost:,} ({_part(lost / (lost + kept[level]))})"
         if level in kept
@@ -100,6 +96,8 @@ def about_the_loss(people: People, where: str | None) -> str:
         sentences.append(f"For {loss.undecided:,} of them, {where!r} cannot be decided.")
     if tokens:
         sentences.append(f"Found: {', '.join(tokens)}.")
+    if partly := people.count(~people.known.complete).sum():
+        sentences.append(f"The {partly:,.0f} who lack only a covariate still count in raw figures.")
     return " ".join(sentences)
 
 
@@ -107,98 +105,38 @@ def about_reversals(reversals: Sequence[Record], people: People) -> Iterator[str
     def size(gap: float) -> str:
         return f"{gap:+,.4g}" if people.amount else f"{100 * gap:+.1f} points"
 
-    for reversal in reversals[:MOST_REVERSALS]:
+    for reversal in reversals[:MOST_NAMED]:
         column, higher, lower = reversal["column"], reversal["higher"], reversal["lower"]
         advice = f" Add --by {shlex.quote(column)} for the gap within each level."
         if people.by and people.by.title == column:
             advice = ""
         yield (
-            f"The recorded gap for {reversal['group']} reverses between levels of {column}: about "
+            f"The gap for {reversal['group']} reverses between levels of {column}: about "
             f"{size(higher['gap'])} in {higher['level']}, and {size(lower['gap'])} in "
             f"{lower['level']}. The overall figure averages the two away.{advice}"
         )
 
 
-def unconverged(fits: Iterable[Fitted]) -> Iterator[str]:
-    for fit in fits:
-        if not fit.sample.converged:
-            yield from convergence_warnings(fit.sample, fit.posterior.model.free_names)
+def about_overlap(overlaps: Sequence[Record], people: People) -> Iterator[str]:
+    for each in overlaps[:MOST_NAMED]:
+        group, reference = (
+            group_name(g, people.grouping) for g in (each["group"], people.levels[0])
+        )
+        cause = listing(each["covariates"])
+        cause = f"the covariates taken together, chiefly {cause}" if each["together"] else cause
+        yield (
+            f"{group} and {reference} barely overlap in {cause}: they have {each['overlap']:.0%} "
+            "of their distributions in common. The adjusted gap rests on the few people who are "
+            "alike, and may not hold for the others."
+        )
 
 
-def for_the_analyst(
-    people: People,
-    estimates: Estimates,
-    check: pd.DataFrame,
-    influence: Record | None,
-) -> Iterator[str]:
+def about_the_model(people: People, check: Sequence[Record], advice: str) -> Iterator[str]:
     yield from people.design.warnings
-    yield from people.sparseness.warnings()
-    if separated := people.sparseness.separated:
-        yield (
-            f"Everyone has the same outcome in {listing(separated)} (a separated level), so those "
-            "people say nothing about the groups, and only the prior bounds its coefficient."
-        )
-    if people.amount:
-        return
-    if (
-        people.score
-        and np.nansum((area := estimates.proportions[AUC]).size * (area.rate - 0.5)) < 0
-    ):
-        yield (
-            f"A higher {people.score.title} goes with fewer cases, but is taken to mean that a "
-            "case is more likely. If it is meant the other way, put a minus sign before it."
-        )
-    if not people.levels_by_group:  # or the other groups limit gamma
-        yield from _limited_by_the_prior(people, estimates)
-    if influence:
-        yield _prior_decides(influence)
-    missed = [group_name(g, people.grouping) for g in check["group"][check["misfit"]].unique()]
+    yield from people.controls.sparseness.warnings()
+    missed = {group_name(band["group"], people.grouping): 0 for band in check if band["misfit"]}
     if missed and people.design.names.size:
-        wrong_labels = " Wrong labels can also cause this." * ("corrected" not in estimates.fits)
         yield (
-            f"The model misses the recorded rates of {listing(missed)} at some levels of risk "
-            f"(predictive check). Try transformed covariates or interactions.{wrong_labels}"
+            f"The model misses the recorded outcomes of {listing(missed)} in some bands of its "
+            f"predictions (predictive check). {advice}"
         )
-
-
-def _limited_by_the_prior(people: People, estimates: Estimates) -> Iterator[str]:
-    recorded = estimates.proportions[RATE].counted
-    if uniform := np.array(people.levels)[np.isin(recorded.rate, (0, 1))].tolist():
-        yield (
-            f"Everyone has the same outcome in the group {listing(uniform)}, so the prior, not "
-            "the data, limits the size of gamma."
-        )
-    elif people.design.names.size and separable(
-        people.design.X, people.outcome.values, people.group
-    ):
-        yield (
-            "The group and the covariates together decide every outcome, as a fixed rule would, so "
-            "the prior, not the data, limits the size of gamma. Read the average effect instead."
-        )
-
-
-def prior_influence(noise: Noise, estimates: Estimates) -> Record | None:
-    """How far the prior decides the error rates that rest on the recorded labels alone."""
-    if not noise.guessed:
-        return None
-    corrected = estimates.fits["corrected"]
-    posterior, sample = corrected.posterior, corrected.sample
-    variances = shape.prior_variance(posterior.model, posterior.fixed)
-    narrowing = shape.contraction(sample.draws.reshape(-1, len(variances)), variances)
-    by_site = dict(zip(posterior.model.free_names, narrowing, strict=True))
-    shifts = (estimates.draws[GAMMA] - estimates.draws[SCEPTICAL_GAMMA]).mean((0, 1))
-    return {
-        "priors": {GAMMA.name: OPEN_PRIOR, SCEPTICAL_GAMMA.name: SCEPTICAL_PRIOR},
-        "least_contraction": min(by_site[rate.site] for rate in noise.guessed),
-        "largest_shift": abs(shifts).max(),
-    }
-
-
-def _prior_decides(influence: Record) -> str:
-    who = "The prior" if influence["least_contraction"] < shape.UNINFORMED else "The model's shape"
-    return (
-        f"{who} largely decides the error rates that rest on recorded labels alone, and misfit "
-        f"looks like noise there. Their least contraction is {influence['least_contraction']:.2f}, "
-        f"and changing their prior from {' to '.join(influence['priors'].values())} moves gamma by "
-        f"{influence['largest_shift']:.3f}. Verified labels would settle it."
-    )

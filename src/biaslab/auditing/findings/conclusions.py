@@ -11,6 +11,7 @@ from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER
 from biaslab.estimands.comparisons import Unit
 
 from .count_test import RiskBins
+from .resampling_test import Residuals
 
 PLENTY = 100  # of each outcome, from which a posterior is as good as normal
 FEWEST_TO_STAND_OUT = 5
@@ -40,6 +41,7 @@ class Evidence:
         design_effect: Under a sampling design, what discounts the exact test in place of
             `nuisance`.
         is_pooled: Whether the levels come from partial pooling.
+        residuals: For an amount, what a test by resampling needs. That test must agree.
     """
 
     levels: np.ndarray
@@ -50,6 +52,7 @@ class Evidence:
     deflation: float = 1.0
     design_effect: np.ndarray | None = None
     is_pooled: bool = False
+    residuals: Residuals | None = None
 
     def contrast(self, group: int, others: np.ndarray) -> np.ndarray:
         weights = self.people[others] / self.people[others].sum()
@@ -77,7 +80,11 @@ class Evidence:
                 z = max(z, counted) if z > 0 else min(z, counted)
             else:
                 z = counted if self.design_effect is None else min(z, counted, key=abs)
-        return self.deflation * float(as_normal(z, self.dof[group]))
+        z = self.deflation * float(as_normal(z, self.dof[group]))
+        if self.residuals:
+            sizes = self.people[group], self.people[others].sum()
+            return min(z, self.residuals.z(draws.mean(), sizes), key=abs)
+        return z
 
     def directions(self, error_rate: float) -> np.ndarray:
         """1 or -1 where the interval against the reference lies on that side of 0, and else 0."""

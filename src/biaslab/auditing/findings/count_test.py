@@ -72,6 +72,8 @@ class RiskBins(NamedTuple):
 
 def _deviate(sets: list[tuple[np.ndarray, np.ndarray]], counts: tuple[float, float]) -> float:
     """The normal deviate of the first set's count, which lies between two whole numbers."""
+    # Barndorff-Nielsen's  r* = r + log(u / r) / r,  where r is the signed root of twice the gain in
+    # log likelihood, and u is Wald's statistic with Skovgaard's correction for whole numbers.
     first, second = (_tilted(*people, count) for people, count in zip(sets, counts, strict=True))
     shift = first.shift - second.shift
     root = np.sign(shift) * np.sqrt(2 * max(first.gain + second.gain, 0))

@@ -7,22 +7,12 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import logit
 
-from biaslab.auditing.data.people import REFERENCE, People
+from biaslab.auditing.data.people import REFERENCE
 from biaslab.auditing.design.proportions import Proportion
 from biaslab.auditing.measures.estimates import Estimates
-from biaslab.auditing.regression.fitting import Method
-from biaslab.auditing.regression.noise import AS_RECORDED
+from biaslab.auditing.regression.fitting import Method, flat
 from biaslab.auditing.summary import INCONCLUSIVE
-from biaslab.estimands.comparisons import (
-    AUC,
-    AUC_GAP,
-    ERROR_RATES,
-    FPR,
-    GAMMA,
-    RATE,
-    UNEXPLAINED,
-    Estimand,
-)
+from biaslab.estimands.comparisons import AUC, AUC_GAP, ERROR_RATES, FPR, GAMMA, Estimand
 from biaslab.estimands.summaries import Record
 
 from .conclusions import Evidence, Verdict, verdicts
@@ -31,51 +21,46 @@ from .count_test import RiskBins
 Verdicts: TypeAlias = dict[Estimand, list[Verdict]]  # one for each group, the reference included
 
 
-def flat(draws: np.ndarray) -> np.ndarray:
-    return draws.reshape(draws.shape[0] * draws.shape[1], draws.shape[2])
+def evidence_of(estimates: Estimates, gamma: Estimand, is_pooled: bool) -> Evidence:
+    draws, dof = flat(estimates.draws[gamma]), estimates.dof[gamma]
+    return Evidence(draws, estimates.complete.size, dof, is_pooled=is_pooled)
 
 
-def judge(people: People, estimates: Estimates, method: Method) -> Verdicts:
-    """Each group's verdicts on gamma and on the classifier.
-
-    If the labels were corrected, there is also a verdict on gamma with the labels as recorded.
-    """
-    error_rate, is_corrected = 1 - method.prob, method.noise is not AS_RECORDED
-    is_pooled, deflation = bool(people.levels_by_group), 1 - people.sparseness.share
-
-    def of_gamma(estimand: Estimand) -> Evidence:
-        draws, dof = flat(estimates.draws[estimand]), estimates.dof[estimand]
-        return Evidence(draws, estimates.domain.size, dof, deflation=deflation, is_pooled=is_pooled)
-
-    if people.amount:
-        return {GAMMA: verdicts(of_gamma(UNEXPLAINED), error_rate)}
-    judged = {GAMMA: verdicts(of_gamma(GAMMA), error_rate)} if is_corrected else {}
-    recorded, rate = GAMMA.naive if is_corrected else GAMMA, estimates.proportions[RATE]
-    beta = flat(estimates.fits["naive"].draws["beta"])
-    judged[recorded] = verdicts(
-        with_counts(of_gamma(recorded), people, rate, beta, method.link), error_rate
+def judge_recorded(
+    evidence: Evidence,
+    estimates: Estimates,
+    cases: np.ndarray,
+    X: np.ndarray,
+    slopes: np.ndarray,
+    method: Method,
+    error_rate: float,
+) -> list[Verdict]:
+    """With the counts for an exact test, in which each group is scaled to its effective size."""
+    domain = estimates.complete
+    rate, rows = Proportion.of(domain, cases), domain.among
+    weights, score = (domain.weights * domain.to_effective_size)[rows], X @ slopes.mean((0, 1))
+    bins = RiskBins(domain.group[rows], score[rows], weights, weights * cases[rows], method.link)
+    evidence = replace(
+        evidence, counts=bins.merged(), nuisance=flat(slopes), design_effect=_design_effect(rate)
     )
-    if not (beta.size or is_pooled):
-        judged[recorded] = _if_intervals_agree(judged[recorded], rate, method.prob)
-    return judged | judge_classifier(people, estimates, method, error_rate)
+    judged = verdicts(evidence, error_rate)
+    is_raw = not (slopes.size or evidence.is_pooled)
+    return _if_intervals_agree(judged, rate, method.prob) if is_raw else judged
 
 
 def judge_classifier(
-    people: People, estimates: Estimates, method: Method, error_rate: float
+    estimates: Estimates, prob: float, error_rate: float, is_corrected: bool, is_pooled: bool
 ) -> Verdicts:
-    is_corrected, is_pooled = method.noise is not AS_RECORDED, bool(people.levels_by_group)
     judged = {}
-    measures = list(ERROR_RATES) if people.prediction else []
-    if people.score:
-        measures.append(AUC)
-    for measure in measures:
+    for measure in (m for m in (*ERROR_RATES, AUC) if m in estimates.proportions):
         proportion = estimates.proportions[measure]
-        levels = logit(flat(estimates.draws[measure]).clip(1e-12, 1 - 1e-12))
+        rarest = 0.25 / (proportion.size + 1) if is_corrected else 1e-12
+        levels = logit(flat(estimates.draws[measure]).clip(rarest, 1 - rarest))
         gap = AUC_GAP if measure is AUC else measure.gap
         evidence = Evidence(levels, proportion.size, estimates.dof[gap])
         if not is_corrected and measure is not AUC:
-            cases = np.nan_to_num(proportion.rate) * proportion.size
-            counts = proportion.counted if people.survey.is_simple else (cases, proportion.size)
+            cases, is_simple = np.nan_to_num(proportion.rate), proportion.domain.survey.is_simple
+            counts = proportion.counted if is_simple else (cases * proportion.size, proportion.size)
             evidence = replace(
                 evidence,
                 counts=RiskBins.alike(*counts),
@@ -83,29 +68,15 @@ def judge_classifier(
                 is_pooled=is_pooled,
             )
         # The two error rates share the chance of a false finding.
-        judged[measure] = verdicts(
-            evidence, error_rate / (1 if measure is AUC else len(ERROR_RATES))
-        )
+        sharing = 1 if measure is AUC else len(ERROR_RATES)
+        judged[measure] = verdicts(evidence, error_rate / sharing)
         if not (is_corrected or evidence.is_pooled):
-            judged[measure] = _if_intervals_agree(judged[measure], proportion, method.prob)
+            judged[measure] = _if_intervals_agree(judged[measure], proportion, prob)
     return judged
 
 
 def _design_effect(proportion: Proportion) -> np.ndarray | None:
     return None if proportion.covariance is None else proportion.against().design_effect
-
-
-def with_counts(
-    evidence: Evidence, people: People, rate: Proportion, beta: np.ndarray, link: str
-) -> Evidence:
-    """Add the counts for an exact test, with each group scaled to its effective size."""
-    domain, rows = rate.domain, rate.domain.among
-    weights = (domain.survey.weights * domain.to_effective_size)[rows]
-    score = (people.design.regressors @ beta.mean(0))[rows]
-    bins = RiskBins(domain.group[rows], score, weights, weights * people.outcome.values[rows], link)
-    return replace(
-        evidence, counts=bins.merged(), nuisance=beta, design_effect=_design_effect(rate)
-    )
 
 
 def _if_intervals_agree(

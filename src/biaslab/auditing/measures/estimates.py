@@ -1,6 +1,5 @@
-"""What an audit has estimated: its fits, and the draws or exact figures of every quantity."""
+"""What an audit has estimated of one section, or of the whole table."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,46 +7,48 @@ import numpy as np
 from biaslab.auditing.design.domain import Domain
 from biaslab.auditing.design.few_clusters import FewClusters, ends_and_median, with_tails
 from biaslab.auditing.design.proportions import ByGroup, Proportion
-from biaslab.auditing.regression.fitting import Draws, Fitted
 from biaslab.estimands.comparisons import Estimand, Unit
+
+# Each quantity's draws, as (chains, draws, groups), with the reference first.
+Draws = dict[Estimand, np.ndarray]
 
 
 @dataclass
 class Estimates:
-    """The fits of one audit, and what was computed from them.
+    """The draws or exact figures of every quantity.
 
     Attributes:
-        domain: The people whom the estimates describe.
-        fits: "naive", and perhaps "corrected", "sceptical" or one for each pooled measure.
-        main: The fit that predicts the recorded labels.
-        beta: Draws of the coefficients of the standardised covariates.
+        everyone: All the section's people.
+        complete: Those whom the regression describes.
         adjusted: The allowance for few clusters in the regression's contrasts.
         draws: Each quantity's draws, without the heavier tails that few clusters call for.
         dof: The degrees of freedom of those tails.
         exact: The figures that need no draws.
         proportions: The recorded rates.
-        explained: Each covariate's part of a numeric gap.
     """
 
-    domain: Domain
-    fits: dict[str, Fitted]
-    main: Fitted
-    beta: np.ndarray
+    everyone: Domain
+    complete: Domain
     adjusted: FewClusters
     draws: Draws = field(default_factory=dict)
     dof: dict[Estimand, np.ndarray] = field(default_factory=dict)
     exact: dict[Estimand, ByGroup] = field(default_factory=dict)
-    proportions: Mapping[Estimand, Proportion] = field(default_factory=dict)
-    explained: dict[str, ByGroup] = field(default_factory=dict)
+    proportions: dict[Estimand, Proportion] = field(default_factory=dict)
 
-    def add(self, draws: Draws, of_contrasts: FewClusters, of_levels: FewClusters) -> None:
+    @property
+    def no_gap(self) -> np.ndarray:
+        """NaN for a group that has nobody, or has nobody to be compared with, and otherwise 0."""
+        return np.where((self.complete.people > 0) & (self.complete.people[0] > 0), 0, np.nan)
+
+    def add(self, draws: Draws, few: FewClusters) -> None:
         for estimand, values in draws.items():
-            few = of_contrasts if estimand.contrast else of_levels
             self.draws[estimand] = few.inflated(values, estimand.unit)
             self.dof[estimand] = few.dof
 
     def add_unadjusted(self, draws: Draws, domain: Domain) -> None:
-        self.add(draws, domain.for_contrasts(), domain.for_levels)
+        for estimand, values in draws.items():
+            few = domain.for_contrasts() if estimand.contrast else domain.for_levels
+            self.add({estimand: values}, few)
 
     def final_draws(self, estimand: Estimand) -> np.ndarray:
         return with_tails(self.draws[estimand], estimand.unit, self.dof[estimand])

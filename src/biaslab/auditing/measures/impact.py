@@ -9,15 +9,16 @@ from biaslab.auditing.data.decisions import Decisions
 from biaslab.auditing.data.groups import is_non_answer
 from biaslab.auditing.design.domain import Domain
 from biaslab.auditing.design.proportions import Proportion
+from biaslab.auditing.request import DIRECTIONS
 from biaslab.auditing.summary import Impact
 
 FOUR_FIFTHS = 0.8
 SMALL = 0.02  # New York City lets an audit leave out a group with a smaller share of the people
-DIRECTIONS = ("positive", "negative")
 QUANTILES = (np.arange(200) + 0.5) / 200
 
 
-def impact_rows(decisions: Decisions, favourable: str | None) -> Iterator[Impact]:
+def impact_rows(decisions: Decisions | None, favourable: str | None) -> Iterator[Impact]:
+    assert decisions
     domains = [Domain(decisions.survey, a.group, len(a.levels)) for a in decisions.attributes]
     for direction in [favourable] if favourable else DIRECTIONS:
         for attribute, domain in zip(decisions.attributes, domains, strict=True):

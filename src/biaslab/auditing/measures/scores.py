@@ -26,7 +26,10 @@ def area_under_curve(people: People, domain: Domain) -> Proportion:
     some, others = domain.within(cases == 1).size, domain.within(cases == 0).size
     overlap = ((some + others) / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))
     size = np.nan_to_num(some * others / (1 + overlap))
-    influence = domain.by_group(ranking.influence(weights, cases) * domain.among)
+    # DeLong's variance is that of the cases' placements plus that of the others', each with n - 1.
+    alike = np.where(cases == 1, some[domain.group], others[domain.group])
+    unbiasing = np.sqrt(alike / (alike - 1).clip(0.5)) if domain.survey.cluster is None else 1
+    influence = domain.by_group(ranking.influence(weights, cases) * domain.among * unbiasing)
     covariance = domain.covariance(influence)
     least = LEAST_VARIANCE * area * (1 - area) / np.where(size > 0, size, np.nan)
     np.fill_diagonal(covariance, np.fmax(covariance.diagonal(), least))
@@ -36,7 +39,8 @@ def area_under_curve(people: People, domain: Domain) -> Proportion:
 def _cuts(people: People, count: int, few: int) -> np.ndarray:
     """Scores that start equal parts of the people, or all but the lowest if there are few."""
     assert people.score
-    score, weights = people.score.values, people.survey.weights
+    known = people.known.score
+    score, weights = people.score.values[known], people.survey.weights[known]
     if len(cuts := np.unique(score)) > few:
         shares = np.arange(1, count) / count
         cuts = np.unique(np.quantile(score, shares, weights=weights, method="inverted_cdf"))
@@ -47,14 +51,15 @@ def _cuts(people: People, count: int, few: int) -> np.ndarray:
 def calibration(people: People, domain: Domain, prob: float) -> list[list[Record]]:
     """For each group, the recorded rate in each band. All groups have the same bands."""
     assert people.score
+    domain = domain.within(people.known.score & people.known.outcome)
     score, typical = people.score.values, np.median(domain.people)
     cuts = _cuts(
         people, int(np.clip(typical // PEOPLE_PER_BAND, FEWEST_BANDS, MOST_BANDS)), FEW_SCORES
     )
     band = np.searchsorted(cuts, score, side="right")
     by_group: list[list[Record]] = [[] for _ in people.levels]
-    for index in np.unique(band):
-        members = domain.within(rows := band == index)
+    for index in np.unique(band[domain.among]):
+        members = domain.within(rows := (band == index) & domain.among)
         rates, means = (
             Proportion.of(members, people.outcome.values).levels(prob),
             members.mean(score),
@@ -69,8 +74,9 @@ def calibration(people: People, domain: Domain, prob: float) -> list[list[Record
 def thresholds(people: People, domain: Domain, prob: float) -> Iterator[Record]:
     """The measures and their gaps, if everybody at or above a score were flagged."""
     assert people.score
-    cases = people.outcome.values
-    domains = {SELECTION_RATE: domain, TPR: domain.within(cases), FPR: domain.within(~cases)}
+    cases, domain = people.outcome.values, domain.within(people.known.score)
+    domains = {SELECTION_RATE: domain, TPR: domain.within(cases)}
+    domains[FPR] = domain.within(~cases & people.known.outcome)
     for threshold in _cuts(people, THRESHOLDS + 1, THRESHOLDS + 2):
         figures, flagged = dict[Estimand, ByGroup](), people.score.values >= threshold
         for measure, among in domains.items():

@@ -1,21 +1,12 @@
 """The pieces that every finding is made of."""
 
-from typing import NamedTuple
-
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Summary
 from biaslab.estimands.comparisons import Estimand
 
-from .wording import counted
+from .wording import Headline, counted, in_words
 
 MOST_NAMED = 3
 LIKELY = {HIGHER: "more likely", LOWER: "less likely"}
-
-
-class Headline(NamedTuple):
-    """The first part of a finding. It `is_narrow` if it says that every gap is small."""
-
-    text: str
-    is_narrow: bool = False
 
 
 def no_difference(bound: str) -> Headline:
@@ -28,6 +19,13 @@ def adjustments(summary: Summary) -> str:
     if summary.correction:
         allowed.append("label errors")
     return f"allowing for {' and '.join(allowed)}" if allowed else "with nothing controlled for"
+
+
+def about_pooling(unpooled: list[str]) -> str:
+    return (
+        "Estimates are pooled: a small group's is drawn towards those of groups like it. That does "
+        f"not apply to {in_words(unpooled)}."
+    )
 
 
 def differing_groups(summary: Summary, judged: Estimand, size: Estimand) -> list[str]:

@@ -1,10 +1,7 @@
 """An audit's finding, in the sentences that the terminal and the page share."""
 
 from . import label_errors, scores, sections
-from .amounts import about_the_amount
-from .claims import Headline
-from .rates import about_error_rates, about_the_outcome
-from .wording import Names
+from .wording import Headline, Names
 
 
 def finding(names: Names) -> str:
@@ -25,6 +22,4 @@ def headline(names: Names) -> Headline:
     summary = names.summary
     if summary.withheld:
         return Headline(f"No finding: {summary.withheld}.")
-    if summary.is_numeric:
-        return about_the_amount(names)
-    return about_error_rates(names) if summary.prediction else about_the_outcome(names)
+    return names.words.headline(names)

@@ -80,6 +80,10 @@ def tipping_points(names: Names, sensitivity: Sensitivity, level: str) -> list[s
     rows = points[points["group"] == level].to_dict("records")
     changes = [row for row in rows if isinstance(row["becomes"], str)]
     unmoved = f"No error rate that was tried for {name} or {names.reference} alone changes that."
+    if not any(row["up_to"] for row in rows):
+        unmoved = (
+            "What wrong labels would do to it is unknown, as it could not be computed quickly."
+        )
     sentences = [sentence(row) for row in sorted(changes, key=lambda row: row["rate"])] or [unmoved]
     conclusions = summary.groups[level]["conclusions"]
     start = worded(conclusions.get(GAMMA.naive.name, conclusions[GAMMA.name]))

@@ -1,8 +1,10 @@
 """What a reader must know beside the finding: the four-fifths rule, and what was assumed."""
 
+import math
 from collections.abc import Callable, Iterator
 
 from biaslab.auditing.summary import Impact
+from biaslab.estimands.summaries import Record
 
 from .wording import Names, counted, in_words, ratio
 
@@ -60,33 +62,37 @@ def notes(names: Names) -> list[str]:
 def _question(names: Names) -> Iterator[str]:
     """How the question was read."""
     summary = names.summary
-    if summary.is_numeric:
-        yield _numeric_outcome(names)
-    else:
-        negative = ", ".join(summary.negative) or "the rest"
-        yield f"Positive outcome: {summary.outcome}; negative: {negative}."
+    yield names.words.outcome_note(summary)
     if summary.prediction:
         yield f"Positive prediction: {summary.prediction}."
     default = "" if "reference" in summary.settings else ", the largest known group"
     yield f"Reference: {names.reference}{default}."
     controls = f"Controlled for: {', '.join(summary.controlled_for) or 'nothing'}."
+    if summary.adjustment:
+        controls += _beyond_the_formula(summary.adjustment, summary.settings["adjust"])
     if summary.prediction and summary.controlled_for:
         controls += " That concerns the outcome: the prediction's error rates are not adjusted."
     yield controls
 
 
-def _numeric_outcome(names: Names) -> str:
-    summary = names.summary
-    if summary.is_logarithm:
-        percent = "Gaps in percent are between geometric means."
-    elif summary.has_percentages:
-        percent = "Gaps in percent are parts of the reference's average."
-    else:
-        percent = (
-            "It is negative in places, or seems to be a logarithm already, so there is no gap in "
-            "percent and no limit. For those, give the amount itself, or np.log of it."
+def _beyond_the_formula(adjustment: Record, adjust: str) -> str:
+    if adjust == "formula":
+        return " The formula is fitted as written."
+    curves, products = adjustment["curves"], adjustment["products"]
+    allowed = []
+    if curves:
+        named = in_words(curves) if len(curves) <= 2 * MOST_NAMED else f"{len(curves)} of them"
+        allowed.append(f"curves in {named}")
+    if products:
+        pairs = math.comb(len(adjustment["variables"]), 2)
+        some = (
+            "each pair" if len(products) == pairs else f"{len(products):,} of the {pairs:,} pairs"
         )
-    return f"Numeric outcome: {summary.outcome}. {percent}"
+        allowed.append(f"products of {some}" if pairs > 1 else "their product")
+    text = f" The adjusted gap also allows for {', and for '.join(allowed)}." if allowed else ""
+    if adjustment["reweighted"]:
+        text += " Those who have every covariate are weighted to stand for those who lack one."
+    return text
 
 
 def _design(names: Names) -> str:
@@ -112,33 +118,7 @@ def _design(names: Names) -> str:
 def assumptions(names: Names) -> Iterator[str]:
     summary = names.summary
     yield _design(names)
-    if summary.is_pooled:
-        unpooled = ["raw gaps"] if summary.is_numeric else ["the four-fifths table"]
-        if summary.score:
-            unpooled.append("the score's figures")
-        yield (
-            "Estimates are pooled: a small group's is drawn towards those of groups like it. That "
-            f"does not apply to {in_words(unpooled)}."
-        )
-    if summary.score and summary.correction:
-        yield "The AUC concerns the true labels; calibration and thresholds, the recorded ones."
-    if summary.correction == "verified":
-        labels = counted(
-            sum(group["verified"] for group in summary.groups.values()), "verified label"
-        )
-        covariates = ["the covariates"] if summary.controlled_for else []
-        deciding = ["the group", *covariates, "the recorded label"]
-        yield (
-            f"Label errors are estimated from {labels}, in which {summary.verified} marks a case. "
-            "Those rows are taken as chosen at random, or by nothing but "
-            f"{in_words(deciding + summary.verified_by)}."
-        )
-    elif not summary.is_numeric:
-        yield {
-            None: "Labels are taken as recorded: no label errors are allowed for.",
-            "given": "Label errors follow the rates that were given; any other rate is taken as 0.",
-            "guessed": "Label errors are estimated from the recorded labels alone.",
-        }[summary.correction]
+    yield from names.words.assumptions(summary)
     yield "These are associations, not causes: " + (
         "anything left out that differs between the groups stays in the adjusted gap."
         if summary.controlled_for

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import jinja2
 
-from biaslab.auditing.request import as_command, as_python
+from biaslab.auditing.recipe import as_command, as_python
 from biaslab.auditing.summary import INCONCLUSIVE, Estimate, Sensitivity
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import EFFECT, GAP, Estimand, Unit
 from biaslab.estimands.summaries import Record
 
-from . import findings, label_errors, notes, rates, scores, sections, tables, wording
+from . import findings, label_errors, notes, scores, sections, tables, wording
 from .grid import Grid
 from .wording import Names
 
@@ -30,7 +30,7 @@ class Mark(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """Intervals, one above another, on a scale from `low` to `high` that always includes zero."""
+    """Intervals, one above another, on a scale from `low` to `high` that includes any `zero`."""
 
     marks: list[Mark]
     zero: str
@@ -47,10 +47,10 @@ class Plot(NamedTuple):
         usual = [
             estimate for estimate, width in zip(estimates, widths, strict=True) if width <= widest
         ]
-        ends = [0.0, *(estimate["mean"] for estimate in estimates)]
+        ends = [0.0] * (unit is not Unit.AMOUNT) + [estimate["mean"] for estimate in estimates]
         ends += [estimate[end] for estimate in usual for end in ("lower", "upper")]
         margin = 0.04 * (max(ends) - min(ends)) or 0.01
-        zero = "0%" if unit is Unit.SHARE else "no difference"
+        zero = {Unit.SHARE: "0%", Unit.AMOUNT: ""}.get(unit, "no difference")
         return cls(marks, zero, min(ends) - margin, max(ends) + margin)
 
     def position(self, value: float) -> str:
@@ -112,7 +112,7 @@ class Figures:
         return Plot.of(marks, Unit.DIFFERENCE)
 
     def within(self, judged: str, level: str) -> Plot:
-        size, marks = sections.judged_within(self.summary)[judged], []
+        size, marks = sections.judged_within(self.names)[judged], []
         for section, groups in self.summary.by.items():
             estimate, conclusion = groups[level][size.name], groups[level]["conclusions"][judged]
             label, text = (
@@ -180,26 +180,27 @@ class Figures:
             *self.singled_out,
             *(b["group"] for b in bands if b["misfit"]),
         }
-        marks = []
+        marks, unit = [], Unit.SHARE if self.names.size.unit is Unit.POINTS else Unit.AMOUNT
         for band in (band for band in bands if band["group"] in levels):
             if band["band"] == 1:
                 marks.append(Mark(self.names.group(band["group"])))
             estimate = {"mean": band["observed"], "lower": band["lower"], "upper": band["upper"]}
+            estimate["sd"] = (band["upper"] - band["lower"]) / 4
             label = f"Band {band['band']} ({wording.counted(band['n'], 'person', 'people')})"
             marks.append(
                 Mark(
                     label,
                     estimate,
-                    wording.with_span(estimate, Unit.SHARE),
+                    wording.with_span(estimate, unit),
                     "alert" if band["misfit"] else "",
                 )
             )
-        return Plot.of(marks, Unit.SHARE)
+        return Plot.of(marks, unit)
 
 
 def page(names: Names, sensitivity: Sensitivity | None, title: str | None) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader([Path(__file__).parent, names.words.page.parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -208,19 +209,20 @@ def page(names: Names, sensitivity: Sensitivity | None, title: str | None) -> st
     environment.filters["count"] = "{:,}".format
     environment.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
     summary = names.summary
+    # Audits that were saved without the setting fitted the formula as written.
+    settings = summary.settings | {"adjust": summary.settings.get("adjust", "formula")}
     subject = (names.prediction_name or summary.prediction) or names.outcome_name or summary.outcome
-    return environment.get_template("report.html").render(
+    return environment.get_template(names.words.page.name).render(
         title=title or f"Audit of {subject}",
         names=names,
         summary=summary,
         figures=Figures(names, sensitivity),
         findings=findings,
         notes=notes,
-        rates=rates,
         scores=scores,
         sections=sections,
         tables=tables,
-        recipe=as_command(summary.settings, summary.file_name)
+        recipe=as_command(settings, summary.file_name)
         if summary.file_name
-        else as_python(summary.settings),
+        else as_python(settings),
     )

@@ -9,11 +9,9 @@ from typing import NamedTuple
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Summary
 from biaslab.estimands.comparisons import (
     AUC_GAP,
-    EFFECT,
     ERROR_RATES,
     EXPLAINED,
     GAMMA,
-    GAMMA_PERCENT,
     RAW_GAP,
     UNEXPLAINED,
     Estimand,
@@ -34,12 +32,6 @@ class Cell(NamedTuple):
     record: Record
 
 
-def size_of_a_gap(summary: Summary) -> Estimand:
-    if summary.is_numeric:
-        return GAMMA_PERCENT if summary.is_logarithm else UNEXPLAINED
-    return EFFECT
-
-
 def is_uniform(group: Record) -> bool:
     """Whether all of a group's people have one outcome, so that only the prior bounds gamma."""
     return group.get("positives") in (0, group["n"])
@@ -54,7 +46,7 @@ def cells(summary: Summary) -> Iterator[Cell]:
 
 def has_gaps_within(summary: Summary) -> bool:
     """Whether there is a gap within some level of a column, whatever the overall gap is."""
-    return bool(summary.reversals) or any(
+    return bool(summary.reversals or summary.variations) or any(
         cell.record["conclusion"] != INCONCLUSIVE for cell in cells(summary)
     )
 
@@ -65,11 +57,11 @@ def section_name(names: Names, section: str) -> str:
     return names.group(section, by) if {*names.summary.by} == {"False", "True"} else section
 
 
-def judged_within(summary: Summary) -> dict[str, Estimand]:
+def judged_within(names: Names) -> dict[str, Estimand]:
     """The quantities that conclusions within sections are about, each with its kind of gap."""
-    if summary.prediction:
+    if names.summary.prediction:
         return {measure.name: measure.gap for measure in ERROR_RATES}
-    return {GAMMA.name: size_of_a_gap(summary)}
+    return {GAMMA.name: names.size}
 
 
 def sentences(names: Names) -> Iterator[str]:
@@ -83,6 +75,9 @@ def sentences(names: Names) -> Iterator[str]:
             "The overall gap hides a reversal: it has opposite signs in different levels of "
             f"{in_words(columns[:MOST_NAMED])}."
         )
+    varying = {each["column"]: each for each in reversed(summary.variations)}
+    for name in [name for name in reversed(varying) if name.lower() != by][:MOST_NAMED]:
+        yield _variation(names, varying[name])
     conclusions_by_group = (
         {covariates["groups"][level]["conclusion"] for covariates in summary.covariate_sets}
         for level in summary.others
@@ -91,9 +86,21 @@ def sentences(names: Names) -> Iterator[str]:
         yield "The conclusion depends on which covariates are controlled for."
 
 
+def _variation(names: Names, variation: Record) -> str:
+    summary, column = names.summary, variation["column"]
+    ends = (
+        f"{names.words.rough_gap(summary, end['gap'], end['sd'])} where {column} is {end['level']}"
+        for end in (variation["higher"], variation["lower"])
+    )
+    return (
+        f"The gap in {names.judged_outcome} for {names.group(variation['group'])} varies with "
+        f"{column}: it is about {', and '.join(ends)}."
+    )
+
+
 def _within(names: Names) -> str:
     summary, claims = names.summary, []
-    for judged, size in judged_within(summary).items():
+    for judged, size in judged_within(names).items():
         if not (differing := _differing_cells(summary, judged, size)):
             continue
         unit = " points" if size.unit is Unit.POINTS else ""
@@ -126,14 +133,6 @@ def _differing_cells(summary: Summary, judged: str, size: Estimand) -> list[Cell
     return sorted(differing, key=lambda cell: cell not in largest)
 
 
-def _gap_columns(summary: Summary, technical: bool) -> dict[str, Estimand]:
-    if summary.is_numeric:
-        return {"gap": UNEXPLAINED} | (
-            {"in percent": GAMMA_PERCENT} if summary.has_percentages else {}
-        )
-    return {"gap, points": EFFECT} | ({"gamma": GAMMA} if technical else {})
-
-
 def _figures(record: Record, columns: dict[str, Estimand], shown: bool) -> list[str]:
     figures = [with_span(record.get(q.name) if shown else None, q.unit) for q in columns.values()]
     return [*figures, record["conclusion"] if shown and record[GAMMA.name] else NOTHING]
@@ -146,7 +145,7 @@ def is_supported(summary: Summary, level: str) -> bool:
 
 
 def within(names: Names, technical: bool = True) -> Grid:
-    summary, columns = names.summary, _gap_columns(names.summary, technical)
+    summary, columns = names.summary, names.words.gap_columns(names.summary, technical)
     if summary.prediction:
         columns = {f"{m.name.upper()} gap, points": m.gap for m in ERROR_RATES}
     columns |= {AUC_GAP.label: AUC_GAP} if summary.score else {}
@@ -164,7 +163,7 @@ def within(names: Names, technical: bool = True) -> Grid:
 
 
 def covariate_sets(names: Names, technical: bool = True) -> Grid:
-    summary, columns = names.summary, _gap_columns(names.summary, technical)
+    summary, columns = names.summary, names.words.gap_columns(names.summary, technical)
     rows = [
         [
             " + ".join(covariates["controlled_for"]) or "nothing",
@@ -185,12 +184,3 @@ def parts_of_a_numeric_gap(group: Record) -> dict[str, Record]:
         **(by_covariate if len(by_covariate) > 1 else {}),
         "unexplained": group[UNEXPLAINED.name],
     }
-
-
-def explained(names: Names, level: str) -> Grid:
-    parts = parts_of_a_numeric_gap(names.summary.groups[level])
-    rows = [
-        [f"  {label}" if label.startswith("by ") else label, with_span(part, Unit.DIFFERENCE)]
-        for label, part in parts.items()
-    ]
-    return Grid([names.group(level), f"in {names.summary.outcome}"], rows)

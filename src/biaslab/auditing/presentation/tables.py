@@ -1,8 +1,5 @@
 """An audit's tables as text, which the terminal and the page share."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import (
@@ -21,10 +18,8 @@ from biaslab.estimands.summaries import Record
 
 from . import findings
 from .grid import Grid
-from .sections import is_uniform, size_of_a_gap
-from .wording import NOTHING, Names, chance, figure, percent, ratio, with_span
-
-Column: TypeAlias = Callable[[Record], str]  # from a group's record to the text of its cell
+from .sections import is_uniform
+from .wording import NOTHING, Column, Names, chance, figure, percent, ratio, with_span
 
 FEW_GROUPS, MOST_SINGLED_OUT, FEWEST_TO_PLOT = 8, 5, 100
 COEFFICIENTS = (GAMMA, GAMMA.naive, comparisons.SCEPTICAL_GAMMA, ODDS_RATIO, ODDS_RATIO.naive)
@@ -63,26 +58,22 @@ def shown(names: Names, group: Record, estimand: Estimand) -> Record | None:
 
 def overview(names: Names, technical: bool = True) -> Grid:
     """A row for each group, with the figures that the finding is about."""
-    summary = names.summary
-    if summary.is_numeric:
-        figures = _amount_columns(names, technical)
-    elif summary.prediction:
-        figures = _classifier_columns(names, technical)
-    else:
-        figures = _rate_columns(names, technical)
-    columns = {"people": _count("n"), **figures, "finding": _verdict(names)}
+    groups, columns = names.summary.groups, {"people": observed("n")}
+    if any(group["n"] != group["observed"]["n"] for group in groups.values()):
+        columns["with covariates"] = lambda group: f"{group['n']:,}"
+    columns |= names.words.columns(names, technical) | {"finding": _verdict(names)}
     rows = [
-        [names.group(level), *(column(summary.groups[level]) for column in columns.values())]
+        [names.group(level), *(column(groups[level]) for column in columns.values())]
         for level in ordered_groups(names)
     ]
     return Grid(["group", *columns], rows)
 
 
-def _count(field: str) -> Column:
-    return lambda group: f"{group[field]:,}"
+def observed(count: str) -> Column:
+    return lambda group: f"{group['observed'][count]:,}"
 
 
-def _mean(names: Names, estimand: Estimand) -> Column:
+def mean_column(names: Names, estimand: Estimand) -> Column:
     def cell(group: Record) -> str:
         if estimate := shown(names, group, estimand):
             return figure(estimate, estimand.unit)
@@ -91,61 +82,10 @@ def _mean(names: Names, estimand: Estimand) -> Column:
     return cell
 
 
-def _with_interval(names: Names, estimand: Estimand) -> Column:
+def interval_column(names: Names, estimand: Estimand) -> Column:
     return lambda group: (
         with_span(shown(names, group, estimand), estimand.unit) if estimand.name in group else ""
     )
-
-
-def _amount_columns(names: Names, technical: bool) -> dict[str, Column]:
-    summary = names.summary
-    average = comparisons.GEOMETRIC_MEAN if summary.is_logarithm else comparisons.AVERAGE
-    columns = {average.label: _mean(names, average)}
-    if summary.controlled_for:
-        raw = comparisons.GAP_PERCENT if summary.is_logarithm else comparisons.RAW_GAP
-        columns["raw gap"] = _with_interval(names, raw)
-    label = "unexplained gap" if summary.controlled_for else "gap"
-    columns[label] = _with_interval(names, size_of_a_gap(summary))
-    if summary.is_logarithm and technical:
-        columns[GAMMA.label] = _with_interval(names, comparisons.UNEXPLAINED)
-    if summary.has_percentages:
-        if not summary.is_logarithm:
-            style = _with_interval if technical else _mean
-            columns["in percent"] = style(names, comparisons.GAMMA_PERCENT)
-        columns[f"chance over {100 * summary.settings['limit']:g}%"] = lambda group: (
-            chance(group["p_over_limit"]) if "p_over_limit" in group else ""
-        )
-    return columns
-
-
-def _classifier_columns(names: Names, technical: bool) -> dict[str, Column]:
-    columns = {"selected": _mean(names, comparisons.SELECTION_RATE)}
-    for measure in ERROR_RATES:
-        columns[measure.name.upper() if technical else measure.label] = _mean(names, measure)
-        if technical:
-            columns[f"{measure.name.upper()} gap, points"] = _with_interval(names, measure.gap)
-    return columns
-
-
-def _rate_columns(names: Names, technical: bool) -> dict[str, Column]:
-    summary, columns = names.summary, {"cases": _count("positives")}
-    if "weights" in summary.settings and not summary.is_pooled:
-        columns["weighted rate"] = _mean(names, comparisons.RATE)
-    else:
-        label = "unweighted rate" if "weights" in summary.settings else "recorded rate"
-        columns[label] = lambda group: percent(group["observed"]["rate"])
-    if summary.is_pooled:
-        columns["pooled rate"] = _with_interval(names, comparisons.RATE)
-    if summary.correction:
-        columns["true rate"] = _mean(names, TRUE_RATE)
-    if not summary.is_adjusted or summary.withheld:
-        columns[f"{_label(names, GAP)}, points"] = _with_interval(names, GAP)
-    if summary.is_adjusted:
-        columns["adjusted gap, points"] = _with_interval(names, EFFECT)
-    if technical:
-        coefficient = ODDS_RATIO if summary.settings["link"] == "logit" else GAMMA
-        columns[coefficient.label] = _with_interval(names, coefficient)
-    return columns
 
 
 def _verdict(names: Names) -> Column:
@@ -208,7 +148,7 @@ def reported(names: Names) -> list[Estimand]:
     ]
 
 
-def _label(names: Names, estimand: Estimand) -> str:
+def label_of(names: Names, estimand: Estimand) -> str:
     return (
         estimand.label.replace("recorded", "pooled") if names.summary.is_pooled else estimand.label
     )
@@ -218,7 +158,7 @@ def detail(names: Names, level: str) -> Grid:
     group = names.summary.groups[level]
     rows = [
         [
-            _label(names, estimand) + (", points" if estimand.unit is Unit.POINTS else ""),
+            label_of(names, estimand) + (", points" if estimand.unit is Unit.POINTS else ""),
             with_span(shown(names, group, estimand), estimand.unit),
         ]
         for estimand in reported(names)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from biaslab.auditing.summary import Sensitivity
 
-from . import findings, label_errors, notes, rates, scores, sections, tables
+from . import findings, label_errors, notes, scores, sections, tables
 from .grid import Grid
 from .wording import Names
 
@@ -15,10 +15,9 @@ def lines(
     summary = names.summary
     yield from (findings.finding(names), "")
     yield from (*tables.overview(names).lines(), "")
+    yield from names.words.further_lines(names, detail)
     for grid in _further_tables(names, detail):
         yield from (*grid.lines(), "")
-    if summary.prediction and detail and not summary.withheld:
-        yield from (rates.about_the_outcome(names).text, "")
     for level in summary.groups if detail else ():
         yield from (*tables.detail(names, level).lines(), "")
     for direction in notes.directions(names):
@@ -36,9 +35,6 @@ def lines(
 
 def _further_tables(names: Names, detail: bool) -> Iterator[Grid]:
     summary = names.summary
-    if summary.is_numeric and summary.controlled_for:
-        chosen = summary.others if detail else tables.singled_out(names)[:2]
-        yield from (sections.explained(names, level) for level in chosen)
     if summary.by:
         yield sections.within(names)
     if summary.covariate_sets:

@@ -1,15 +1,19 @@
 """Figures and names as a reader sees them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 from biaslab.auditing.request import Level
 from biaslab.auditing.summary import Estimate, Summary, group_name
-from biaslab.estimands.comparisons import Unit
+from biaslab.estimands.comparisons import Estimand, Unit
+from biaslab.estimands.summaries import Record
 from biaslab.io.tables.spelling import find_level
 
 NOTHING = "n/a"
+Column: TypeAlias = Callable[[Record], str]  # from a group's record to the text of its cell
 
 
 def _decimals(size: float, least: int) -> int:
@@ -81,28 +85,62 @@ def counted(count: int, singular: str, plural: str = "") -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
+class Headline(NamedTuple):
+    """The first part of a finding. It `is_narrow` if it says that every gap is small."""
+
+    text: str
+    is_narrow: bool = False
+
+
+class Words(NamedTuple):
+    """What each family of outcomes says in its own way.
+
+    Attributes:
+        headline: The answer to the question that was asked.
+        size: The quantity that says how large an adjusted gap is.
+        rough_gap: A gap in the outcome's units, given its sd, for a sentence.
+        columns: Those of the overview, given whether to be technical.
+        gap_columns: Those of a table of gaps, likewise.
+        further_lines: What the terminal adds beneath the overview, given whether to add detail.
+        outcome_note: How the outcome was read.
+        assumptions: What else the reader must know.
+        page: The template that extends the report.
+    """
+
+    headline: Callable[["Names"], Headline]
+    size: Callable[[Summary], Estimand]
+    rough_gap: Callable[[Summary, float, float], str]
+    columns: Callable[["Names", bool], dict[str, Column]]
+    gap_columns: Callable[[Summary, bool], dict[str, Estimand]]
+    further_lines: Callable[["Names", bool], Iterator[str]]
+    outcome_note: Callable[[Summary], str]
+    assumptions: Callable[[Summary], Iterator[str]]
+    page: Path
+
+
 @dataclass(frozen=True)
 class Names:
     """What to call things. A user's plain names replace the table's own."""
 
     summary: Summary
+    words: Words
     outcome_name: str | None = None
     prediction_name: str | None = None
     group_names: Mapping[str, str] = field(default_factory=dict)
 
-    @classmethod
     def chosen(
-        cls,
-        summary: Summary,
-        outcome: str | None,
-        prediction: str | None,
-        groups: Mapping[Level, str],
+        self, outcome: str | None, prediction: str | None, groups: Mapping[Level, str]
     ) -> "Names":
+        summary = self.summary
         known = list(dict.fromkeys([*summary.groups, *(row.group for row in summary.impact)]))
         named = {
             find_level(level, known, "the groups"): str(name) for level, name in groups.items()
         }
-        return cls(summary, outcome, prediction, named)
+        return Names(summary, self.words, outcome, prediction, named)
+
+    @property
+    def size(self) -> Estimand:
+        return self.words.size(self.summary)
 
     @property
     def outcome(self) -> str:

@@ -1,4 +1,4 @@
-"""The regression's predictions averaged over the people: effects, the gap's parts, error rates."""
+"""The regression's predictions averaged over the people: effects, and the gap's parts."""
 
 import functools
 from collections.abc import Callable
@@ -6,34 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biaslab.auditing.design.domain import Domain, on_odds_scale
+from biaslab.auditing.design.domain import Domain, against_reference, on_odds_scale
 from biaslab.auditing.design.linearisation import Coupling
 from biaslab.estimands import comparisons
-from biaslab.inference.density.design import DesignMatrix
+from biaslab.estimands.comparisons import Estimand
+from biaslab.inference import DesignMatrix
+from biaslab.models.distributions.label import Link
+from biaslab.models.regression.families import Binary
+from biaslab.models.regression.group_effects import FreeEffects
+from biaslab.models.regression.measurement import Measurement
+from biaslab.models.regression.model import Regression
 
-from .fitting import Coefficients, Draws, against_reference, rows_of
-from .predictions import Predictor
-from .subsampling import TOLERANCE, totals_by_sample
-
-
-class ExpectedShares(NamedTuple):
-    """Expected shares of each group's people, as (chains, draws, groups)."""
-
-    cases: np.ndarray
-    false_positives: np.ndarray
-    false_negatives: np.ndarray
-
-    @property
-    def label_errors(self) -> Draws:
-        def part(some: np.ndarray, whole: np.ndarray) -> np.ndarray:
-            return np.minimum(some / np.maximum(whole, 1e-300), 1)
-
-        return {
-            comparisons.FROM_ERRORS: against_reference(self.false_positives - self.false_negatives),
-            comparisons.TRUE_RATE: self.cases,
-            comparisons.FALSELY_RECORDED: part(self.false_positives, 1 - self.cases),
-            comparisons.UNRECORDED: part(self.false_negatives, self.cases),
-        }
+from .fitting import Coefficients, flat, rows_of
+from .predictions import KINDS, Predictor
+from .subsampling import totals_by_sample
 
 
 class _Averages(NamedTuple):
@@ -45,49 +31,59 @@ class _Averages(NamedTuple):
     @property
     def reported(self) -> np.ndarray:
         """The levels and differences that an audit reports, side by side."""
-        cases, as_reference, *errors = self.by_group
+        cases, as_reference = self.by_group
         differences = map(against_reference, (self.everyone, as_reference))
-        return np.hstack([cases, *errors, cases - as_reference, *differences])
+        return np.hstack([cases, cases - as_reference, *differences])
 
 
 def averages(
-    coefficients: Coefficients, X: np.ndarray, domain: Domain, coupling: Coupling | None, seed: int
-) -> tuple[Draws, ExpectedShares]:
+    link: str,
+    coefficients: Coefficients,
+    X: np.ndarray,
+    domain: Domain,
+    generator: np.random.Generator,
+    tolerance: float,
+) -> dict[Estimand, np.ndarray]:
     """With the error of having sampled these people, which the coefficients' draws leave out."""
-    averager = _Averager(coefficients, X, domain)
-    if coefficients.regression.covariates:
-        by_group, everyone = averager.with_sampling_error(coupling, seed)
+    if X.shape[1]:
+        averager = _Averager(link, coefficients, X, domain, tolerance)
+        by_group, everyone = averager.with_sampling_error(coefficients.coupling, generator)
+        shape = coefficients.levels.shape
+        (cases, as_reference), everyone = by_group.reshape(-1, *shape), everyone.reshape(shape)
     else:
-        by_group = averager.on_all_rows().by_group
-        everyone = by_group[0]
-
-    shape = (*coefficients.thetas.shape[:2], domain.groups)
-    cases, as_reference, *errors = by_group.reshape(-1, *shape)
-    parts = {
-        comparisons.EFFECT: against_reference(everyone.reshape(shape)).clip(-1, 1),
+        cases = everyone = Link(link).cdf(coefficients.levels, np)
+        as_reference = np.broadcast_to(cases[..., :1], cases.shape)
+    return {
+        comparisons.EFFECT: against_reference(everyone).clip(-1, 1),
         comparisons.FROM_COVARIATES: against_reference(as_reference),
         comparisons.DIRECT: (cases - as_reference) * (np.arange(domain.groups) > 0),
     }
-    return parts, ExpectedShares(cases, *(errors or [0 * cases] * 2))
 
 
 class _Averager:
     """`thetas` and `gamma` hold the draws' mean, and then the draws."""
 
-    def __init__(self, coefficients: Coefficients, X: np.ndarray, domain: Domain) -> None:
-        self.regression, self.X, self.domain = coefficients.regression, X, domain
+    def __init__(
+        self, link: str, coefficients: Coefficients, X: np.ndarray, domain: Domain, tolerance: float
+    ) -> None:
+        self.tolerance = tolerance
+        effects = FreeEffects(domain.groups)
+        self.regression = Regression(Binary(link), effects, X.shape[1], Measurement())
+        self.coefficients, self.X, self.domain = coefficients, X, domain
+        levels, slopes, _ = coefficients
+        thetas = np.concatenate([levels[..., :1], coefficients.gamma[..., 1:], slopes], -1)
         self.thetas, self.gamma = (
             np.vstack([draws.mean((0, 1)), draws.reshape(-1, draws.shape[-1])])
-            for draws in (coefficients.thetas, coefficients.gamma)
+            for draws in (thetas, coefficients.gamma)
         )
         self.span = np.array([self.gamma.min(), self.gamma.max()])
         self.rows = rows_of({"group": domain.group, "X": X}, domain)
 
     def _averages(self, predictor: Predictor, totals: np.ndarray, gamma: np.ndarray) -> _Averages:
-        by_group, tried = np.split(totals, [predictor.kinds * self.domain.groups], axis=1)
+        by_group, tried = np.split(totals, [KINDS * self.domain.groups], axis=1)
         weight = np.where(self.domain.total > 0, self.domain.total, np.nan)
         return _Averages(
-            (by_group.reshape(len(totals), predictor.kinds, -1) / weight).swapaxes(0, 1),
+            (by_group.reshape(len(totals), KINDS, -1) / weight).swapaxes(0, 1),
             predictor.at_each_gamma(tried, gamma, self.span) / self.domain.total.sum(),
         )
 
@@ -97,8 +93,10 @@ class _Averager:
         by_group, everyone = self._averages(predictor, totals, self.gamma[1:])
         return _Averages(by_group.clip(0, 1), everyone)
 
-    def with_sampling_error(self, coupling: Coupling | None, seed: int) -> _Averages:
-        at_mean, errors = self._sampling_errors(coupling, np.random.default_rng([seed, 1]))
+    def with_sampling_error(
+        self, coupling: Coupling | None, generator: np.random.Generator
+    ) -> _Averages:
+        at_mean, errors = self._sampling_errors(coupling, generator)
         by_group, everyone = self._quickly(at_mean, errors.reported.var(0)) or self.on_all_rows()
         shares = on_odds_scale(by_group.clip(0, 1), errors.by_group, at_mean.by_group)
         return _Averages(shares, everyone + errors.everyone)
@@ -127,7 +125,7 @@ class _Averager:
         predictor = Predictor(self.regression, quick=True)
 
         def allowed(averages: _Averages) -> np.ndarray:
-            return TOLERANCE * np.sqrt(averages.reported.var(0) + sampling_variance)
+            return self.tolerance * np.sqrt(averages.reported.var(0) + sampling_variance)
 
         def closeness(rough_totals: np.ndarray) -> Callable[[np.ndarray], bool]:
             limits = allowed(self._averages(predictor, rough_totals, self.gamma))
@@ -146,17 +144,17 @@ class _Averager:
             )
         quick = self._averages(predictor, totals, self.gamma)
         rounding = abs(quick.reported[0] - at_mean.reported[0])
-        interpolation = predictor.interpolation_error(
-            totals[:, predictor.kinds * self.domain.groups :]
-        )
+        interpolation = predictor.interpolation_error(totals[:, KINDS * self.domain.groups :])
         interpolation /= self.domain.total.sum()
         effects = against_reference(quick.everyone)[:, 1:]
-        if (rounding > allowed(quick)).any() or interpolation > TOLERANCE * effects.std(0).min():
+        if (rounding > allowed(quick)).any() or interpolation > self.tolerance * effects.std(
+            0
+        ).min():
             return None
         return _Averages(quick.by_group[:, 1:], quick.everyone[1:])
 
     def _score_variances(self) -> np.ndarray:
-        coefficients = Coefficients(self.regression, self.thetas).levels_and_slopes
+        coefficients = flat(np.concatenate(self.coefficients[:2], -1))
         columns = self.rows.columns
         design = DesignMatrix(columns["group"], self.domain.groups, columns["X"])
         return design.variances(np.cov(coefficients.T))

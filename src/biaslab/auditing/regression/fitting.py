@@ -1,32 +1,22 @@
-"""Fitting an audit's regression."""
+"""Sampling the posterior of an audit's regression."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from biaslab._core.types import Values
-from biaslab.auditing.data.people import People
 from biaslab.auditing.design import sandwich
-from biaslab.auditing.design.domain import Domain, contrasts
-from biaslab.auditing.design.few_clusters import FewClusters
+from biaslab.auditing.design.domain import Domain, against_reference
 from biaslab.auditing.design.linearisation import Coupling
-from biaslab.auditing.regression.noise import Noise
-from biaslab.estimands.comparisons import Estimand
-from biaslab.inference import engine
-from biaslab.inference.density.model import checked_model
-from biaslab.inference.density.posterior import Posterior
-from biaslab.inference.density.rows import Rows
-from biaslab.inference.sample import Sample
-from biaslab.inference.samplers.base import Effort
-from biaslab.models.regression.families import Binary, Numeric
-from biaslab.models.regression.group_effects import FreeEffects, PooledEffects
-from biaslab.models.regression.measurement import Verified
+from biaslab.estimands.summaries import Record, convergence_warnings, plain
+from biaslab.inference import CHAINS, Effort, Posterior, Rows, Sample, checked_model, engine
+from biaslab.models.regression.families import Numeric
+from biaslab.models.regression.group_effects import PooledEffects
+from biaslab.models.regression.measurement import ERRORS
 from biaslab.models.regression.model import Regression
 
-# Each quantity's draws, as (chains, draws, groups), with the reference first.
-Draws = dict[Estimand, np.ndarray]
+from .noise import AS_RECORDED, Noise
+
 Columns = dict[str, np.ndarray]
 
 
@@ -34,50 +24,60 @@ class Method(NamedTuple):
     """How an audit's regressions are fitted and summarised."""
 
     link: str
-    noise: Noise
     effort: Effort
     seed: int
     prob: float
 
-
-class Coefficients(NamedTuple):
-    """Draws of a regression with a plain gamma for each group, a row for each draw."""
-
-    regression: Regression
-    thetas: np.ndarray
-
-    @classmethod
-    def of(cls, regression: Regression, values: Mapping[str, np.ndarray]) -> "Coefficients":
-        """From draws by name, as (chains, draws, ...)."""
-        regression = replace(regression, effects=FreeEffects(regression.effects.groups))
-        leading = values["intercept"].shape
-        parts = [
-            values[name].reshape(*leading, place.stop - place.start)
-            for name, place in regression.process.slices.items()
-        ]
-        return cls(regression, np.concatenate(parts, -1))
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The leading axes of all draws: (chains, draws)."""
+        return CHAINS, self.effort.draws
 
     @property
-    def values(self) -> dict[str, np.ndarray]:
-        return self.regression.process.unpack(self.thetas)
+    def size(self) -> int:
+        """The number of draws in all the chains."""
+        return CHAINS * self.effort.draws
+
+    def generator(self, purpose: str) -> np.random.Generator:
+        """Each purpose has a stream of its own, so that no option moves another's figures."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+
+class Diagnostics(NamedTuple):
+    """How a fit went. The `record` is as in the JSON."""
+
+    record: Record
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def of_independent_draws(cls, name: str, count: int, converged: bool = True) -> "Diagnostics":
+        figures = {"sampler": name, "ess": float(count), "r_hat": 1.0, "divergences": 0}
+        return cls(figures | {"converged": converged})
+
+
+class Coefficients(NamedTuple):
+    """Draws of the score  levels[cell] + X @ slopes,  each with the axes (chains, draws, ...).
+
+    `coupling` is None where the errors of other estimates are independent of them.
+    """
+
+    levels: np.ndarray
+    slopes: np.ndarray
+    coupling: Coupling | None = None
 
     @property
     def gamma(self) -> np.ndarray:
-        return with_reference(self.values["gamma"])
+        return against_reference(self.levels)
 
-    @property
-    def levels_and_slopes(self) -> np.ndarray:
-        """The coefficients of a `DesignMatrix` with a cell for each group."""
-        values = self.values
-        return np.concatenate([values["intercept"][..., None] + self.gamma, values["beta"]], -1)
+    def of_section(self, index: int, groups: int) -> "Coefficients":
+        return self._replace(levels=self.levels[..., index * groups : (index + 1) * groups])
+
+    def mean_scores(self, cell: np.ndarray, X: np.ndarray) -> np.ndarray:
+        return self.levels.mean((0, 1))[cell] + X @ self.slopes.mean((0, 1))
 
 
 class Fitted(NamedTuple):
-    """A regression with its posterior and the draws from it.
-
-    Under a sampling design the draws are rescaled, and `coupling` says how the sampling errors of
-    other estimates are correlated with them.
-    """
+    """A regression with its posterior, and draws that allow for the sampling design."""
 
     regression: Regression
     posterior: Posterior
@@ -93,51 +93,34 @@ class Fitted(NamedTuple):
 
     @property
     def coefficients(self) -> Coefficients:
-        values, effects = self.draws, self.regression.effects
-        if isinstance(effects, PooledEffects):
-            levels = np.asarray(effects.by_group(values))
-            values["intercept"] = values["intercept"] + levels[..., 0]
-            values["gamma"] = against_reference(levels)[..., 1:]
-        return Coefficients.of(self.regression, values)
+        values = self.draws
+        if isinstance(effects := self.regression.effects, PooledEffects):
+            by_cell = np.asarray(effects.by_group(values))
+        else:
+            by_cell = np.insert(values["gamma"], 0, 0.0, axis=-1)
+        return Coefficients(values["intercept"][..., None] + by_cell, values["beta"], self.coupling)
+
+    @property
+    def error_rates(self) -> np.ndarray:
+        """As (draws, error, group), with false positives first."""
+        values, groups = self.draws, self.regression.groups
+        sites = [rate.site for rate in self.regression.measurement.rates(groups)]
+        rates = np.stack([values[site].ravel() for site in sites], -1)
+        by_error = rates.reshape(len(rates), -1, groups)  # a symmetric rate serves for both
+        return np.broadcast_to(by_error, (len(rates), len(ERRORS), groups))
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        sample, names = self.sample, self.posterior.model.free_names
+        record = {"sampler": sample.sampler, "ess": sample.ess.min(), "r_hat": sample.r_hat.max()}
+        record |= {"divergences": sample.divergences, "converged": sample.converged}
+        warnings = () if sample.converged else convergence_warnings(sample, names)
+        return Diagnostics(plain(record), warnings)
 
 
-def all_converged(fits: Mapping[str, Fitted]) -> bool:
-    return all(fit.sample.converged for fit in fits.values())
-
-
-def regression_for(people: People, link: str, noise: Noise) -> Regression:
-    pooled = people.levels_by_group
-    return Regression(
-        Numeric(by_group=not pooled) if people.amount else Binary(link),
-        PooledEffects(pooled) if pooled else FreeEffects(len(people.levels)),
-        len(people.design.names),
-        noise.measurement,
-    )
-
-
-class Standardisation(NamedTuple):
-    """A numeric outcome is fitted after subtracting `centre` and dividing by `scale`."""
-
-    centre: float
-    scale: float
-
-
-def standardisation(people: People) -> Standardisation:
-    values, weights = people.outcome.values, people.survey.weights
-    mean, largest = np.average(values, weights=weights), abs(values).max()
-    # Dividing by the largest value first keeps the squares from overflowing.
-    sd = largest * np.average(((values - mean) / largest) ** 2, weights=weights) ** 0.5
-    return Standardisation(mean, sd)
-
-
-def columns_for(people: People, noise: Noise) -> Columns:
-    columns = {"group": people.group, "X": people.design.regressors, "Y": people.outcome.values}
-    if people.amount:
-        standard = standardisation(people)
-        columns["Y"] = (people.outcome.values - standard.centre) / standard.scale
-    if people.verified and isinstance(noise.measurement, Verified):
-        columns |= {"checked": people.checked, "verified": people.verified.values}
-    return columns
+def flat(draws: np.ndarray) -> np.ndarray:
+    """From (chains, draws, values) to (draws, values)."""
+    return draws.reshape(draws.shape[0] * draws.shape[1], draws.shape[2])
 
 
 def rows_of(columns: Columns, domain: Domain) -> Rows:
@@ -148,11 +131,9 @@ def rows_of(columns: Columns, domain: Domain) -> Rows:
     return rows.merged() if rows.repeats_often else rows
 
 
-def posterior_of(
-    regression: Regression, rows: Rows, noise: Noise, held: Values | None = None
-) -> Posterior:
+def posterior_of(regression: Regression, rows: Rows, noise: Noise = AS_RECORDED) -> Posterior:
     priors = {rate.site: prior for rate, prior in noise.priors.items()}
-    fixed = {rate.site: value for rate, value in noise.fixed.items()} | dict(held or {})
+    fixed = {rate.site: value for rate, value in noise.fixed.items()}
     return Posterior(*checked_model(regression.process, priors, fixed), rows)
 
 
@@ -161,47 +142,24 @@ def fitted(
     columns: Columns,
     domain: Domain,
     method: Method,
-    held: Values | None = None,
+    noise: Noise = AS_RECORDED,
 ) -> Fitted:
-    """Fit the regression to the domain's people.
+    """Fit the regression to the domain's people, whose groups are its cells.
 
     Under a sampling design the draws are rescaled to the sandwich covariance. So are those of a
     numeric outcome, which is seldom normal.
     """
     is_pooled = isinstance(regression.effects, PooledEffects)
     is_robust = not domain.survey.is_simple or isinstance(regression.family, Numeric)
-    scaled = domain
-    if is_robust:
-        scaled = (
-            sandwich.for_pooling(domain, columns["Y"])
-            if is_pooled
-            else sandwich.for_weak_priors(domain)
-        )
-    posterior = posterior_of(regression, rows_of(columns, scaled), method.noise, held)
+    columns = {"group": domain.group, **columns}
+    if is_robust and is_pooled:
+        domain = sandwich.for_pooling(domain, columns["Y"])
+    elif is_robust:
+        domain = sandwich.for_weak_priors(domain)
+    posterior = posterior_of(regression, rows_of(columns, domain), noise)
     (sample,) = engine.sample(posterior, [np.random.default_rng(method.seed)], method.effort)
     if not is_robust or sample.impossible:
         return Fitted(regression, posterior, sample)
     rescale = sandwich.pooled_with_design if is_pooled else sandwich.with_design
-    draws, coupling = rescale(posterior, sample.draws, columns, scaled)
-    # Other estimates will use the design's own weights.
-    influence = coupling.influence * (scaled.survey.weight / domain.survey.weight)[:, None]
-    coupling = coupling._replace(influence=influence)
+    draws, coupling = rescale(posterior, sample.draws, columns, domain)
     return Fitted(regression, posterior, sample._replace(draws=draws), coupling)
-
-
-def allowance_for(people: People, domain: Domain) -> tuple[FewClusters, FewClusters]:
-    """The allowances for few clusters in the regression's contrasts, and in its levels.
-
-    A pooled group borrows from all the others, and so has the whole design's degrees of freedom.
-    """
-    if people.levels_by_group:
-        return (FewClusters.uniform(domain.groups, people.survey.dof),) * 2
-    return domain.few_clusters(contrasts(domain.groups), people.design.X), domain.for_levels
-
-
-def with_reference(gamma: np.ndarray) -> np.ndarray:
-    return np.insert(gamma, 0, 0.0, axis=-1)
-
-
-def against_reference(by_group: np.ndarray) -> np.ndarray:
-    return by_group - by_group[..., :1]

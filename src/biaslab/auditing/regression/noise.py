@@ -7,28 +7,31 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpyro.distributions import Distribution
 
-from biaslab._core.checks import real_number, require_known
+from biaslab._core.checks import real_number
 from biaslab._core.errors import InputError
 from biaslab.auditing.data.people import People
-from biaslab.auditing.request import Request
+from biaslab.auditing.request import Correction
 from biaslab.io.tables.spelling import find_level
 from biaslab.models.priors import checked_prior
 from biaslab.models.regression.measurement import ERRORS, Measurement, Misrecorded, Rate, Verified
 
-FROM_LABELS_ALONE = ("symmetric", "separate")
 EVERY_GROUP = "*"
 OPEN_PRIOR, SCEPTICAL_PRIOR = "Uniform(0, 0.5)", "Beta(1, 19)"
 Prior: TypeAlias = str | Distribution
 
 
 class Noise(NamedTuple):
-    """`guessed` rates have only the noisy labels to go on, and `given` ones are the user's."""
+    """`guessed` rates have only the noisy labels to go on, and `given` ones are the user's.
+
+    If the noise `is_constant`, each group's rates hold for all its people.
+    """
 
     measurement: Measurement = Measurement()
     priors: Mapping[Rate, Prior] = {}
     fixed: Mapping[Rate, float] = {}
     guessed: tuple[Rate, ...] = ()
     given: tuple[Rate, ...] = ()
+    is_constant: bool = True
 
     def sceptical(self) -> "Noise":
         """The same, under a prior that expects few errors."""
@@ -38,53 +41,38 @@ class Noise(NamedTuple):
 AS_RECORDED = Noise()
 
 
-def assumed_noise(request: Request, people: People) -> Noise:
-    given = _given_rates(request, people.levels)
-    _require_compatible(request, given)
-    if not (people.verified or request.noise or given):
+def assumed_noise(correction: Correction, people: People) -> Noise:
+    given = _given_rates(correction, people.levels)
+    if not (people.verified or correction.noise or given):
         return AS_RECORDED
 
-    measurement = Misrecorded(symmetric=request.noise == "symmetric")
+    measurement = Misrecorded(symmetric=correction.noise == "symmetric")
     if people.verified:
-        measurement = Verified(slopes=bool(len(people.design.names) and not request.constant_rates))
+        measurement = Verified(chosen_by_truth=people.selection.by_truth)
     fixed = {rate: value for rate, value in given.items() if isinstance(value, float)}
     priors: dict[Rate, Prior] = {
         rate: value for rate, value in given.items() if not isinstance(value, float)
     }
+    # A rate of 0 holds in every row, so it says nothing about how the other errors vary.
+    is_constant = correction.constant_rates or people.selection.by_truth or not people.verified
+    is_constant = bool(is_constant or priors or any(fixed.values()))
     rest = [rate for rate in measurement.rates(len(people.levels)) if rate not in given]
-    checked = people.count(people.checked)
+    guessed = rest if correction.noise else []
     if people.verified:
-        guessed = [rate for rate in rest if not (checked[rate.group] or people.selection)]
-    elif request.noise:
-        guessed = rest
-    else:
-        guessed, fixed = [], fixed | dict.fromkeys(rest, 0.0)
+        checked = people.count(people.checked)
+        priors |= {rate: OPEN_PRIOR for rate in rest if is_constant and not checked[rate.group]}
+    elif not guessed:
+        fixed |= dict.fromkeys(rest, 0.0)
     _require_possible(fixed, people)
     priors |= dict.fromkeys(guessed, OPEN_PRIOR)
-    return Noise(measurement, priors, fixed, tuple(guessed), tuple(given))
+    return Noise(measurement, priors, fixed, tuple(guessed), tuple(given), is_constant)
 
 
-def _require_compatible(request: Request, given: Mapping[Rate, float | Prior]) -> None:
-    if request.noise is not None:
-        require_known([request.noise], FROM_LABELS_ALONE, "kind of noise")
-        if request.verified or (given and request.noise == "symmetric"):
-            raise InputError(
-                f"noise={request.noise} estimates error rates from the recorded labels alone, "
-                "so leave out either it or the verified labels and given rates."
-            )
-    option = "verified_by" if request.verified_by else "score" if request.score else None
-    if option and request.verified and (request.constant_rates or any(given.values())):
-        raise InputError(
-            f"With {option}, error rates vary from row to row, so leave out constant_rates and "
-            "any given rate but 0."
-        )
-
-
-def _given_rates(request: Request, levels: list[str]) -> dict[Rate, float | Prior]:
+def _given_rates(correction: Correction, levels: list[str]) -> dict[Rate, float | Prior]:
     """A number or a checked prior for each rate that the user has spoken for."""
     rates: dict[Rate, float | Prior] = {}
     for error in ERRORS:
-        given = getattr(request, error)
+        given = getattr(correction, error)
         if not isinstance(given, Mapping):
             given = {} if given is None else {EVERY_GROUP: given}
         for level in sorted(given, key=lambda level: level != EVERY_GROUP):

@@ -9,13 +9,22 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from biaslab._core.types import Array, Values
-from biaslab.inference.density import pointwise, scoring
-from biaslab.inference.density.posterior import ONLY_TABLE, TILE_ROWS
-from biaslab.inference.density.rows import Rows, Tiles
+from biaslab.inference import (
+    ONLY_TABLE,
+    TILE_ROWS,
+    Kernel,
+    RowFunction,
+    Rows,
+    Tiles,
+    over_rows,
+    score,
+    summing,
+)
 from biaslab.models.process import Process
 from biaslab.models.regression.group_effects import by_row
 from biaslab.models.regression.model import Regression
 
+KINDS = 2  # of chance: as a member of one's own group, and of the reference
 DRAWS_PER_JOB = 32
 WIDE = 64  # covariates, from which reading the rows costs more than a job of that size
 # Everybody's rate is a smooth function of gamma, so for many groups it is interpolated.
@@ -24,8 +33,7 @@ TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, len(NODES) - 1))
 
 
 class Predictions(NamedTuple):
-    """`chances` are of being a case, and a case in the reference. With label errors, those of a
-    false positive and of a false negative follow.
+    """`chances` are of being a case, and a case in the reference.
 
     `as_member` is the chance of being a case at each gamma that is tried.
     """
@@ -53,17 +61,12 @@ class Predictor(NamedTuple):
         return [self._replace(everyone=False), self._replace(by_group=False)]
 
     @property
-    def kinds(self) -> int:
-        """Of chances."""
-        return 4 if self.regression.measurement.rates(self.regression.effects.groups) else 2
-
-    @property
     def interpolates(self) -> bool:
         return self.quick and self.regression.effects.groups > len(NODES) + len(FRESH_NODES)
 
     def for_rows(self, theta: np.ndarray, group: np.ndarray, X: np.ndarray) -> Predictions:
         """In double precision, with rows first. Any nodes span theta's own gammas."""
-        by_name = pointwise.over_rows(
+        by_name = over_rows(
             _row_function(self),
             self.regression.process,
             theta[None],
@@ -75,7 +78,7 @@ class Predictor(NamedTuple):
     def totals(self, rows: Rows, thetas: np.ndarray, span: np.ndarray) -> np.ndarray:
         """Each kind of chance by group, and then everybody's at each gamma that is tried."""
         tiles = Tiles.of(rows, TILE_ROWS, ["group"])
-        return scoring.score(_totals_kernel(self), tiles, ONLY_TABLE, thetas[None], span)[0]
+        return score(_totals_kernel(self), tiles, ONLY_TABLE, thetas[None], span)[0]
 
     def at_each_gamma(self, tried: np.ndarray, gamma: np.ndarray, span: np.ndarray) -> np.ndarray:
         """From values at the gammas that were tried, those at each group's."""
@@ -91,8 +94,6 @@ class Predictor(NamedTuple):
 
     def _gammas_to_try(self, gamma: Array, span: Array) -> Array:
         """The reference's comes first."""
-        if not self.regression.covariates:
-            return gamma[:1]
         if not self.interpolates:
             return gamma
         places = (np.append(NODES, FRESH_NODES).astype(gamma.dtype) + 1) / 2
@@ -104,16 +105,13 @@ class Predictor(NamedTuple):
         groups, mean = regression.effects.groups, regression.family.mean
         baseline, gamma = regression.baseline(theta, X), jnp.pad(theta["gamma"], (1, 0))
         as_member = mean(baseline + self._gammas_to_try(gamma, span)[:, None])
-        if regression.covariates and groups <= len(NODES):
+        if groups <= len(NODES):
             cases = as_member[0]
             for other in range(1, groups):
                 cases = jnp.where(group == other, as_member[other], cases)
         else:
             cases = mean(baseline + by_row(gamma, group))
-        chances = [cases, as_member[0] if self.everyone else mean(baseline)]
-        if rates := regression.measurement.row_rates(theta, groups, group, X):
-            chances += [(1 - cases) * rates[0], cases * rates[1]]
-        return chances, as_member
+        return [cases, as_member[0] if self.everyone else mean(baseline)], as_member
 
 
 def _interpolated(tried: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -122,7 +120,7 @@ def _interpolated(tried: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=32)
-def _row_function(predictor: Predictor) -> pointwise.RowFunction:
+def _row_function(predictor: Predictor) -> RowFunction:
     def for_rows(process: Process, theta: Values, columns: Values, key: jax.Array) -> Values:
         chances, as_member = predictor.predict(theta, jnp.pad(theta["gamma"], (1, 0)), columns)
         return {"chances": jnp.stack(chances, 1), "as_member": as_member.T}
@@ -131,7 +129,7 @@ def _row_function(predictor: Predictor) -> pointwise.RowFunction:
 
 
 @functools.lru_cache(maxsize=32)
-def _totals_kernel(predictor: Predictor) -> scoring.Kernel:
+def _totals_kernel(predictor: Predictor) -> Kernel:
     regression = predictor.regression
     groups = regression.effects.groups
 
@@ -146,10 +144,10 @@ def _totals_kernel(predictor: Predictor) -> scoring.Kernel:
         )
 
     tried = 1 + len(NODES) + len(FRESH_NODES) if predictor.interpolates else groups
-    return scoring.summing(
+    return summing(
         lambda theta, span: (0.0, (regression.process.unpack(theta), span)),
         term,
         DRAWS_PER_JOB * (1 if regression.covariates < WIDE else 4),
-        (predictor.kinds * groups + (tried if regression.covariates else 1),),
+        (KINDS * groups + tried,),
         single=predictor.quick,
     )

@@ -10,11 +10,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from biaslab.inference.density.rows import Rows
+from biaslab.inference import Rows
 
 LEAST_SAMPLE, LEAST_IN_A_GROUP, GROWTH = 512, 16, 4
 CHECKS = 8
 TOLERANCE = 0.03  # standard deviations, which is about the Monte Carlo error of a mean
+# Imputed labels give far wider draws, so that would take most of the rows. An error of this size
+# adds 0.5% to a standard deviation, which is less than its Monte Carlo error.
+TOLERANCE_IF_IMPUTED = 0.1
 
 # (rows, parameter vectors) -> a vector of totals for each
 Totals: TypeAlias = Callable[[Rows, np.ndarray], np.ndarray]

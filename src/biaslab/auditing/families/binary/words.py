@@ -1,36 +1,49 @@
-"""The finding about the rate of a yes-or-no outcome, or about a classifier's error rates."""
+"""A yes-or-no outcome, or a classifier's error rates, in sentences and tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
+from biaslab.auditing.presentation import sections
+from biaslab.auditing.presentation.claims import (
+    LIKELY,
+    MOST_NAMED,
+    about_pooling,
+    adjustments,
+    differing_groups,
+    no_difference,
+    the_rest,
+)
+from biaslab.auditing.presentation.tables import interval_column, label_of, mean_column, observed
+from biaslab.auditing.presentation.wording import (
+    Column,
+    Headline,
+    Names,
+    Words,
+    counted,
+    in_words,
+    percent,
+    points,
+    unsigned,
+)
 from biaslab.auditing.summary import Estimate, Summary
+from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import (
     EFFECT,
     ERROR_RATES,
     FPR,
     GAMMA,
     GAP,
+    ODDS_RATIO,
     RATE,
     TPR,
     TRUE_RATE,
     Estimand,
     Unit,
 )
-
-from . import sections
-from .claims import (
-    LIKELY,
-    MOST_NAMED,
-    Headline,
-    adjustments,
-    differing_groups,
-    no_difference,
-    the_rest,
-)
-from .wording import Names, in_words, percent, points, unsigned
 
 # A gap counts as small only if it is under both of these.
 SMALL_GAP, SMALL_SHARE_OF_RARER_RATE = 0.025, 0.25
@@ -41,6 +54,10 @@ class Gap(NamedTuple):
 
     estimate: Estimate
     reference_rate: float
+
+
+def _headline(names: Names) -> Headline:
+    return about_error_rates(names) if names.summary.prediction else about_the_outcome(names)
 
 
 def about_the_outcome(names: Names) -> Headline:
@@ -164,3 +181,87 @@ def _small(summary: Summary, gap: Gap) -> float:
     least = SMALL_GAP / 5 if summary.prediction else 0
     rarer_rate = min(gap.reference_rate, 1 - gap.reference_rate)
     return np.clip(SMALL_SHARE_OF_RARER_RATE * rarer_rate, least, SMALL_GAP)
+
+
+def _columns(names: Names, technical: bool) -> dict[str, Column]:
+    return (_classifier_columns if names.summary.prediction else _rate_columns)(names, technical)
+
+
+def _classifier_columns(names: Names, technical: bool) -> dict[str, Column]:
+    columns = {"selected": mean_column(names, comparisons.SELECTION_RATE)}
+    for measure in ERROR_RATES:
+        columns[measure.name.upper() if technical else measure.label] = mean_column(names, measure)
+        if technical:
+            columns[f"{measure.name.upper()} gap, points"] = interval_column(names, measure.gap)
+    return columns
+
+
+def _rate_columns(names: Names, technical: bool) -> dict[str, Column]:
+    summary, columns = names.summary, {"cases": observed("positives")}
+    if "weights" in summary.settings and not summary.is_pooled:
+        columns["weighted rate"] = mean_column(names, comparisons.RATE)
+    else:
+        label = "unweighted rate" if "weights" in summary.settings else "recorded rate"
+        columns[label] = lambda group: percent(group["observed"]["rate"])
+    if summary.is_pooled:
+        columns["pooled rate"] = interval_column(names, comparisons.RATE)
+    if summary.correction:
+        columns["true rate"] = mean_column(names, TRUE_RATE)
+    if not summary.is_adjusted or summary.withheld:
+        columns[f"{label_of(names, GAP)}, points"] = interval_column(names, GAP)
+    if summary.is_adjusted:
+        columns["adjusted gap, points"] = interval_column(names, EFFECT)
+    if technical:
+        coefficient = ODDS_RATIO if summary.settings["link"] == "logit" else GAMMA
+        columns[coefficient.label] = interval_column(names, coefficient)
+    return columns
+
+
+def _further_lines(names: Names, detail: bool) -> Iterator[str]:
+    if names.summary.prediction and detail and not names.summary.withheld:
+        yield from (about_the_outcome(names).text, "")
+
+
+def _outcome_note(summary: Summary) -> str:
+    negative = ", ".join(summary.negative) or "the rest"
+    return f"Positive outcome: {summary.outcome}; negative: {negative}."
+
+
+def _assumptions(summary: Summary) -> Iterator[str]:
+    if summary.is_pooled:
+        unpooled = ["the four-fifths table", *["the score's figures"] * bool(summary.score)]
+        yield about_pooling(unpooled + ["the rates of label errors"] * bool(summary.correction))
+    if summary.score and summary.correction:
+        yield "The AUC concerns the true labels; calibration and thresholds, the recorded ones."
+    if summary.correction != "verified":
+        yield {
+            None: "Labels are taken as recorded: no label errors are allowed for.",
+            "given": "Label errors follow the rates that were given; any other rate is taken as 0.",
+            "guessed": "Label errors are estimated from the recorded labels alone.",
+        }[summary.correction]
+        return
+    labels = counted(sum(group["verified"] for group in summary.groups.values()), "verified label")
+    covariates = ["the covariates"] if summary.controlled_for else []
+    deciding = in_words(["the group", *covariates, "the recorded label", *summary.verified_by])
+    choice = f"chosen at random, or by nothing but {deciding}"
+    if summary.verified_by == [str(summary.verified).rpartition(" = ")[0]]:
+        choice = "chosen by their true label, so they inform only each group's error rates"
+    yield (
+        f"Label errors are estimated from {labels}, in which {summary.verified} marks a case. "
+        f"Those rows are taken as {choice}."
+    )
+
+
+WORDS = Words(
+    headline=_headline,
+    size=lambda _: EFFECT,
+    rough_gap=lambda _, gap, sd: f"{points({'mean': gap, 'sd': sd})} points",
+    columns=_columns,
+    gap_columns=lambda _, technical: (
+        {"gap, points": EFFECT} | ({"gamma": GAMMA} if technical else {})
+    ),
+    further_lines=_further_lines,
+    outcome_note=_outcome_note,
+    assumptions=_assumptions,
+    page=Path(__file__).with_name("page.html"),
+)

@@ -1,7 +1,8 @@
 """Gamma at supposed error rates, in a small part of the time of a whole audit.
 
 Each is a Laplace approximation, anchored to the full posterior without errors. It is checked: the
-mode must be one on all the rows, and the posterior must keep its shape. Otherwise it is sampled.
+mode must be one on all the rows, and the posterior must keep its shape. Otherwise it is sampled
+if that is quick, and is unknown if not. Pooling is taken to move each gamma as it does at first.
 """
 
 from dataclasses import replace
@@ -11,19 +12,17 @@ import numpy as np
 
 from biaslab.auditing.regression.fitting import Fitted, posterior_of
 from biaslab.auditing.regression.noise import Noise
-from biaslab.inference import engine
-from biaslab.inference.density.glm import GLM
-from biaslab.inference.density.rows import Rows
-from biaslab.inference.samplers.base import Effort
-from biaslab.inference.samplers.modes.newton import Mode, glm_mode
+from biaslab.inference import GLM, Effort, Mode, Rows, engine, glm_mode
+from biaslab.models.regression.group_effects import FreeEffects
 from biaslab.models.regression.measurement import ERRORS, Misrecorded
 
 MOST_ROWS, MOST_ROWS_A_GROUP = 12_000, 300
 MOST_CORRECTIONS = 8
 PROBE_DISTANCE, MOST_RESHAPING = 2.5, 1.25
 FEW_GROUPS = 12
-MOST_TO_SAMPLE = 30  # parameters
-BRIEF = Effort(draws=250, stops_early=True, without_gradients=True)
+MOST_TO_REFIT, MOST_TO_SAMPLE = 600, 18  # parameters
+ROWS_TO_SAMPLE = 200_000  # in all the runs of the sampler together
+BRIEF = Effort(draws=250, sampler="mixture", stops_early=True)
 
 
 class Moments(NamedTuple):
@@ -37,27 +36,39 @@ class Refitter:
     """`whole` is the regression on all the rows, and `some` that on a sample of a large table."""
 
     def __init__(self, naive: Fitted) -> None:
-        posterior, self.regression = naive.posterior, naive.regression
-        self.sampled_rows = _thinned(posterior.rows, self.regression.effects.groups)
+        groups, posterior = naive.regression.groups, naive.posterior
+        self.regression = replace(naive.regression, effects=FreeEffects(groups))
+        if not posterior.glm:
+            posterior = posterior_of(self.regression, posterior.rows)
+        self.sampled_rows = _thinned(posterior.rows, groups)
+        self.runs_left = ROWS_TO_SAMPLE // max(len(self.sampled_rows.weights), 2000)
         self.is_thinned = self.sampled_rows is not posterior.rows
         whole, some = posterior.glm, posterior.with_rows(self.sampled_rows).glm
         assert whole
         assert some
         self.whole, self.some = whole, some
         self.gamma = posterior.model.process.slices["gamma"]
+        self.is_pooled = posterior is not naive.posterior
         self.has_design = naive.coupling is not None
-        self.origin = Moments(naive.draws["gamma"].mean((0, 1)), naive.draws["gamma"].std((0, 1)))
-
-        self.mode = glm_mode(whole, naive.sample.draws.mean((0, 1)))
+        levels, slopes, _ = coefficients = naive.coefficients
+        gamma = coefficients.gamma[..., 1:]
+        self.origin = Moments(gamma.mean((0, 1)), gamma.std((0, 1)))
+        self.known = {whole.error_rates.tobytes(): self.origin}
+        self.is_too_large = posterior.model.size > MOST_TO_REFIT
+        if self.is_too_large:
+            return
+        start = np.concatenate([levels[..., :1], gamma, slopes], -1).mean((0, 1))
+        self.mode = glm_mode(whole, start)
         self.rough = self.latest = glm_mode(some, self.mode.point)
         self.to_whole = _root(self.mode.axes) @ np.linalg.inv(_root(self.rough.axes))
         self.shape = self._drops(some, self.rough)
-        self.known = {whole.error_rates.tobytes(): self.origin}
 
     def at(self, error: str, rates: np.ndarray, wanted: np.ndarray) -> Moments:
         """Gamma if each group's labels are wrong at its rate, or NaN where it cannot be found."""
         error_rates = np.outer(np.array(ERRORS) == error, rates)
         if (key := error_rates.tobytes()) not in self.known:
+            if self.is_too_large:
+                return Moments(*np.full((2, len(wanted)), np.nan))
             start = self.latest if rates.all() else self.rough
             self.known[key] = self._refit(error_rates, start.point, wanted)
         return self.known[key]
@@ -71,13 +82,15 @@ class Refitter:
         with np.errstate(invalid="ignore", divide="ignore"):
             reshaping = abs(np.log(self._drops(some, rough) / self.shape)).max(0)
         trusted = mode.reached & rough.reached & (reshaping < np.log(MOST_RESHAPING))
-        if trusted[wanted].all() or len(start) > MOST_TO_SAMPLE:
+        if trusted[wanted].all() or len(start) > MOST_TO_SAMPLE or not self.runs_left:
             mean = laplace.mean + (self.origin.mean - at_origin) * laplace.sd / sd_at_origin
             sd = laplace.sd * self.origin.sd / sd_at_origin
             return Moments(*np.where(trusted, [mean, sd], np.nan))
+        self.runs_left -= 1
         mean, sd = self._sampled(error_rates)
         mean += laplace.mean - self._laplace(rough).mean
-        sd *= self.origin.sd / sd_at_origin if self.has_design else 1
+        mean += (self.origin.mean - at_origin) * self.is_pooled
+        sd *= self.origin.sd / sd_at_origin if self.has_design or self.is_pooled else 1
         return Moments(*np.where(mode is rough or mode.reached, [mean, sd], np.nan))
 
     def _sampled(self, error_rates: np.ndarray) -> Moments:

@@ -10,13 +10,13 @@ import pandas as pd
 from biaslab._core.blas import one_blas_thread
 from biaslab._core.resources import activity
 from biaslab.auditing.design.few_clusters import FewClusters, as_normal, critical_value
+from biaslab.auditing.findings.conclusions import Verdict
 from biaslab.auditing.regression.fitting import Fitted
 from biaslab.auditing.summary import HIGHER, INCONCLUSIVE, LOWER, Sensitivity
 from biaslab.estimands.summaries import Record
-from biaslab.inference.density.rows import Rows
+from biaslab.inference import Rows
 from biaslab.models.regression.measurement import ERRORS
 
-from .conclusions import Verdict
 from .refitting import Moments, Refitter
 
 HIGHEST_RATE = 0.5

@@ -1,0 +1,1 @@
+"""Making groups comparable: curves in the covariates, missing covariates, and overlap."""

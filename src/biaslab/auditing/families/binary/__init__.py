@@ -1,0 +1,1 @@
+"""A yes-or-no outcome, whose recorded labels may be wrong."""

@@ -1,0 +1,1 @@
+"""A numeric outcome, such as pay."""
