@@ -20,6 +20,7 @@ SECTIONS = {
     ),
     **dict.fromkeys(["audit", "large_audits", "hard_audits", "audit_options"], "audits"),
     **dict.fromkeys(["findings", "awkward_tables"], "reliability"),
+    **dict.fromkeys(["false_findings", "widths", "pairs"], "real_data"),
     **dict.fromkeys(["design_coverage", "verifying"], "designs"),
     **dict.fromkeys(["pooling", "pooling_speed"], "designs"),
     "evaluate": "classifiers",

@@ -20,7 +20,7 @@ PAUSE = 0.3  # seconds, for the other tool's threads to stop spinning
 
 
 def _audit_draws(table, arguments, seed):
-    result = bl.audit(table, **arguments, seed=seed)
+    result = bl.audit(table, **arguments, adjust="formula", seed=seed)
     result.to_dict()
     return {"gamma": result.draws["gamma"][..., 1:], **result.coefficients}
 
@@ -49,15 +49,14 @@ def audit():
         ours, seconds = ess_rate(partial(_audit_draws, table, arguments), 3 * repeats)
         people = read(table, **{"positive": None} | arguments)
         members = people.group[:, None] == np.arange(1, len(people.levels))
-        design = np.column_stack([people.counts, members, people.design.regressors])
-        rows, counts = np.unique(np.c_[design, people.outcome.values], axis=0, return_counts=True)
+        complete, outcome = people.known.complete, people.outcome.values[people.known.complete]
+        design = np.column_stack([people.counts, members, people.design.regressors])[complete]
+        rows, counts = np.unique(np.c_[design, outcome], axis=0, return_counts=True)
         compiled = peers.nutpie_probit(rows[:, :-1], rows[:, -1], counts)
         theirs, _ = ess_rate(partial(peers.nutpie_draws, compiled, ["beta"]), repeats, repeats > 1)
         bambi = "not run"
         if repeats > 1:
-            bambi = figure(
-                ess_rate(partial(_bambi_draws, design, people.outcome.values), 1, False)[0]
-            )
+            bambi = figure(ess_rate(partial(_bambi_draws, design, outcome), 1, False)[0])
         yield (
             name,
             figure(1000 * seconds),
@@ -79,7 +78,16 @@ def _probit(outcome, design, _):
 
 
 def large_audits():
-    yield "rows", "covariates", "groups", "biaslab, s", "statsmodels, s", "against statsmodels"
+    yield (
+        "rows",
+        "covariates",
+        "groups",
+        "flexible, s",
+        "as written, s",
+        "statsmodels, s",
+        "flexible against it",
+        "as written against it",
+    )
     shapes = [(10**4, 20, 2), (10**5, 5, 2), (10**5, 20, 2), (3 * 10**5, 40, 6), (10**6, 5, 2)]
     for n, covariates, groups in [*shapes, (10**6, 20, 2), (20_000, 498, 2)]:
         table, question = regression(n, covariates, groups)
@@ -87,6 +95,7 @@ def large_audits():
         design = np.column_stack([np.ones(n), members, table.filter(like="x")])
         tools = (
             partial(_whole_audit, table, question),
+            partial(_whole_audit, table, question | {"adjust": "formula"}),
             partial(_probit, table["y"].to_numpy(), design),
         )
         rounds = []
@@ -94,8 +103,14 @@ def large_audits():
             for tool in tools:
                 time.sleep(PAUSE)
                 rounds.append(timed(lambda _, tool=tool, seed=seed: tool(seed))[0])
-        ours, theirs = np.median(np.reshape(rounds, (-1, 2))[1:], axis=0)
-        yield f"{n:,}", covariates, groups, figure(ours), figure(theirs), ratio(theirs / ours)
+        *ours, theirs = seconds = np.median(np.reshape(rounds, (-1, len(tools)))[1:], axis=0)
+        yield (
+            f"{n:,}",
+            covariates,
+            groups,
+            *map(figure, seconds),
+            *(ratio(theirs / s) for s in ours),
+        )
 
 
 def _first_and_later(make, sensitivity):

@@ -187,3 +187,11 @@ def test_sums_from_a_sample_and_their_regression_match_all_the_rows():
     theirs = np.array([sm.GLM(c, Z[:, :3], probit).fit().params[1] for c in exact.T[:25]])
     # Ours add the error of having sampled these people, which is about a seventh of the spread.
     assert (gamma.ravel()[:25] - theirs).std() < 0.25 * theirs.std()
+
+
+def test_a_group_without_cases_has_no_share_of_them_that_goes_unrecorded():
+    table = labelled(0, 300).assign(checked=lambda t: 1.0 * t.truth)
+    table.loc[table.A == 1, ["Y", "checked"]] = False, 0.0
+    found = bl.audit(table, **ASK)
+    assert found.groups["1"]["false_negative"] is None
+    assert found.finding.count("of those among") == 1

@@ -36,6 +36,36 @@ class Balance(NamedTuple):
     spent: int
 
 
+class _Moments(NamedTuple):
+    """Of the formula's columns, the basis and the outcome, with the people's shares as weights.
+
+    Attributes:
+        section_means: As (sections, columns).
+        covariance: Within the sections.
+        apart: Each cell's mean less its section's, times the root of its share: (cells, columns).
+        sizes: Each column's root mean square.
+    """
+
+    section_means: np.ndarray
+    covariance: np.ndarray
+    apart: np.ndarray
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, gram: np.ndarray, cells: int, groups: int) -> "_Moments":
+        """From the sums of products of the cells' indicators and then the columns."""
+        shares = gram.diagonal()[:cells, None].clip(1e-300)
+        totals, products = gram[:cells, cells:], gram[cells:, cells:]
+        section_shares = shares.reshape(-1, groups, 1).sum(1)
+        means = totals.reshape(-1, groups, len(products)).sum(1) / section_shares
+        return cls(
+            section_means=means,
+            covariance=products - (means * section_shares).T @ means,
+            apart=np.sqrt(shares) * (totals / shares - means.repeat(groups, 0)),
+            sizes=np.sqrt(products.diagonal()).clip(1e-6),
+        )
+
+
 def balance(
     domain: Domain, groups: int, X: np.ndarray, variables: Variables, y: np.ndarray | None
 ) -> Balance:
@@ -45,60 +75,49 @@ def balance(
     if not basis.width:
         return Balance(basis, X[:, :0], X[:, :0], spent=0)
     shares = domain.weights / domain.total.sum()
-    outcome = (
-        0 * shares if y is None else (y - shares @ y) / (np.ptp(y) or 1 if y.dtype != bool else 1)
-    )
+    outcome = np.zeros(len(X)) if y is None else (y - shares @ y) / (y.std() or 1)
 
     def columns_at(rows: slice) -> np.ndarray:
-        """The formula's columns, the basis and the outcome, as (columns, rows)."""
-        columns = np.empty((width + basis.width + 1, len(shares[rows])), np.float32)
-        columns[:width], columns[-1] = X[rows].T, outcome[rows]
-        basis.fill(columns[width:-1], rows)
-        return columns
+        lines = np.empty((width + basis.width + 1, len(shares[rows])), np.float32)
+        lines[:width], lines[-1] = X[rows].T, outcome[rows]
+        basis.fill(lines[width:-1], rows)
+        return lines.T
 
-    def moments(rows: slice) -> np.ndarray:
-        design = DesignMatrix(domain.group[rows], domain.groups, columns_at(rows).T)
+    def gram_of(rows: slice) -> np.ndarray:
+        design = DesignMatrix(domain.group[rows], domain.groups, columns_at(rows))
         return design.gram(shares[rows].astype(np.float32))
 
-    cells, gram = domain.groups, summed_over_chunks(moments, len(shares), ROWS_AT_ONCE)
-    sizes, totals, products = (
-        gram.diagonal()[:cells].clip(1e-300),
-        gram[:cells, cells:],
-        gram[cells:, cells:],
-    )
-    section_sizes = sizes.reshape(-1, groups).sum(1)
-    section_means = totals.reshape(-1, groups, len(products)).sum(1) / section_sizes[:, None]
-
-    # Directions in the basis that are uncorrelated, with each other and with the formula's columns
-    covariance = products - (section_means.T * section_sizes) @ section_means
-    scales, every = np.sqrt(products.diagonal()).clip(1e-6), np.eye(len(products))
-    of_formula = _whitened(every[:, :width] / scales[:width], covariance)
-    of_basis = every[:, width:-1] / scales[width:-1]
-    directions = _whitened(
-        of_basis - of_formula @ (of_formula.T @ covariance @ of_basis), covariance
-    )
-
+    moments = _Moments.of(summed_over_chunks(gram_of, len(X), ROWS_AT_ONCE), domain.groups, groups)
+    of_formula, of_basis = _uncorrelated(moments, width)
     # The cells' fitted indicators span the directions in which their means differ.
-    apart = np.sqrt(sizes)[:, None] * (totals / sizes[:, None] - section_means.repeat(groups, 0))
-    _, strengths, turns = np.linalg.svd(apart @ directions, full_matrices=False)
+    _, strengths, turns = np.linalg.svd(moments.apart @ of_basis, full_matrices=False)
     most = int(np.clip(people // PEOPLE_PER_COLUMN, 1, MOST_COLUMNS))
-    turns = turns[strengths > NEGLIGIBLE][: min(most, cells - len(section_sizes))]
+    turns = turns[strengths > NEGLIGIBLE][: min(most, domain.groups - len(moments.section_means))]
     count, spent = len(turns), 0
-    if y is not None and directions.shape[1] > count:
-        both = np.hstack([of_formula, directions])
-        within = both.T @ (covariance - apart.T @ apart)
-        slopes, *_ = np.linalg.lstsq(within @ both, within[:, -1], rcond=NEGLIGIBLE)
-        trend = slopes[of_formula.shape[1] :]
+    if y is not None and of_basis.shape[1] > count:
+        trend = _slopes_within_cells(moments, np.hstack([of_basis, of_formula]))[: turns.shape[1]]
         trend -= turns @ trend @ turns
         if length := np.linalg.norm(trend):
-            turns, spent = np.vstack([turns, trend / length]), directions.shape[1] - count - 1
+            turns, spent = np.vstack([turns, trend / length]), len(trend) - count - 1
 
-    mixing = (directions @ turns.T).astype(np.float32)
-    added = np.vstack(
-        list(in_row_chunks(lambda rows: columns_at(rows).T @ mixing, len(X), ROWS_AT_ONCE))
-    )
-    added = added - (section_means @ mixing)[domain.group // groups]
+    mixing = (of_basis @ turns.T).astype(np.float32)
+    chunks = in_row_chunks(lambda rows: columns_at(rows) @ mixing, len(X), ROWS_AT_ONCE)
+    added = np.vstack(list(chunks)) - (moments.section_means @ mixing)[domain.group // groups]
     return Balance(basis, added[:, :count], added[:, count:], spent)
+
+
+def _uncorrelated(moments: _Moments, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Directions that span the formula, and what the basis adds to it: (columns, directions)."""
+    unit, covariance = np.diag(1 / moments.sizes), moments.covariance
+    of_formula, of_basis = _whitened(unit[:, :width], covariance), unit[:, width:-1]
+    unexplained = of_basis - of_formula @ (of_formula.T @ covariance @ of_basis)
+    return of_formula, _whitened(unexplained, covariance)
+
+
+def _slopes_within_cells(moments: _Moments, directions: np.ndarray) -> np.ndarray:
+    """The outcome's, by least squares with a level for each cell."""
+    within = directions.T @ (moments.covariance - moments.apart.T @ moments.apart)
+    return np.linalg.lstsq(within @ directions, within[:, -1], rcond=NEGLIGIBLE)[0]
 
 
 def _whitened(directions: np.ndarray, covariance: np.ndarray) -> np.ndarray:

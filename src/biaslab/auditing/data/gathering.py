@@ -14,23 +14,15 @@ from biaslab.inference import distinct_rows
 from . import groups
 from .amounts import Amount, computed
 from .comparisons import YYYYMMDD
-from .covariates import (
-    Design,
-    build_design,
-    require_overlap,
-    require_uncertain_outcome,
-    require_unexplained_variation,
-)
+from .controls import CompleteRows
 from .decisions import decisions_of
 from .factors import Variables
-from .formula import Covariates
 from .labels import ColumnLabel, LabelColumn, LabelReader, label_reader, verified_label
 from .outliers import dominating_values, outlier_warnings
-from .people import Controls, Known, People, Score, Sections
+from .people import Known, People, Score, Sections
 from .presence import presence
 from .question import Question
 from .selection import Selection, Verifying, selection_of, unnamed_reasons
-from .sparseness import Sparseness
 from .subtable import Subtable, by_outcome, chosen_rows
 from .survey import require_replication
 
@@ -74,7 +66,9 @@ def answering(question: Question, request: Request, may_lack_verified: bool = Fa
     survey = frame.survey(analysed.columns, analysed.counts).take(origin, counts)
     require_replication(survey, frame.names, group)
 
-    complete = _Complete.of(analysed, present.known.complete[rows], outcome, levels, group)
+    complete = CompleteRows.of(
+        analysed, present.known.complete[rows], origin, outcome.label.values, counts, levels, group
+    )
     controls = complete.controls(question.covariates)
     alternatives = {text: complete.controls(other) for text, other in question.alternatives.items()}
     prediction = _prediction(readers.get("prediction"), rows, origin)
@@ -212,52 +206,6 @@ def _verified(
     return checked, verified_label(reader, outcome.label, rows)
 
 
-class _Complete(NamedTuple):
-    """The rows that have every covariate, on which a formula is computed.
-
-    `origin` gives each one's row in `subtable`, since a row of trials splits into two. `place`
-    gives each of the people a complete row, which for an incomplete one is a placeholder.
-    """
-
-    subtable: Subtable
-    origin: np.ndarray | slice
-    place: np.ndarray | slice
-    outcome: np.ndarray
-    counts: np.ndarray
-    levels: list[str]
-    group: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        analysed: Subtable,
-        complete: np.ndarray,
-        outcome: _Outcome,
-        levels: list[str],
-        group: np.ndarray,
-    ) -> "_Complete":
-        rows, origin = complete[outcome.origin], outcome.origin
-        place = slice(None) if rows.all() else (rows.cumsum() - 1).clip(0)
-        if not isinstance(origin, slice):
-            origin = (complete.cumsum() - 1)[origin][rows]
-        values, counts = outcome.label.values[rows], outcome.counts[rows]
-        return cls(analysed.take(complete), origin, place, values, counts, levels, group[rows])
-
-    def controls(self, formula: Covariates) -> Controls:
-        subtable, origin, place = self.subtable, self.origin, self.place
-        matrix = formula.matrix(subtable.columns, subtable.counts, subtable.frequencies)
-        of_people = matrix._replace(X=matrix.X[origin], row_numbers=matrix.row_numbers[origin])
-        design = build_design(of_people, self.counts)
-        sparseness = _require_estimable(design, self.levels, self.group, self.outcome, self.counts)
-        return Controls(
-            design._replace(X=design.X[place], regressors=design.regressors[place]),
-            sparseness,
-            {name: values[origin][place] for name, values in matrix.variables.items()},
-            formula.columns_by_term,
-            matrix.warnings,
-        )
-
-
 def _raw_covariates(
     question: Question, analysed: Subtable, known: Known, origin: np.ndarray | slice
 ) -> Variables:
@@ -303,19 +251,6 @@ def _by(
             "for a quantity, give a condition such as 'age <= 25'."
         )
     return Sections(title, values.categories.tolist(), values.codes.astype(int))
-
-
-def _require_estimable(
-    design: Design, levels: list[str], group: np.ndarray, outcome: np.ndarray, counts: np.ndarray
-) -> Sparseness:
-    require_overlap(design, group, levels, counts)
-    if outcome.dtype != bool:  # few people a column do not bias a linear model's slopes
-        require_unexplained_variation(design, outcome)
-        return Sparseness(0, counts.sum(), "", [])
-    sparseness = Sparseness.of(design, outcome, counts)
-    sparseness.require_enough()
-    require_uncertain_outcome(design, outcome)
-    return sparseness
 
 
 def _decisions(

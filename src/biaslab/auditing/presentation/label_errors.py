@@ -43,15 +43,16 @@ def about_the_correction(names: Names) -> Iterator[str]:
         return
 
     def each(rate: Estimand, word: str) -> str:
+        known = [g for g in shown if groups[g][rate.name]]  # a group may have no cases to miss
         return in_words(
-            [f"{percent(groups[g][rate.name]['mean'])} {word} {names.group(g)}" for g in shown]
+            [f"{percent(groups[g][rate.name]['mean'])} {word} {names.group(g)}" for g in known]
         )
 
     how = "an estimated " if summary.correction == "verified" else "by the given rates, "
-    if UNRECORDED.name in summary.errors_seen:
-        yield f"Cases go unrecorded: {how}{each(UNRECORDED, 'of those among')}."
-    if FALSELY_RECORDED.name in summary.errors_seen:
-        wrong = each(FALSELY_RECORDED, "of non-cases among")
+    missed, wrong = each(UNRECORDED, "of those among"), each(FALSELY_RECORDED, "of non-cases among")
+    if missed and UNRECORDED.name in summary.errors_seen:
+        yield f"Cases go unrecorded: {how}{missed}."
+    if wrong and FALSELY_RECORDED.name in summary.errors_seen:
         yield f"Some are wrongly recorded as cases: {how}{wrong}."
     recorded = in_words([percent(groups[level][RATE.name]["mean"]) for level in shown])
     yield f"The true rates are about {each(TRUE_RATE, 'for')}, where the records show {recorded}."
