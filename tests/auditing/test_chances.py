@@ -195,3 +195,29 @@ def test_a_group_without_cases_has_no_share_of_them_that_goes_unrecorded():
     found = bl.audit(table, **ASK)
     assert found.groups["1"]["false_negative"] is None
     assert found.finding.count("of those among") == 1
+
+
+def test_a_negligible_error_rate_leaves_a_small_groups_rate_as_uncertain():
+    cells = [(0, 1, 1, 130), (0, 1, 0, 140), (0, 0, 1, 125), (0, 0, 0, 1105)]
+    cells += [(1, 1, 1, 6), (1, 0, 1, 3), (1, 0, 0, 31)]
+    table = pd.DataFrame(cells, columns=["A", "Y", "flag", "people"])
+    ask = ASK | {"verified": None, "prediction": "flag", "counts": "people"}
+    tpr = bl.audit(table, **ask, false_negative=0.001).groups["1"]["tpr"]
+    assert tpr["lower"] == pytest.approx(stats.beta(6.5, 0.5).ppf(0.025), abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "correction", [{}, {"verified": None, "false_negative": 0.1, "false_positive": 0.02}]
+)
+def test_corrected_error_rates_seldom_single_out_one_of_many_small_groups(correction):
+    audits, false_findings = 30, 0
+    for seed in range(audits):
+        rng, A = np.random.default_rng(seed), np.repeat(np.arange(16), [1500, *[40] * 15])
+        risk = rng.normal(-1.2, 0.85, len(A))
+        truth = risk + rng.normal(size=len(A)) > 0
+        Y = truth ^ (rng.random(len(A)) < np.where(truth, 0.1, 0.02))
+        table = pd.DataFrame({"A": A, "truth": truth, "Y": Y, "flag": risk > -0.25})
+        ask = ASK | correction | {"prediction": "flag", "draws": 250}
+        false_findings += bool(scenarios.claims(bl.audit(checking(table, 0.25, seed), **ask)))
+    assert false_findings <= stats.binom.ppf(0.99, audits, 0.05)

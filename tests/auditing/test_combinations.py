@@ -88,8 +88,10 @@ def test_the_command_plots_and_refuses_before_it_works(tmp_path):
     assert "about wrong labels" in invoke(*words, "--family=normal", "--sensitivity").stderr
 
 
-def test_an_audit_of_the_second_format_opens(tmp_path):
-    loaded = bl.load(STORED / "audit-2.nc")
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_audit_of_an_earlier_release_opens(version, tmp_path):
+    loaded = bl.load(STORED / f"audit-{version}.nc")
+    assert bool(loaded.to_dict()["adjustment"]) == (version == 3)
     assert (loaded.n, loaded.to_dict()["design"]["clusters"]) == (len(table()), 40)
     assert len(loaded.by) == 9
     loaded.report(tmp_path / "p.html")

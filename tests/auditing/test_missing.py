@@ -80,3 +80,21 @@ def test_covariates_that_are_missing_unevenly_invent_no_gap(chance, options, cou
     assert false_findings() <= most
     if chance is MISSING["by group and outcome"]:
         assert false_findings(adjust="formula") > most
+
+
+def test_no_sizeable_group_is_passed_over_for_lack_of_a_covariate():
+    def with_a_third_group(size):
+        table = people()
+        table.loc[: size - 1, ["A", "z"]] = 2, np.nan
+        return bl.audit(table, **ASK, covariates="x + z")
+
+    with pytest.raises(bl.InputError, match=r"None of the 500 people in the group '2'.*'z'"):
+        with_a_third_group(500)
+    assert "2 5 (all)" in " ".join(with_a_third_group(5).warnings)
+
+
+def test_a_group_without_predictions_is_not_said_to_have_no_positive_one():
+    table = people().assign(flag=lambda t: (1.0 * (t.s > 0)).mask(t.A == 1))
+    warnings = " ".join(bl.audit(table, **ASK, prediction="flag").warnings)
+    assert "Nobody in '1' has a prediction" in warnings
+    assert "No prediction is positive" not in warnings

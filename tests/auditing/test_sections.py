@@ -139,3 +139,40 @@ def test_covariate_sets_share_their_rows():
         assert_near(found, theirs.params["A"], theirs.bse["A"])
     assert "depends on which covariates" in result.finding
     assert "depends" not in bl.audit(table, **ASK, compare="x").finding
+
+
+def test_among_many_levels_each_has_the_gap_of_its_own_regression():
+    rng = np.random.default_rng(0)
+    A, branch = rng.integers(2, size=6000), rng.integers(20, size=6000)
+    grade = (30 * rng.beta(1.5 - 0.5 * A, 1 + 0.5 * A)).astype(int)
+    pay = (0.6 + 0.03 * branch) * grade / 30 + rng.normal(0, 0.08, 6000)
+    table = pd.DataFrame({"A": A, "branch": branch, "grade": grade, "Y": pay})
+    ask = ASK | {"family": "normal", "covariates": "C(grade)", "by": "branch"}
+    flexible, shared = (
+        bl.audit(table, **ask, adjust=adjust).by.xs("gamma", level="quantity")
+        for adjust in ("flexible", "formula")
+    )
+    alone = {
+        str(level): smf.ols("Y ~ A + C(grade)", part).fit().params["A"]
+        for level, part in table.groupby("branch")
+    }
+    assert flexible["mean"].droplevel("group").to_dict() == pytest.approx(alone, abs=1e-6)
+    assert (flexible.conclusion == "inconclusive").all()
+    assert (shared.conclusion != "inconclusive").any()
+
+
+@pytest.mark.slow
+def test_pooling_keeps_the_precision_of_a_level_with_little_spread():
+    rng = np.random.default_rng(0)
+    A, job = rng.integers(3, size=1500), rng.integers(3, size=1500)
+    pay = -0.03 * (A == 1) * (job == 0) + rng.normal(0, np.array([0.03, 0.15, 0.6])[job])
+    ask = ASK | {"family": "normal", "covariates": None, "by": "job"}
+    alone, pooled = (
+        bl.audit(pd.DataFrame({"A": A, "job": job, "Y": pay}), **ask, pool=pool).by.loc[
+            "0", "1", "gamma"
+        ]
+        for pool in (False, True)
+    )
+    assert pooled["sd"] == pytest.approx(alone["sd"], rel=0.25)
+    assert abs(pooled["mean"] - alone["mean"]) < alone["sd"]
+    assert pooled["conclusion"] == "lower"

@@ -119,6 +119,11 @@ class Summary:
         return list(self.groups)[1:]
 
     @property
+    def has_incomplete_rows(self) -> bool:
+        """Whether some people count in a rate, but lack a covariate."""
+        return any(group["n"] != group["observed"]["n"] for group in self.groups.values())
+
+    @property
     def n(self) -> int:
         return sum(group["n"] for group in self.groups.values())
 

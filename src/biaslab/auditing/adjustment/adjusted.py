@@ -10,9 +10,10 @@ from biaslab.auditing.data.survey import Survey
 from biaslab.auditing.design.domain import Domain
 from biaslab.models.regression.group_effects import PooledEffects
 
-from .balance import Balance, balance
+from .balance import Balance, balance, within_each_section
 
 CURVES = "curves and products"  # the one name of all that is added to the formula
+SECTION = ""  # the variable for the level of `by`, under a name that no covariate can have
 
 
 class Cells(NamedTuple):
@@ -77,8 +78,12 @@ class Adjusted(NamedTuple):
         if not X.shape[1]:
             return cls(cells, controls, X)
         if len(cells.sections) > 1:  # so that a slope may differ between the sections
-            variables = {"": pd.Categorical(cells.section)} | variables
+            variables = {SECTION: pd.Categorical(cells.section)} | variables
         added = balance(cells.complete, cells.groups, X, variables, outcome)
+        crossed = sum(SECTION in pair for pair in added.basis.products)
+        if SECTION in variables and (added.is_cut_short or crossed < len(controls.variables)):
+            own = within_each_section(cells.complete, cells.groups, X)
+            added = added._replace(columns=np.hstack([added.columns, own]))
         if added.columns.size or added.trend.size:
             lines = [X.T, added.columns.T, *[added.trend.T] * with_trend]
             X = np.asfortranarray(np.vstack(lines).T)

@@ -18,6 +18,7 @@ from .basis import Basis, basis_for, sample_of
 ROWS_AT_ONCE = 4096
 NEGLIGIBLE = 1e-4  # of a column's size, which is well above the rounding of single precision
 PEOPLE_PER_COLUMN, MOST_COLUMNS = 100, 32
+FEWEST_IN_A_SECTION, MOST_IN_SECTIONS = 20, 128  # people, beyond two for each slope; and columns
 
 
 class Balance(NamedTuple):
@@ -28,12 +29,14 @@ class Balance(NamedTuple):
         columns: The balancing columns, as (rows, columns). They never see the outcome.
         trend: What the basis adds to them in predicting an outcome, as one column or none.
         spent: The number of parameters that the trend took from that outcome.
+        is_cut_short: Whether there was no room for all the balancing columns.
     """
 
     basis: Basis
     columns: np.ndarray
     trend: np.ndarray
     spent: int
+    is_cut_short: bool = False
 
 
 class _Moments(NamedTuple):
@@ -89,10 +92,9 @@ def balance(
 
     moments = _Moments.of(summed_over_chunks(gram_of, len(X), ROWS_AT_ONCE), domain.groups, groups)
     of_formula, of_basis = _uncorrelated(moments, width)
-    # The cells' fitted indicators span the directions in which their means differ.
-    _, strengths, turns = np.linalg.svd(moments.apart @ of_basis, full_matrices=False)
+    turns = _where_cells_differ(moments, of_basis)
     most = int(np.clip(people // PEOPLE_PER_COLUMN, 1, MOST_COLUMNS))
-    turns = turns[strengths > NEGLIGIBLE][: min(most, domain.groups - len(moments.section_means))]
+    turns, is_cut_short = turns[:most], len(turns) > most
     count, spent = len(turns), 0
     if y is not None and of_basis.shape[1] > count:
         trend = _slopes_within_cells(moments, np.hstack([of_basis, of_formula]))[: turns.shape[1]]
@@ -103,7 +105,33 @@ def balance(
     mixing = (of_basis @ turns.T).astype(np.float32)
     chunks = in_row_chunks(lambda rows: columns_at(rows) @ mixing, len(X), ROWS_AT_ONCE)
     added = np.vstack(list(chunks)) - (moments.section_means @ mixing)[domain.group // groups]
-    return Balance(basis, added[:, :count], added[:, count:], spent)
+    return Balance(basis, added[:, :count], added[:, count:], spent, is_cut_short)
+
+
+def within_each_section(domain: Domain, groups: int, X: np.ndarray) -> np.ndarray:
+    """Balancing columns that give each section the gaps of a regression of its own on X.
+
+    A section that is too small to bear that gets none, and so keeps the shared slopes.
+    """
+    sections, columns = domain.groups // groups, []
+    for section in range(sections):
+        rows = np.flatnonzero(domain.among & (domain.group // groups == section))
+        weights, cells = domain.weights[rows], slice(section * groups, (section + 1) * groups)
+        design = DesignMatrix(domain.group[rows] % groups, groups, X[rows])
+        moments = _Moments.of(design.gram(weights / weights.sum()), groups, groups)
+        directions = _whitened(np.diag(1 / moments.sizes), moments.covariance)
+        if domain.size[cells].sum() < FEWEST_IN_A_SECTION + 2 * directions.shape[1]:
+            continue
+        turns = _where_cells_differ(moments, directions)[: max(MOST_IN_SECTIONS // sections, 1)]
+        for own in turns @ directions.T @ (design.X - moments.section_means).T:
+            columns.append(np.bincount(rows, own, len(X)))
+    return np.reshape(columns, (-1, len(X))).T
+
+
+def _where_cells_differ(moments: _Moments, directions: np.ndarray) -> np.ndarray:
+    """The combinations of the directions that span the cells' fitted indicators, largest first."""
+    _, strengths, turns = np.linalg.svd(moments.apart @ directions, full_matrices=False)
+    return turns[strengths > NEGLIGIBLE][: len(moments.apart) - len(moments.section_means)]
 
 
 def _uncorrelated(moments: _Moments, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,8 @@ from .people import Known
 from .question import Question
 from .subtable import Subtable
 
+FEWEST_TO_MISS = 20  # people, below which a group with no complete row is dropped with a warning
+
 
 class Presence(NamedTuple):
     """Masks over a subtable's rows.
@@ -77,11 +79,26 @@ def presence(
     usable, codes = having(in_frame), membership.codes.astype(int) + 1
     is_compared = np.bincount(codes, known.complete)[codes] > 0
     rows = usable & is_compared & (known.outcome | known.prediction)
+    lost = ~is_compared & having([*in_frame, *in_outcome, *in_group])
+    _require_every_group(membership, people * lost, in_covariates)
     sections = part_levels(question.by, subtable) if question.by else None
     lacking = [(question.prediction, ~known.prediction), (question.score, ~known.score)]
     lacking += [] if sections is None else [(question.by, sections.isna())]
     warnings = list(_about_the_lacking(lacking, people * rows))
     return Presence(usable, rows, known, sections, loss, warnings)
+
+
+def _require_every_group(membership: pd.Categorical, lost: np.ndarray, gaps: list[Gap]) -> None:
+    """A finding that left out a whole group would mislead. `lost` counts such groups' people."""
+    sizes = np.bincount(membership.codes.clip(0), lost)
+    if sizes.max() >= FEWEST_TO_MISS:
+        rows = membership.codes == (code := sizes.argmax())
+        shares = {gap.column.name: gap.rows[rows].mean() for gap in gaps}
+        raise InputError(
+            f"None of the {sizes.max():,.0f} people in the group {membership.categories[code]!r} "
+            f"has every covariate: {max(shares, key=shares.__getitem__)!r} is missing most often. "
+            "Leave that covariate out, or leave the group out with where."
+        )
 
 
 def _about_the_lacking(

@@ -116,7 +116,11 @@ def for_pooling(domain: Domain, outcome: np.ndarray) -> Domain:
 
 
 def pooled_with_design(
-    posterior: Posterior, draws: np.ndarray, columns: Mapping[str, np.ndarray], domain: Domain
+    posterior: Posterior,
+    draws: np.ndarray,
+    columns: Mapping[str, np.ndarray],
+    domain: Domain,
+    lowered_by: float,
 ) -> tuple[np.ndarray, Coupling]:
     """A hierarchy has no useful mode, so the covariance of its draws stands in for the curvature.
 
@@ -132,8 +136,7 @@ def pooled_with_design(
     influence = row_gradients(process, thetas.mean(0), columns)[:, first:] @ axes
     deviations = np.linalg.solve(axes, (points - points.mean(0)).T).T
     # Weights that were lowered for clusters leave this much less for independent people to show.
-    lowered = domain.overall_size_factor - 1
-    expected = np.eye(len(axes)) - lowered * as_if_independent(domain.survey, [influence])
+    expected = np.eye(len(axes)) - (lowered_by - 1) * as_if_independent(domain.survey, [influence])
     coupling = rescaled(deviations, influence, expected, domain)
     thetas[:, first:] += (coupling.deviations - deviations) @ axes.T
     return thetas.reshape(draws.shape), coupling

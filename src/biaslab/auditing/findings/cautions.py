@@ -35,9 +35,12 @@ def for_every_reader(people: People, where: str | None, resting: np.ndarray) -> 
             f"The counts make {sizes.sum():,.0f} people. If they are survey weights, not "
             "frequencies, every interval is far too narrow: name them in --weights."
         )
-    if people.prediction and not (flagged := people.count(people.prediction.values)).all():
-        unflagged = listing(levels[flagged == 0])
-        yield f"No prediction is positive in {unflagged}, so it has no precision."
+    if people.prediction:
+        predicted, flagged = map(people.count, (people.known.prediction, people.prediction.values))
+        if len(unflagged := levels[(predicted > 0) & (flagged == 0)]):
+            yield f"No prediction is positive in {listing(unflagged)}, so it has no precision."
+        if len(unpredicted := levels[predicted == 0]):
+            yield f"Nobody in {listing(unpredicted)} has a prediction, so it has no error rates."
     yield from perhaps_filled_in(people)
     if beyond := list(extrapolations(people)):
         yield from beyond

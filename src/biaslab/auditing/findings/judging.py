@@ -58,12 +58,16 @@ def judge_classifier(
         levels = logit(flat(estimates.draws[measure]).clip(rarest, 1 - rarest))
         gap = AUC_GAP if measure is AUC else measure.gap
         evidence = Evidence(levels, proportion.size, estimates.dof[gap])
-        if not is_corrected and measure is not AUC:
+        if is_corrected and measure is not AUC:
+            counts = RiskBins.alike(*_as_counts(flat(estimates.draws[measure]), proportion.size))
+            no_more = np.ones(len(proportion.size))  # since the counts are already effective
+            evidence = replace(evidence, counts=counts, design_effect=no_more, is_pooled=is_pooled)
+        elif measure is not AUC:
             cases, is_simple = np.nan_to_num(proportion.rate), proportion.domain.survey.is_simple
-            counts = proportion.counted if is_simple else (cases * proportion.size, proportion.size)
+            tally = proportion.counted if is_simple else (cases * proportion.size, proportion.size)
             evidence = replace(
                 evidence,
-                counts=RiskBins.alike(*counts),
+                counts=RiskBins.alike(*tally),
                 design_effect=_design_effect(proportion),
                 is_pooled=is_pooled,
             )
@@ -73,6 +77,13 @@ def judge_classifier(
         if not (is_corrected or evidence.is_pooled):
             judged[measure] = _if_intervals_agree(judged[measure], proportion, prob)
     return judged
+
+
+def _as_counts(shares: np.ndarray, most: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The hits and people that would say as much as these draws do, but no more than `most`."""
+    mean, variance = np.nan_to_num([shares.mean(0), shares.var(0)])
+    people = np.minimum(mean * (1 - mean) / variance.clip(1e-300), most)
+    return mean * people, people
 
 
 def _design_effect(proportion: Proportion) -> np.ndarray | None:

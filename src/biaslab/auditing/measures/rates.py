@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betaincinv, ndtr, ndtri
 
 from biaslab.auditing.chances.chances import Chances
 from biaslab.auditing.chances.ranking import Ranking
 from biaslab.auditing.data.people import People
+from biaslab.auditing.design.counts import JEFFREYS
 from biaslab.auditing.design.domain import Domain, against_reference, on_odds_scale
 from biaslab.auditing.design.few_clusters import FewClusters
 from biaslab.auditing.design.linearisation import by_group
@@ -41,6 +43,7 @@ from .estimates import Draws, Estimates
 from .scores import area_under_curve
 
 LABEL_ERRORS = (FALSELY_RECORDED, UNRECORDED)
+NODES = np.linspace(-4.5, 4.5, 37)  # normal scores, between which a beta quantile is interpolated
 # The recorded label, and the prediction as 0, 1 or missing, for each kind of row
 RECORD_OF_KIND, PREDICTION_OF_KIND = np.indices((2, 3)).reshape(2, -1)
 
@@ -167,13 +170,20 @@ class _Linearised(NamedTuple):
         return cls(share.clip(0, 1), size, influence * domain.among)
 
     def skewed(self, errors: np.ndarray) -> np.ndarray:
-        """Normal errors, given the spread and skew of a beta posterior, which few hits need.
+        """Normal errors, turned into those of a beta distribution, which few hits need.
 
-        By Cornish and Fisher's expansion, that is  sd z + (1 - 2 share) (z^2 - 1) / (3 size).
+        For independent people with known labels, it is the posterior under Jeffreys' prior.
         """
-        step, sd = 1 / (self.size + 1), errors.std(0)
-        z = np.where(sd > 0, errors / sd.clip(1e-300), np.linspace(-1.7, 1.7, len(errors))[:, None])
-        return np.hypot(sd, step / 2) * z + (1 - 2 * self.share) * (z**2 - 1) * step / 3
+        share, size, sd = self.share, self.size, errors.std(0)
+        mean = (share * size + JEFFREYS) / (size + 2 * JEFFREYS)
+        # Beta(a, b) has the variance  mean (1 - mean) / (a + b + 1).
+        variance = (size * sd**2 + mean * (1 - mean) - share * (1 - share)) / (size + 2)
+        total = (mean * (1 - mean) / variance.clip(1e-14) - 1).clip(2 * JEFFREYS, 1e9)
+        quantiles = betaincinv(mean * total, (1 - mean) * total, ndtr(NODES)[:, None])
+        evenly = ndtri((np.arange(len(errors)) + 0.5) / len(errors))[:, None]
+        z = np.where(sd > 0, errors / sd.clip(1e-300), evenly)
+        by_group = (np.interp(own, NODES, at) for own, at in zip(z.T, quantiles.T, strict=True))
+        return np.array(list(by_group)).T - share
 
 
 def _add_corrected_area(

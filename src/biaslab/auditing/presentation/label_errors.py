@@ -55,7 +55,8 @@ def about_the_correction(names: Names) -> Iterator[str]:
     if wrong and FALSELY_RECORDED.name in summary.errors_seen:
         yield f"Some are wrongly recorded as cases: {how}{wrong}."
     recorded = in_words([percent(groups[level][RATE.name]["mean"]) for level in shown])
-    yield f"The true rates are about {each(TRUE_RATE, 'for')}, where the records show {recorded}."
+    records = "the pooled records" if summary.is_pooled else "the records"
+    yield f"The true rates are about {each(TRUE_RATE, 'for')}, where {records} show {recorded}."
 
 
 def tipping_points(names: Names, sensitivity: Sensitivity, level: str) -> list[str]:

@@ -157,9 +157,8 @@ def within(names: Names, technical: bool = True) -> Grid:
             figures[list(columns).index(GAMMA.label)] = NOTHING
         counts = [f"{record['n']:,}" for record in (cell, base)]
         rows.append([section_name(names, section), names.group(level), *counts, *figures])
-    return Grid(
-        [summary.settings["by"], "group", "people", "in reference", *columns, "finding"], rows
-    )
+    who = "with covariates" if summary.has_incomplete_rows else "people"
+    return Grid([summary.settings["by"], "group", who, "in reference", *columns, "finding"], rows)
 
 
 def covariate_sets(names: Names, technical: bool = True) -> Grid:

@@ -59,7 +59,7 @@ def shown(names: Names, group: Record, estimand: Estimand) -> Record | None:
 def overview(names: Names, technical: bool = True) -> Grid:
     """A row for each group, with the figures that the finding is about."""
     groups, columns = names.summary.groups, {"people": observed("n")}
-    if any(group["n"] != group["observed"]["n"] for group in groups.values()):
+    if names.summary.has_incomplete_rows:
         columns["with covariates"] = lambda group: f"{group['n']:,}"
     columns |= names.words.columns(names, technical) | {"finding": _verdict(names)}
     rows = [

@@ -1,6 +1,7 @@
 """Sampling the posterior of an audit's regression."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -143,23 +144,28 @@ def fitted(
     domain: Domain,
     method: Method,
     noise: Noise = AS_RECORDED,
+    precisions: np.ndarray | None = None,
 ) -> Fitted:
     """Fit the regression to the domain's people, whose groups are its cells.
 
     Under a sampling design the draws are rescaled to the sandwich covariance. So are those of a
-    numeric outcome, which is seldom normal.
+    numeric outcome, which is seldom normal. Where that is pooled, `precisions` weight the cells.
     """
     is_pooled = isinstance(regression.effects, PooledEffects)
     is_robust = not domain.survey.is_simple or isinstance(regression.family, Numeric)
     columns = {"group": domain.group, **columns}
+    rescale = sandwich.with_design
     if is_robust and is_pooled:
         domain = sandwich.for_pooling(domain, columns["Y"])
+        rescale = partial(sandwich.pooled_with_design, lowered_by=domain.overall_size_factor)
+        if precisions is not None:
+            average = np.average(precisions, weights=domain.total)
+            domain = domain.reweighted((precisions / average)[domain.group])
     elif is_robust:
         domain = sandwich.for_weak_priors(domain)
     posterior = posterior_of(regression, rows_of(columns, domain), noise)
     (sample,) = engine.sample(posterior, [np.random.default_rng(method.seed)], method.effort)
     if not is_robust or sample.impossible:
         return Fitted(regression, posterior, sample)
-    rescale = sandwich.pooled_with_design if is_pooled else sandwich.with_design
     draws, coupling = rescale(posterior, sample.draws, columns, domain)
     return Fitted(regression, posterior, sample._replace(draws=draws), coupling)

@@ -11,6 +11,7 @@ from biaslab.auditing.design.proportions import ByGroup
 FEWEST_FOR_A_SPREAD = 5  # people in a cell, since fewer may be alike by chance
 COLLINEAR = 1e-8  # the share of a direction's variance that lies within the cells
 MOST_LEVERAGE = 0.75
+PRIOR_FREEDOM = 2  # people's worth of the common spread that each part's starts from
 
 
 class Targets(NamedTuple):
@@ -71,6 +72,9 @@ class LeastSquares:
         whole_dof = (size - 1).sum()
         whole = squares.sum() / whole_dof if squares.any() else overall_variance
         shared = np.where(has_spread, section_squares / section_dof.clip(1), whole)
+        self.section_variances = (shared * section_dof + PRIOR_FREEDOM * whole) / (
+            section_dof + PRIOR_FREEDOM
+        )
         is_tiny, cells = domain.people < FEWEST_FOR_A_SPREAD, np.arange(domain.groups)
         least = np.maximum(is_tiny * shared / size, 1e-14 * overall_variance)
         self.covariance[cells, cells] = np.maximum(self.covariance[cells, cells], least)

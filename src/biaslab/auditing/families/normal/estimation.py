@@ -19,7 +19,7 @@ from biaslab.auditing.findings.resampling_test import Residuals
 from biaslab.auditing.findings.variation import variations
 from biaslab.auditing.measures.estimates import Estimates, figures_of
 from biaslab.auditing.regression.fitting import Coefficients, Diagnostics, Method, fitted, flat
-from biaslab.auditing.regression.least_squares import LeastSquares
+from biaslab.auditing.regression.least_squares import PRIOR_FREEDOM, LeastSquares
 from biaslab.auditing.request import LIMIT, Request
 from biaslab.estimands import comparisons
 from biaslab.estimands.comparisons import (
@@ -38,8 +38,6 @@ from biaslab.models.regression.model import Regression
 
 from . import checks
 from .words import WORDS
-
-PRIOR_FREEDOM = 2  # people's worth of the common spread that each group's starts from
 
 
 class NormalFamily(Family):
@@ -73,7 +71,9 @@ class NormalFamily(Family):
                 Numeric(False), cells.pooled, adjusted.X.shape[1], Measurement()
             )
             columns = {"X": adjusted.X, "Y": (self.y - centre) / scale}
-            pooled = fitted(regression, columns, domain, method)
+            pooled = fitted(
+                regression, columns, domain, method, precisions=1 / fit.section_variances
+            )
             levels, slopes, coupling = pooled.coefficients
             return (
                 fit,
