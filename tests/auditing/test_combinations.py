@@ -88,11 +88,11 @@ def test_the_command_plots_and_refuses_before_it_works(tmp_path):
     assert "about wrong labels" in invoke(*words, "--family=normal", "--sensitivity").stderr
 
 
-@pytest.mark.parametrize("version", [2, 3])
-def test_an_audit_of_an_earlier_release_opens(version, tmp_path):
+@pytest.mark.parametrize(("version", "rows_by_level"), [(2, 9), (3, 51)])
+def test_an_audit_of_the_later_formats_opens(version, rows_by_level, tmp_path):
     loaded = bl.load(STORED / f"audit-{version}.nc")
     assert bool(loaded.to_dict()["adjustment"]) == (version == 3)
     assert (loaded.n, loaded.to_dict()["design"]["clusters"]) == (len(table()), 40)
-    assert len(loaded.by) == 9
+    assert len(loaded.by) == rows_by_level
     loaded.report(tmp_path / "p.html")
     assert loaded.finding in html.unescape((tmp_path / "p.html").read_text())
