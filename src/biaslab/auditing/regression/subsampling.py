@@ -12,7 +12,7 @@ import numpy as np
 
 from biaslab.inference import Rows
 
-LEAST_SAMPLE, LEAST_IN_A_GROUP, GROWTH = 512, 16, 4
+LEAST_SAMPLE, LEAST_IN_A_GROUP, GROWTH = 512, 16, 2
 CHECKS = 8
 TOLERANCE = 0.03  # standard deviations, which is about the Monte Carlo error of a mean
 # Imputed labels give far wider draws, so that would take most of the rows. An error of this size
