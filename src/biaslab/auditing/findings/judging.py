@@ -58,18 +58,15 @@ def judge_classifier(
         levels = logit(flat(estimates.draws[measure]).clip(rarest, 1 - rarest))
         gap = AUC_GAP if measure is AUC else measure.gap
         evidence = Evidence(levels, proportion.size, estimates.dof[gap])
-        if is_corrected and measure is not AUC:
-            counts = RiskBins.alike(*_as_counts(flat(estimates.draws[measure]), proportion.size))
-            no_more = np.ones(len(proportion.size))  # since the counts are already effective
-            evidence = replace(evidence, counts=counts, design_effect=no_more, is_pooled=is_pooled)
-        elif measure is not AUC:
-            cases, is_simple = np.nan_to_num(proportion.rate), proportion.domain.survey.is_simple
-            tally = proportion.counted if is_simple else (cases * proportion.size, proportion.size)
+        if measure is not AUC:
+            if is_corrected:  # these counts are already effective
+                counts = _as_counts(flat(estimates.draws[measure]), proportion.size)
+                design_effect: np.ndarray | None = np.ones(len(proportion.size))
+            else:
+                counts, design_effect = _recorded_counts(proportion), _design_effect(proportion)
+            bins = RiskBins.alike(*counts)
             evidence = replace(
-                evidence,
-                counts=RiskBins.alike(*tally),
-                design_effect=_design_effect(proportion),
-                is_pooled=is_pooled,
+                evidence, counts=bins, design_effect=design_effect, is_pooled=is_pooled
             )
         # The two error rates share the chance of a false finding.
         sharing = 1 if measure is AUC else len(ERROR_RATES)
@@ -77,6 +74,13 @@ def judge_classifier(
         if not (is_corrected or evidence.is_pooled):
             judged[measure] = _if_intervals_agree(judged[measure], proportion, prob)
     return judged
+
+
+def _recorded_counts(proportion: Proportion) -> tuple[np.ndarray, np.ndarray]:
+    """Hits and people, which under a design are scaled to the effective size."""
+    if proportion.domain.survey.is_simple:
+        return proportion.counted
+    return np.nan_to_num(proportion.rate) * proportion.size, proportion.size
 
 
 def _as_counts(shares: np.ndarray, most: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
